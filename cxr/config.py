@@ -1,0 +1,173 @@
+"""The typed settings of `params.yaml`."""
+
+import math
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+
+
+def _refuse_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("must be a number")
+    return value
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _as_labels(value: Any) -> list[Any]:
+    """YAML reads the labels `1` and `true` as a number and a boolean."""
+    return [str(item) if isinstance(item, int | float) else item for item in _as_list(value)]
+
+
+Number = BeforeValidator(_refuse_boolean)
+Share = Annotated[float, Field(gt=0, lt=1), Number]
+Count = Annotated[int, Field(ge=1), Number]
+Seed = Annotated[int, Field(ge=0, lt=2**32), Number]
+Labels = Annotated[list[Annotated[str, Field(min_length=1)]], Field(min_length=1), BeforeValidator(_as_labels)]
+RecipeName = Literal["pneumonia-cnn", "covid-cnn"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, str_strip_whitespace=True)
+
+
+class TaskSettings(Section):
+    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,59}$")]
+    positive: Labels
+    negative: Labels
+
+    @model_validator(mode="after")
+    def _classes_differ(self) -> Self:
+        both = {name.casefold() for name in self.positive} & {name.casefold() for name in self.negative}
+        if both:
+            raise ValueError(f"a label may be in positive or in negative, but {min(both)!r} is in both")
+        return self
+
+
+class Columns(Section):
+    """Headings in a label table. An unset one is looked for under its usual names."""
+
+    file: str | None = None
+    accession: str | None = None
+    study_uid: str | None = None
+    instance_uid: str | None = None
+    label: str | None = None
+    patient: str | None = None
+    sex: str | None = None
+    age: str | None = None
+    view: str | None = None
+    modality: str | None = None
+    site: str | None = None
+    scanner: str | None = None
+    date: str | None = None
+
+
+class DataSettings(Section):
+    columns: Columns = Columns()
+    date_format: str | None = None
+    patient_pattern: str | None = None
+    views: Labels = ["PA", "AP", "frontal"]
+    keep_secondary_captures: bool = False
+    external_shares_patient_ids: bool = True
+    max_unreadable: Annotated[float, Field(ge=0, le=1), Number] = 0.01
+    min_patients: Annotated[int, Field(ge=5), Number] = 10
+
+    @field_validator("patient_pattern")
+    @classmethod
+    def _compiles(cls, pattern: str | None) -> str | None:
+        try:
+            re.compile(pattern or "")
+        except re.error as error:
+            raise ValueError(f"must be a regular expression ({error})") from error
+        return pattern
+
+
+class SplitSettings(Section):
+    train: Share = 0.7
+    val: Share = 0.2
+    test: Share = 0.1
+    seed: Seed = 0
+    balance: Literal["sample", "undersample"] = "sample"
+
+    @model_validator(mode="after")
+    def _shares_add_up(self) -> Self:
+        if not math.isclose(self.train + self.val + self.test, 1, abs_tol=1e-6):
+            raise ValueError(
+                f"split.train, split.val and split.test must add up to 1, "
+                f"but are {self.train}, {self.val} and {self.test}"
+            )
+        return self
+
+
+class TrainSettings(Section):
+    recipes: Annotated[list[RecipeName], Field(min_length=1), BeforeValidator(_as_list)] = ["pneumonia-cnn"]
+    epochs: Count | None = None
+    batch_size: Annotated[int, Field(ge=2), Number] | None = None
+    lr: Share | None = None
+    patience: Count | None = None
+    seed: Seed = 0
+    device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] | None = None
+    precision: Literal["auto", "fp32"] = "auto"
+    augmentation: Literal["strong", "light", "none"] = "strong"
+    mirror: bool = False
+
+    @field_validator("recipes")
+    @classmethod
+    def _each_once(cls, recipes: list[RecipeName]) -> list[RecipeName]:
+        if len(set(recipes)) < len(recipes):
+            raise ValueError("must name each recipe once")
+        return recipes
+
+
+class ThresholdSettings(Section):
+    method: Literal["sensitivity", "youden", "fixed"] = "sensitivity"
+    sensitivity: Annotated[float, Field(gt=0, le=1), Number] = 0.95
+    confidence: Share | None = None
+    value: Share | None = None
+
+    @model_validator(mode="after")
+    def _fits_method(self) -> Self:
+        if (self.method == "fixed") != (self.value is not None):
+            raise ValueError("threshold.value and threshold.method: fixed go together; set both or neither")
+        if self.confidence is not None and self.method != "sensitivity":
+            raise ValueError("threshold.confidence needs threshold.method: sensitivity")
+        return self
+
+
+class EvaluationSettings(Section):
+    prevalence: Share | None = None
+
+
+class PromotionSettings(Section):
+    approval: Literal["manual", "on-pass"] = "manual"
+    min_sensitivity: Share = 0.90
+    min_specificity: Share = 0.70
+    auc_margin: Share = 0.02
+    matched_specificity_margin: Share = 0.05
+    operating_point_margin: Share = 0.05
+    subgroup_min_patients: Count = 30
+
+
+class ModelCard(Section):
+    """What only a person can say. The review shows an unset field as empty."""
+
+    intended_use: str | None = None
+    population: str | None = None
+    reference_standard: str | None = None
+    limitations: str | None = None
+    owner: str | None = None
+
+
+class Settings(Section):
+    # DVC stops on a section that a stage lists and the file lacks, so these have no default.
+    task: TaskSettings
+    data: DataSettings
+    split: SplitSettings
+    train: TrainSettings
+    threshold: ThresholdSettings
+    evaluation: EvaluationSettings
+    promotion: PromotionSettings = PromotionSettings()
+    model_card: ModelCard = ModelCard()

@@ -1,0 +1,1 @@
+"""Statistics on scored cases: metrics, intervals, calibration, threshold and the gate. No torch."""
