@@ -1,0 +1,77 @@
+"""What the decoders of all formats share: their result, their refusal and the size limit."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+
+from cxr.errors import CxrError
+
+MAX_MEGAPIXELS = 150
+TOO_LARGE = f"it is too large, past the limit of {MAX_MEGAPIXELS} megapixels"
+
+
+class UnreadableImage(CxrError):
+    """A file that gives no radiograph. `cause` quotes neither the file's name nor text from inside it."""
+
+    def __init__(self, cause: str, name: str = "the image") -> None:
+        super().__init__(cause, name)
+        self.cause = cause
+        self.name = name
+
+    def __str__(self) -> str:
+        return (
+            f"Cannot read {self.name}: {self.cause}. "
+            "Export it again as one PNG, JPEG, TIFF, BMP, WebP or DICOM image, or leave it out."
+        )
+
+
+@dataclass(frozen=True)
+class GreyLevels:
+    """An upright 2-D picture on any scale, bone high. `outside` marks padding and transparent pixels."""
+
+    values: np.ndarray
+    mode: str
+    outside: np.ndarray | None = None
+    comment: object = None
+
+
+@contextmanager
+def reading(name: str) -> Iterator[None]:
+    """Turn whatever stops the reading of a file into an `UnreadableImage` that names it."""
+    try:
+        with warnings.catch_warnings():
+            # These quote tag values, and Pillow's size warning starts below our limit.
+            warnings.filterwarnings("ignore", module=r"(PIL|pydicom)\.")
+            yield
+    except UnreadableImage as error:
+        raise UnreadableImage(error.cause, name) from None
+    except (ImportError, MemoryError):
+        raise  # the machine's fault: blaming the file would quietly drop good images
+    except Exception as error:  # on damaged bytes, decoders raise nearly every type there is
+        if isinstance(error, OSError) and error.filename is not None:
+            raise UnreadableImage(f"it cannot be opened ({error.strerror})", name) from error
+        raise UnreadableImage("it is truncated or damaged", name) from error
+
+
+def check_size(rows: int, columns: int) -> None:
+    if rows * columns > MAX_MEGAPIXELS * 10**6:
+        raise UnreadableImage(TOO_LARGE)
+
+
+def check_single(frames: int) -> None:
+    if frames > 1:
+        raise UnreadableImage(f"it holds {frames} frames, and a radiograph is one")
+
+
+def as_float(values: np.ndarray) -> np.ndarray:
+    """A copy in the narrowest float type that loses nothing."""
+    return values.astype(np.result_type(values.dtype, np.float32), order="C")
+
+
+def luma(rgb: np.ndarray) -> np.ndarray:
+    """ITU-R 601 brightness, arranged so that a grey pixel keeps its value exactly."""
+    red, green, blue = (as_float(rgb[..., channel]) for channel in range(3))
+    return np.asarray(green + 0.299 * (red - green) + 0.114 * (blue - green))

@@ -1,0 +1,116 @@
+"""The one reader and the one resize, for training, evaluation and prediction alike."""
+
+import io
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO, Literal
+
+import numpy as np
+from PIL import Image
+
+from cxr.data.decoding import MAX_MEGAPIXELS, GreyLevels, UnreadableImage, as_float, reading
+from cxr.data.pictures import read_picture
+
+__all__ = [
+    "MAX_MEGAPIXELS",
+    "PHANTOM_MARK",
+    "Radiograph",
+    "UnreadableImage",
+    "decode",
+    "kind_of",
+    "read_image",
+    "to_square",
+]
+
+PHANTOM_MARK = "cxr synthetic phantom"
+
+_SIGNATURE_BYTES = 132
+# In order: a DICOM preamble may itself be a TIFF header.
+_SIGNATURES = [
+    ("DICOM", rb".{128}DICM"),
+    ("PNG", rb"\x89PNG\r\n\x1a\n"),
+    ("JPEG", rb"\xff\xd8\xff"),
+    ("TIFF", rb"II[*+]\0|MM\0[*+]"),
+    ("BMP", rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0"),
+    ("WEBP", rb"RIFF.{4}WEBP"),
+    # Without a preamble: an early tag of group 2 or 8, then its type or a short length.
+    ("DICOM", rb"[\x02\x08]\0[\0-\x18]\0(UL|OB|UI|CS|DA|[\x02-\x7f]\0\0\0)"),
+    ("DICOM", rb"\0\x08\0[\0-\x18](UL|UI|CS|DA)"),
+]
+
+
+@dataclass(frozen=True)
+class Radiograph:
+    pixels: np.ndarray
+    format: str
+    mode: str
+    synthetic: bool
+
+
+def kind_of(path: Path) -> Literal["picture", "dicom"] | None:
+    """What the file's first bytes say it is. Raises `OSError` if it cannot be opened."""
+    with path.open("rb") as file:
+        file_format = _format_of(file.read(_SIGNATURE_BYTES))
+    if file_format is None:
+        return None
+    return "dicom" if file_format == "DICOM" else "picture"
+
+
+def read_image(source: str | os.PathLike[str] | bytes) -> np.ndarray:
+    """A 2-D float32 array at the file's own size, bone bright, stretched to run from 0 to 1."""
+    return decode(source).pixels
+
+
+def decode(source: str | os.PathLike[str] | bytes) -> Radiograph:
+    """The pixels of `read_image`, with how the file stored them. `source` is a path or a file's content."""
+    if isinstance(source, bytes):
+        with reading("the image"):
+            return _decode(io.BytesIO(source))
+    with reading(os.fspath(source)), Path(source).open("rb") as file:
+        return _decode(file)
+
+
+def to_square(pixels: np.ndarray, side: int) -> np.ndarray:
+    """Squash 0..1 pixels to a uint8 square. Pillow widens its filter when it shrinks, so nothing aliases."""
+    image = Image.fromarray(np.asarray(pixels, dtype=np.float32))
+    square = np.asarray(image.resize((side, side), Image.Resampling.BILINEAR))
+    return np.asarray(np.rint(square.clip(0, 1) * 255), dtype=np.uint8)
+
+
+def _format_of(start: bytes) -> str | None:
+    return next((name for name, pattern in _SIGNATURES if re.match(pattern, start, re.DOTALL)), None)
+
+
+def _decode(file: BinaryIO) -> Radiograph:
+    start = file.read(_SIGNATURE_BYTES)
+    if not start:
+        raise UnreadableImage("it is empty")
+    file_format = _format_of(start)
+    if file_format is None:
+        raise UnreadableImage("its content is not a PNG, JPEG, TIFF, BMP, WebP or DICOM image")
+    file.seek(0)
+    if file_format == "DICOM":
+        from cxr.data.dicom_pixels import read_dicom  # a host that meets no DICOM needs no pydicom
+
+        levels = read_dicom(file)
+    else:
+        levels = read_picture(file, file_format)
+    return Radiograph(_stretch(levels), file_format, levels.mode, levels.comment == PHANTOM_MARK)
+
+
+def _stretch(levels: GreyLevels) -> np.ndarray:
+    """Darkest to 0 and brightest to 1: a file's bit depth does not say what range its picture uses."""
+    values = as_float(levels.values)
+    outside = ~np.isfinite(values)
+    if levels.outside is not None:
+        outside |= levels.outside
+    inside = values[~outside] if outside.any() else values
+    darkest, brightest = (inside.min(), inside.max()) if inside.size else (0, 0)
+    if darkest == brightest:
+        raise UnreadableImage("it is blank, with the same value in every pixel")
+    values[outside] = darkest
+    values -= darkest
+    values /= brightest - darkest
+    return values.astype(np.float32, copy=False)
