@@ -1,0 +1,113 @@
+"""Every figure that is reported for a set of cases."""
+
+import math
+
+import numpy as np
+import pandas as pd
+
+from cxr.evaluation.cases import Cases, count_patients
+from cxr.evaluation.intervals import Estimate, Proportion, Result, mean_penalty, predictive_value, proportion
+from cxr.evaluation.miscalibration import calibration_intercept, calibration_slope
+from cxr.evaluation.ranking import auc, average_precision
+
+METRICS = (
+    "auc",
+    "average_precision",
+    "accuracy",
+    "accuracy_at_half",
+    "sensitivity",
+    "specificity",
+    "f1",
+    "ppv",
+    "npv",
+    "loss",
+    "brier",
+    "calibration_slope",
+    "calibration_intercept",
+)
+PREVALENCE_METRICS = ("ppv_at_prevalence", "npv_at_prevalence")
+
+
+class Summary(Result):
+    """A patient with images of both labels counts in both classes. The confusion counts are of images."""
+
+    images: int
+    patients: int
+    positive_patients: int
+    negative_patients: int
+    true_positives: int
+    false_negatives: int
+    true_negatives: int
+    false_positives: int
+    metrics: dict[str, Estimate]
+
+
+def summarise(cases: pd.DataFrame, prevalence: float | None = None) -> Summary:
+    """One image without a finite score voids every metric: leaving it out could flatter the model."""
+    arrays = Cases.of(cases)
+    positive, flagged = arrays.positive, arrays.flagged
+    metrics = dict.fromkeys(METRICS + (PREVALENCE_METRICS if prevalence is not None else ()), Estimate())
+    if len(cases) and not arrays.unscored:
+        metrics |= _at_threshold(arrays) | _of_probabilities(arrays)
+        if arrays.has_both_classes:
+            metrics |= _of_scores(arrays)
+            if prevalence is not None:
+                metrics |= _at_prevalence(arrays, prevalence)
+    return Summary(
+        images=len(cases),
+        patients=count_patients(arrays.patient),
+        positive_patients=count_patients(arrays.patient[positive]),
+        negative_patients=count_patients(arrays.patient[~positive]),
+        true_positives=int((positive & flagged).sum()),
+        false_negatives=int((positive & ~flagged).sum()),
+        true_negatives=int((~positive & ~flagged).sum()),
+        false_positives=int((~positive & flagged).sum()),
+        metrics=metrics,
+    )
+
+
+def _at_threshold(cases: Cases) -> dict[str, Estimate]:
+    among = {
+        "accuracy": np.ones(len(cases.positive), bool),
+        "sensitivity": cases.positive,
+        "specificity": ~cases.positive,
+    }
+    # With one class these would be 0 or 1 whatever the model does.
+    if cases.has_both_classes:
+        among |= {"ppv": cases.flagged, "npv": ~cases.flagged, "f1": cases.positive | cases.flagged}
+    metrics = {name: proportion(cases.correct[rows], cases.patient[rows]) for name, rows in among.items()}
+    if "f1" in metrics:
+        # F1 rises with the Jaccard index, which is a plain proportion.
+        metrics["f1"] = Estimate(**{part: 2 * share / (1 + share) for part, share in metrics["f1"]})
+    return metrics
+
+
+def _of_probabilities(cases: Cases) -> dict[str, Estimate]:
+    losses = np.logaddexp(0, np.where(cases.positive, -cases.score, cases.score))
+    # Among n images, even a calibrated model may be wrong once at odds of n to 1.
+    unseen_loss = max(float(losses.max()), math.log1p(len(losses)))
+    return {
+        "accuracy_at_half": proportion((cases.probability >= 0.5) == cases.positive, cases.patient),
+        "loss": mean_penalty(losses, cases.patient, unseen_loss),
+        "brier": mean_penalty((cases.probability - cases.positive) ** 2, cases.patient, unseen=1, ceiling=1),
+    }
+
+
+def _of_scores(cases: Cases) -> dict[str, Estimate]:
+    return {
+        "auc": auc(cases),
+        "average_precision": average_precision(cases),
+        "calibration_slope": calibration_slope(cases),
+        "calibration_intercept": calibration_intercept(cases),
+    }
+
+
+def _at_prevalence(cases: Cases, prevalence: float) -> dict[str, Estimate]:
+    sensitivity, specificity = (
+        Proportion.of(cases.correct[rows], cases.patient[rows]) for rows in (cases.positive, ~cases.positive)
+    )
+    missed, false_alarms = (Proportion(1 - rate.value, rate.size) for rate in (sensitivity, specificity))
+    return {
+        "ppv_at_prevalence": predictive_value(sensitivity, false_alarms, prevalence),
+        "npv_at_prevalence": predictive_value(specificity, missed, 1 - prevalence),
+    }

@@ -1,0 +1,39 @@
+"""Whether probabilities mean what they say on new cases: the calibration slope and intercept."""
+
+import math
+
+import numpy as np
+
+from cxr.evaluation.cases import Cases, Floats, patient_totals
+from cxr.evaluation.intervals import Estimate, critical_value
+from cxr.evaluation.logistic import fit_intercept, fit_line, sigmoid
+from cxr.evaluation.ranking import smaller_class
+
+
+def calibration_slope(cases: Cases) -> Estimate:
+    """1 is ideal and less is overconfident. Classes that do not overlap have no finite slope."""
+    positives, negatives = cases.score[cases.positive], cases.score[~cases.positive]
+    if positives.min() >= negatives.max() or negatives.min() >= positives.max():
+        return Estimate()
+    slope, intercept = fit_line(cases.score, cases.positive.astype(np.float64))
+    fitted = sigmoid(slope * cases.score + intercept)
+    # Centring with the fit's own weights frees the slope's error from the intercept's.
+    centred = cases.score - np.average(cases.score, weights=fitted * (1 - fitted))
+    return _wald_interval(slope, centred, fitted, cases)
+
+
+def calibration_intercept(cases: Cases) -> Estimate:
+    """Taken with the slope held at 1. 0 is ideal, and more means that probabilities are too low."""
+    intercept = fit_intercept(cases.score, cases.positive.astype(np.float64))
+    return _wald_interval(intercept, np.ones(len(cases.score)), sigmoid(cases.score + intercept), cases)
+
+
+def _wald_interval(value: float, covariate: Floats, fitted: Floats, cases: Cases) -> Estimate:
+    """The sandwich variance runs low when errors are few, so the model's own variance is its floor."""
+    information = float(covariate**2 @ (fitted * (1 - fitted)))
+    if information < 1e-12:
+        return Estimate()
+    residuals = patient_totals(covariate * (cases.positive - fitted), cases.patient)
+    error = math.sqrt(max(residuals @ residuals, information)) / information
+    reach = critical_value(smaller_class(cases)) * error
+    return Estimate(value=value, low=value - reach, high=value + reach)
