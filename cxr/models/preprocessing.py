@@ -1,0 +1,19 @@
+"""From stored pixels to a network's input. Training and every kind of scoring go through here."""
+
+import torch
+from torch import Tensor
+
+
+def resized(pixels: Tensor, side: int) -> Tensor:
+    """uint8 (N, S, S) to float (N, 1, side, side), from 0 to 1."""
+    images = pixels.unsqueeze(1).float() / 255
+    if images.shape[-1] == side:
+        return images
+    return torch.nn.functional.interpolate(images, size=(side, side), mode="bilinear", antialias=True)
+
+
+def standardised(images: Tensor) -> Tensor:
+    """Each image to mean 0 and deviation 1, so that a scanner's exposure says nothing."""
+    deviation, mean = torch.std_mean(images, dim=(1, 2, 3), keepdim=True)
+    # With one channel the two layouts share their bytes; the strides alone make the convolutions channels-last.
+    return ((images - mean) / (deviation + 1e-6)).squeeze(1).unsqueeze(-1).permute(0, 3, 1, 2)

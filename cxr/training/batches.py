@@ -1,0 +1,66 @@
+"""Which images make each batch, and how their pixels reach the device."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+RESIDENT_SHARE = 0.4  # of the GPU's free memory; activations and the optimiser need the rest
+UPLOAD_ROWS = 2048
+
+
+@dataclass(frozen=True)
+class LabelledImages:
+    """Some rows of a pixel array, which may be a memory map far larger than memory."""
+
+    pixels: NDArray[np.uint8]
+    rows: NDArray[np.int64]
+    labels: NDArray[np.int64]
+
+
+def balanced_order(labels: NDArray[np.int64], steps: int, batch_size: int, rng: np.random.Generator) -> NDArray[np.int64]:
+    """One epoch's positions. The classes alternate, and each goes through all its images before it repeats one."""
+    total = steps * batch_size
+    order = np.empty(total, dtype=np.int64)
+    for label in (0, 1):
+        members = np.flatnonzero(labels == label)
+        wanted = len(order[label::2])
+        passes = [rng.permutation(members) for _ in range(-(-wanted // len(members)))]
+        order[label::2] = np.concatenate(passes)[:wanted]
+    return order
+
+
+class Feeder:
+    """Keeps the images on the GPU where they fit, and otherwise reads each batch while the last one trains."""
+
+    def __init__(self, images: LabelledImages, device: torch.device) -> None:
+        self._images = images
+        self._device = device
+        self._labels = torch.as_tensor(images.labels.astype(np.float32), device=device)
+        self._resident: Tensor | None = None
+        shape = (len(images.rows), *images.pixels.shape[1:])
+        if device.type == "cuda" and np.prod(shape) < RESIDENT_SHARE * torch.cuda.mem_get_info(device)[0]:
+            self._resident = torch.empty(shape, dtype=torch.uint8, device=device)
+            for start in range(0, len(images.rows), UPLOAD_ROWS):
+                rows = images.rows[start : start + UPLOAD_ROWS]
+                self._resident[start : start + len(rows)] = torch.from_numpy(images.pixels[rows])
+
+    def batches(self, order: NDArray[np.int64], batch_size: int) -> Iterator[tuple[Tensor, Tensor]]:
+        on_device = torch.as_tensor(order, device=self._device).split(batch_size)
+        if self._resident is not None:
+            yield from ((self._resident[positions], self._labels[positions]) for positions in on_device)
+            return
+        with ThreadPoolExecutor(1) as reader:
+            upcoming = reader.submit(self._read, order[:batch_size])
+            for number, positions in enumerate(on_device, start=1):
+                pixels = upcoming.result()
+                upcoming = reader.submit(self._read, order[number * batch_size : (number + 1) * batch_size])
+                yield pixels.to(self._device, non_blocking=True), self._labels[positions]
+
+    def _read(self, positions: NDArray[np.int64]) -> Tensor:
+        pixels = torch.from_numpy(self._images.pixels[self._images.rows[positions]])
+        return pixels.pin_memory() if self._device.type == "cuda" else pixels
