@@ -1,13 +1,13 @@
 """Platt scaling: from a network's logits to probabilities that hold on validation."""
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
 from cxr.errors import CxrError
 from cxr.evaluation.logistic import Floats, fit_intercept, fit_line, sigmoid
 
-# The standard deviation of a useless network's scores: too small to claim anything, enough to keep their order.
+# The spread left to a useless network's scores: too small to claim anything, enough to keep their order.
 LEAST_SPREAD = 1e-3
 
 
@@ -37,7 +37,7 @@ def fit_calibration(logits: ArrayLike, labels: ArrayLike) -> Calibration:
     return Calibration(slope=slope, intercept=fit_intercept(slope * raw, targets))
 
 
-def check_validation(outputs: Floats, positive: np.typing.NDArray[np.bool_]) -> None:
+def check_validation(outputs: Floats, positive: NDArray[np.bool_]) -> None:
     """Refuse a validation split on which nothing can be tuned."""
     if outputs.ndim != 1 or outputs.shape != positive.shape:
         raise ValueError(f"expected one output a label, got shapes {outputs.shape} and {positive.shape}")

@@ -11,12 +11,13 @@ from cxr.evaluation.cases import (
     Codes,
     Flags,
     Floats,
+    count_patients,
     effective_patients,
     patient_totals,
     typical_images,
 )
 from cxr.evaluation.intervals import ONE_SIDED, TWO_SIDED, Estimate, Proportion, critical_value, unseen_share
-from cxr.evaluation.ranking import auc_influence, smaller_class
+from cxr.evaluation.ranking import auc_influence
 from cxr.evaluation.threshold import cut_at_sensitivity
 
 Z = float(special.ndtri(1 - TWO_SIDED))
@@ -30,7 +31,7 @@ class AucDifference:
     reference: float
     variance: float
     third_moment: float
-    patients: float
+    patients: int
     same_network: bool
 
     def estimate(self, growth: float = 1) -> Estimate:
@@ -56,7 +57,7 @@ def auc_difference(cases: Cases, reference_score: Floats) -> AucDifference:
         reference=reference,
         variance=float(np.sum(influence**2)),
         third_moment=float(np.sum(influence**3)),
-        patients=smaller_class(cases),
+        patients=min(count_patients(cases.patient[rows]) for rows in (cases.positive, ~cases.positive)),
         same_network=candidate == reference and _same_network(cases.score, reference_score),
     )
 
@@ -101,7 +102,7 @@ def rate_difference(candidate: Flags, reference: Flags, patient: Codes) -> RateD
 def sensitivity_to_match(reference: Cases, floor: float) -> float:
     """The reference's own sensitivity, but at least the floor.
 
-    It is capped at the most that these patients can show, since at 100% one image would decide the comparison.
+    It is capped at the most that these patients can show, since at 100% one image would decide all.
     """
     patients = effective_patients(reference.patient[reference.positive])
     own = float(reference.flagged[reference.positive].mean())

@@ -75,7 +75,7 @@ def subgroup_floors(frame: pd.DataFrame, test: Cases, policy: PromotionSettings)
 def external_floors(frames: dict[str, pd.DataFrame], policy: PromotionSettings) -> list[Criterion]:
     """A row for each set, showing whichever of its rates is nearest to blocking."""
     sets = {name: Cases.of(frame) for name, frame in frames.items()}
-    rates = {name: _rates(cases, policy) for name, cases in sets.items()}
+    rates = {name: [] if cases.unscored else _rates(cases, policy) for name, cases in sets.items()}
     checks = sum(len(_large(found, policy)) for found in rates.values())
     tail = ONE_SIDED / max(checks, 1)
     criteria = []
@@ -126,6 +126,7 @@ def _rates(cases: Cases, policy: PromotionSettings, rows: Flags | bool = True) -
         if members.any():
             hits, patient = cases.correct[members], cases.patient[members]
             patients = count_patients(patient)
-            counts = f"It {verb} {hits.sum():,} of {counted(len(hits), kind)}, from {counted(patients, 'patient')}."
+            images = f"{hits.sum():,} of {counted(len(hits), kind)}"
+            counts = f"It {verb} {images}, from {counted(patients, 'patient')}."
             rates.append(_Rate(name, floor, Proportion.of(hits, patient), patients, counts))
     return rates

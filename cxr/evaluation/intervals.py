@@ -44,7 +44,7 @@ class Proportion:
     @classmethod
     def of(cls, hits: Flags, patient: Codes) -> Self:
         value = float(hits.mean())
-        clustered = float(np.sum(patient_totals(hits - value, patient) ** 2))
+        clustered = float(np.sum(patient_totals(hits.astype(np.float64) - value, patient) ** 2))
         independent = len(hits) * value * (1 - value)
         design_effect = (clustered + PRESUMED_CLUSTERED_ERRORS * typical_images(patient) ** 2) / (
             independent + PRESUMED_CLUSTERED_ERRORS * typical_images(patient)

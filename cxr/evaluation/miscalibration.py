@@ -9,6 +9,8 @@ from cxr.evaluation.intervals import Estimate, critical_value
 from cxr.evaluation.logistic import fit_intercept, fit_line, sigmoid
 from cxr.evaluation.ranking import smaller_class
 
+TINY = float(np.finfo(np.float64).tiny)
+
 
 def calibration_slope(cases: Cases) -> Estimate:
     """1 is ideal and less is overconfident. Classes that do not overlap have no finite slope."""
@@ -33,7 +35,13 @@ def _wald_interval(value: float, covariate: Floats, fitted: Floats, cases: Cases
     information = float(covariate**2 @ (fitted * (1 - fitted)))
     if information < 1e-12:
         return Estimate()
-    residuals = patient_totals(covariate * (cases.positive - fitted), cases.patient)
-    error = math.sqrt(max(residuals @ residuals, information)) / information
-    reach = critical_value(smaller_class(cases)) * error
+    of_images = covariate * (cases.positive - fitted)
+    of_patients = patient_totals(of_images, cases.patient)
+    sandwich = float(of_patients @ of_patients)
+    design_effect = max(sandwich / max(float(of_images @ of_images), TINY), 1)
+    # Satterthwaite's degrees of freedom: few, when a few confident errors make most of the variance.
+    freedom = 2 * sandwich**2 / max(float(np.sum(of_patients**4)), TINY)
+    observed = critical_value(freedom + 1) * math.sqrt(sandwich)
+    expected = critical_value(smaller_class(cases)) * math.sqrt(information * design_effect)
+    reach = max(observed, expected) / information
     return Estimate(value=value, low=value - reach, high=value + reach)
