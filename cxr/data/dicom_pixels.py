@@ -10,7 +10,8 @@ import pydicom
 from PIL import Image
 from pydicom import Dataset, uid
 from pydicom.encaps import generate_frames
-from pydicom.pixels import apply_color_lut, pixel_array
+from pydicom.pixels.processing import apply_color_lut
+from pydicom.pixels.utils import pixel_array
 from scipy.special import expit
 
 from cxr.data import jpeg

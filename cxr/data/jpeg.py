@@ -10,6 +10,7 @@ import numpy as np
 from cxr.data.decoding import UnreadableImage
 
 _MARKER = re.compile(rb"\xff([^\0\xff])")
+_START_OF_SCAN = b"\xff\xda"
 _END_OF_IMAGE = b"\xff\xd9"
 _LOSSY_FRAMES = (0xC0, 0xC1, 0xC2, 0xC9, 0xCA)
 _LOSSLESS_FRAME = 0xC3
@@ -43,7 +44,7 @@ def decode(data: bytes, colour_space: str | None = None) -> np.ndarray:
     """The samples as stored in `colour_space`; without one, libjpeg guesses it and gives RGB."""
     import imagecodecs  # ordinary 8-bit files are read without it
 
-    if not data.rstrip(b"\0\xff").endswith(_END_OF_IMAGE) and _END_OF_IMAGE not in data[-8:]:
+    if data.rfind(_END_OF_IMAGE) <= data.rfind(_START_OF_SCAN):
         raise UnreadableImage("it is truncated")
     frame = read_frame_header(data)
     if frame.marker == _JPEG_LS_FRAME:
@@ -64,7 +65,8 @@ def check_complete(
 
     A whole picture may end in mid-grey too, but then extra bytes before the end marker change nothing.
     """
-    if np.all(samples[-1, -1] == 2 ** (precision - 1)):
+    middle = 2 ** (precision - 1)
+    if np.isin(samples[-1, -1], (middle - 1, middle)).all():  # CMYK is stored inverted
         body, end, rest = data.rpartition(_END_OF_IMAGE)
         if not np.array_equal(samples, run(body + b"\x5a" * 256 + end + rest)):
             raise UnreadableImage("it is truncated")
