@@ -1,7 +1,7 @@
 """Simulate the whole gate on populations whose truth is known, and print the tables of docs/gate.md.
 
 Every trial draws a validation split, calibrates both models and fixes their thresholds on it, then draws a
-test split. Run: python benchmarks/gate_simulation.py [--trials N] [--table verdicts|coverage]
+test split. Run: python benchmarks/gate_simulation.py [--trials N] [--table NAME]
 """
 
 import argparse
@@ -17,7 +17,7 @@ from scipy import optimize, special
 from cxr.config import PromotionSettings, ThresholdSettings
 from cxr.evaluation.calibration import Calibration, fit_calibration
 from cxr.evaluation.cases import Cases, Codes, Flags, Floats
-from cxr.evaluation.comparison import sensitivity_to_match
+from cxr.evaluation.comparison import auc_difference, sensitivity_to_match
 from cxr.evaluation.gate import Evidence, Pair, judge
 from cxr.evaluation.gate_rivals import against_champion
 from cxr.evaluation.intervals import Estimate
@@ -198,6 +198,20 @@ def verdict_rates(scenario: Scenario, trials: int) -> dict[str, float]:
     return {key: count / trials for key, count in counts.items()}
 
 
+def blind_spot_rate(rng: np.random.Generator, patients: int, images_a_patient: float, trials: int) -> float:
+    """How often the AUC criterion misses its hardest case: a model flawless but for a margin's blind spot."""
+    missed = 0
+    for _ in range(trials):
+        patient = np.repeat(np.arange(2 * patients), rng.geometric(1 / images_a_patient, 2 * patients))
+        positive = patient < patients
+        flawless = positive.astype(np.float64)
+        blind = ~positive & (rng.random(2 * patients) < POLICY.auc_margin)[patient]
+        cases = Cases(positive, patient, np.where(blind, 2, flawless), flawless, positive, unscored=0)
+        low = auc_difference(cases, flawless).estimate().low
+        missed += low is not None and low > -POLICY.auc_margin
+    return missed / trials
+
+
 class Population:
     """One model's true figures, by integration over its outputs. It shares no code with the product."""
 
@@ -317,15 +331,24 @@ def print_coverage(trials: int) -> None:
         )
 
 
+def print_blind_spots(trials: int) -> None:
+    rng, sizes = np.random.default_rng(0), (150, 200, 240, 275, 310, 400, 600)
+    print_row("Patients a class", *map(str, sizes))
+    print_row(*["---"] * (len(sizes) + 1))
+    for images in (1, 2):
+        rates = (blind_spot_rate(rng, patients, images, 3 * trials) for patients in sizes)
+        print_row(f"Mean images a patient: {images}", *(f"{rate:.1%}" for rate in rates))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=1000)
-    parser.add_argument("--table", choices=["verdicts", "coverage"])
+    tables = {"verdicts": print_verdicts, "blind-spots": print_blind_spots, "coverage": print_coverage}
+    parser.add_argument("--table", choices=list(tables))
     arguments = parser.parse_args()
-    if arguments.table != "coverage":
-        print_verdicts(arguments.trials)
-    if arguments.table != "verdicts":
-        print_coverage(arguments.trials)
+    for name in [arguments.table] if arguments.table else tables:
+        tables[name](arguments.trials)
+        print()
 
 
 if __name__ == "__main__":

@@ -2,7 +2,17 @@
 
 import numpy as np
 import pytest
-from gate_simulation import COVERAGE, EQUAL, WORSE, Population, coverage, draw, ship, verdict_rates
+from gate_simulation import (
+    COVERAGE,
+    EQUAL,
+    WORSE,
+    Population,
+    blind_spot_rate,
+    coverage,
+    draw,
+    ship,
+    verdict_rates,
+)
 from scipy import stats
 
 from cxr.evaluation.metrics import summarise
@@ -49,3 +59,7 @@ def test_an_equal_successor_usually_passes(scenario):
 @by_name(EQUAL, "100 images")
 def test_too_few_cases_leave_it_open(scenario):
     assert verdict_rates(scenario, TRIALS // 2)["inconclusive"] >= 0.9
+
+
+def test_a_blind_spot_is_rarely_missed_when_patients_have_uneven_numbers_of_images():
+    assert blind_spot_rate(np.random.default_rng(0), 310, 2, trials=2000) <= 0.05

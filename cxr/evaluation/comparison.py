@@ -17,7 +17,7 @@ from cxr.evaluation.cases import (
     typical_images,
 )
 from cxr.evaluation.intervals import ONE_SIDED, TWO_SIDED, Estimate, Proportion, critical_value, unseen_share
-from cxr.evaluation.ranking import auc_influence
+from cxr.evaluation.ranking import auc_influence, smaller_class
 from cxr.evaluation.threshold import cut_at_sensitivity
 
 Z = float(special.ndtri(1 - TWO_SIDED))
@@ -52,12 +52,15 @@ def auc_difference(cases: Cases, reference_score: Floats) -> AucDifference:
     candidate, candidate_influence = auc_influence(cases, cases.score)
     reference, reference_influence = auc_influence(cases, reference_score)
     influence = candidate_influence - reference_influence
+    patients = min(count_patients(cases.patient[rows]) for rows in (cases.positive, ~cases.positive))
+    # The few patients seen to differ mostly have few images, and understate the skew of those with many.
+    unevenness = patients / smaller_class(cases)
     return AucDifference(
         candidate=candidate,
         reference=reference,
         variance=float(np.sum(influence**2)),
-        third_moment=float(np.sum(influence**3)),
-        patients=min(count_patients(cases.patient[rows]) for rows in (cases.positive, ~cases.positive)),
+        third_moment=float(np.sum(influence**3)) * unevenness,
+        patients=patients,
         same_network=candidate == reference and _same_network(cases.score, reference_score),
     )
 
