@@ -1,0 +1,27 @@
+"""Train, compare and promote chest X-ray classifiers."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from cxr.environment import turn_off_telemetry
+from cxr.errors import CxrError
+
+if TYPE_CHECKING:
+    from cxr import models
+    from cxr.data.images import read_image
+    from cxr.promotion.loading import load_model
+
+__all__ = ["CxrError", "load_model", "models", "read_image"]
+
+turn_off_telemetry()
+
+_HOMES = {"read_image": "cxr.data.images", "load_model": "cxr.promotion.loading"}
+
+
+def __getattr__(name: str) -> Any:
+    """Imports on first use, so that `cxr --help` does not wait for torch."""
+    if name == "models":
+        return importlib.import_module("cxr.models")
+    if name in _HOMES:
+        return getattr(importlib.import_module(_HOMES[name]), name)
+    raise AttributeError(f"module 'cxr' has no attribute {name!r}")

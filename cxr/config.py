@@ -26,7 +26,9 @@ Number = BeforeValidator(_refuse_boolean)
 Share = Annotated[float, Field(gt=0, lt=1), Number]
 Count = Annotated[int, Field(ge=1), Number]
 Seed = Annotated[int, Field(ge=0, lt=2**32), Number]
-Labels = Annotated[list[Annotated[str, Field(min_length=1)]], Field(min_length=1), BeforeValidator(_as_labels)]
+Labels = Annotated[
+    list[Annotated[str, Field(min_length=1)]], Field(min_length=1), BeforeValidator(_as_labels)
+]
 RecipeName = Literal["pneumonia-cnn", "covid-cnn"]
 
 
@@ -169,5 +171,5 @@ class Settings(Section):
     train: TrainSettings
     threshold: ThresholdSettings
     evaluation: EvaluationSettings
-    promotion: PromotionSettings = PromotionSettings()
+    promotion: PromotionSettings
     model_card: ModelCard = ModelCard()

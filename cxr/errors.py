@@ -3,3 +3,10 @@
 
 class CxrError(Exception):
     """A failure that the user can mend. Its message names the cause and ends with the next step."""
+
+
+def check_format(what: str, found: int, supported: int) -> None:
+    if found > supported:
+        raise CxrError(
+            f"{what} has format version {found}, and this cxr reads up to version {supported}. Upgrade cxr."
+        )

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from cxr.models.cnns import Classifier
+
 
 def resized(pixels: Tensor, side: int) -> Tensor:
     """uint8 (N, S, S) to float (N, 1, side, side), from 0 to 1."""
@@ -17,3 +19,11 @@ def standardised(images: Tensor) -> Tensor:
     deviation, mean = torch.std_mean(images, dim=(1, 2, 3), keepdim=True)
     # With one channel the two layouts share their bytes; the strides alone make the convolutions channels-last.
     return ((images - mean) / (deviation + 1e-6)).squeeze(1).unsqueeze(-1).permute(0, 3, 1, 2)
+
+
+@torch.no_grad()
+def logits_of(network: Classifier, pixels: Tensor) -> Tensor:
+    """In full float32, also on a GPU, so that a threshold means the same on every machine."""
+    network.eval()
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        return network.logit(standardised(resized(pixels, network.input_side)))

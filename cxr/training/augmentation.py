@@ -25,8 +25,12 @@ class Augmentation:
 
 
 STRENGTHS = {
-    "strong": Augmentation(12, zoom_out=1.1, zoom_in=1.35, stretch=1.15, shift=0.08, gamma=1.7, blur_sigma=1.6, noise=0.03),
-    "light": Augmentation(4, zoom_out=1.03, zoom_in=1.08, stretch=1.03, shift=0.03, gamma=1.2, blur_sigma=0.7, noise=0.01),
+    "strong": Augmentation(
+        12, zoom_out=1.1, zoom_in=1.35, stretch=1.15, shift=0.08, gamma=1.7, blur_sigma=1.6, noise=0.03
+    ),
+    "light": Augmentation(
+        4, zoom_out=1.03, zoom_in=1.08, stretch=1.03, shift=0.03, gamma=1.2, blur_sigma=0.7, noise=0.01
+    ),
 }
 
 
@@ -50,8 +54,17 @@ def augment(images: Tensor, limits: Augmentation | None, mirror: bool, generator
     across, down = view * stretch, view / stretch
     # The sampling grid runs from -1 to 1, so a side is 2 long.
     shift_x, shift_y = (2 * between(-limits.shift, limits.shift) for _ in range(2))
-    rows = [across * angle.cos(), -down * angle.sin(), shift_x, across * angle.sin(), down * angle.cos(), shift_y]
-    grid = functional.affine_grid(torch.stack(rows, dim=1).view(-1, 2, 3), list(images.shape), align_corners=False)
+    rows = [
+        across * angle.cos(),
+        -down * angle.sin(),
+        shift_x,
+        across * angle.sin(),
+        down * angle.cos(),
+        shift_y,
+    ]
+    grid = functional.affine_grid(
+        torch.stack(rows, dim=1).view(-1, 2, 3), list(images.shape), align_corners=False
+    )
     images = functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
 
     images = images.clamp_min(1e-4) ** factor(limits.gamma, limits.gamma).view(-1, 1, 1, 1)

@@ -22,7 +22,9 @@ class LabelledImages:
     labels: NDArray[np.int64]
 
 
-def balanced_order(labels: NDArray[np.int64], steps: int, batch_size: int, rng: np.random.Generator) -> NDArray[np.int64]:
+def balanced_order(
+    labels: NDArray[np.int64], steps: int, batch_size: int, rng: np.random.Generator
+) -> NDArray[np.int64]:
     """One epoch's positions. The classes alternate, and each goes through all its images before it repeats one."""
     total = steps * batch_size
     order = np.empty(total, dtype=np.int64)

@@ -14,8 +14,8 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from tqdm import tqdm
 
 from cxr.errors import CxrError
-from cxr.models import Classifier, build
-from cxr.models.preprocessing import resized, standardised
+from cxr.models import build
+from cxr.models.preprocessing import logits_of, resized, standardised
 from cxr.training.augmentation import STRENGTHS, augment
 from cxr.training.batches import Feeder, LabelledImages, balanced_order
 from cxr.training.devices import has_native_bf16
@@ -60,7 +60,9 @@ def fit(recipe: Recipe, train: LabelledImages, val: LabelledImages, device: torc
     bf16 = recipe.precision == "auto" and has_native_bf16(device)
 
     network = build(recipe.architecture).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    optimiser = torch.optim.AdamW(network.parameters(), recipe.lr, weight_decay=recipe.weight_decay, fused=True)
+    optimiser = torch.optim.AdamW(
+        network.parameters(), recipe.lr, weight_decay=recipe.weight_decay, fused=True
+    )
     steps = math.ceil(len(train.rows) / recipe.batch_size)
     train_feeder, val_feeder = Feeder(train, device), Feeder(val, device)
     limits = STRENGTHS.get(recipe.augmentation)
@@ -69,7 +71,9 @@ def fit(recipe: Recipe, train: LabelledImages, val: LabelledImages, device: torc
     for epoch in range(1, recipe.epochs + 1):
         network.train()
         loss_sum = torch.zeros((), device=device)
-        batches = train_feeder.batches(balanced_order(train.labels, steps, recipe.batch_size, rng), recipe.batch_size)
+        batches = train_feeder.batches(
+            balanced_order(train.labels, steps, recipe.batch_size, rng), recipe.batch_size
+        )
         title = f"{recipe.architecture} epoch {epoch}/{recipe.epochs}"
         bar = tqdm(batches, title, steps, leave=False, unit="batch", disable=None)
         for step, (pixels, labels) in enumerate(bar, start=(epoch - 1) * steps):
@@ -83,7 +87,8 @@ def fit(recipe: Recipe, train: LabelledImages, val: LabelledImages, device: torc
             optimiser.zero_grad()
             loss_sum += loss.detach()  # summed on the device: reading it here would stall every step
 
-        logits = _score(network, val_feeder, len(val.rows), recipe.batch_size)
+        val_batches = val_feeder.batches(np.arange(len(val.rows)), recipe.batch_size)
+        logits = torch.cat([logits_of(network, pixels) for pixels, _ in val_batches]).cpu().numpy()
         train_loss = loss_sum.item() / steps
         if not (math.isfinite(train_loss) and np.isfinite(logits).all()):
             raise CxrError(
@@ -112,16 +117,6 @@ def one_cycle(progress: float) -> float:
     if progress < WARM_UP_SHARE:
         return progress / WARM_UP_SHARE
     return (1 + math.cos(math.pi * (progress - WARM_UP_SHARE) / (1 - WARM_UP_SHARE))) / 2
-
-
-@torch.no_grad()
-def _score(network: Classifier, feeder: Feeder, count: int, batch_size: int) -> NDArray[np.float32]:
-    network.eval()
-    logits = [
-        network.logit(standardised(resized(pixels, network.input_side)))
-        for pixels, _ in feeder.batches(np.arange(count), batch_size)
-    ]
-    return torch.cat(logits).cpu().numpy()
 
 
 def _balanced_loss(logits: NDArray[np.float32], labels: NDArray[np.int64]) -> float:

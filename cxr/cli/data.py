@@ -1,0 +1,143 @@
+"""Changing a study's data."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from cxr.cli.output import current_study, print_table
+
+if TYPE_CHECKING:
+    from cxr.intake.batch import Imported
+    from cxr.study import Study
+
+app = typer.Typer(no_args_is_help=True)
+MOST_LISTED = 20
+
+External = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Keep the images out of training, as a test set of this name."),
+]
+
+
+@app.command(epilog="Example: cxr data add /exports/march --labels march.xlsx")
+def add(
+    source: Annotated[
+        Path, typer.Argument(metavar="SRC", help="A folder, or a zip or tar archive. It is never changed.")
+    ],
+    labels: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="TABLE", help="A CSV, TSV or Excel table. Without one, folders name the classes."
+        ),
+    ] = None,
+    external: External = None,
+) -> None:
+    """Copy images into the study, and version them with DVC."""
+    study = current_study()
+    from cxr.intake.changes import add_images
+
+    _print_import(study, add_images(study, source, labels, external))
+
+
+@app.command(epilog="Example: cxr data fetch kermany")
+def fetch(
+    name: str,
+    external: External = None,
+    mirror: Annotated[
+        str | None, typer.Option(metavar="URL", help="Another address of the same archive.")
+    ] = None,
+) -> None:
+    """Download a public set, check it, and add it."""
+    study = current_study()
+    from cxr.intake.changes import add_images
+    from cxr.intake.fetch import downloaded
+
+    with downloaded(study, name, mirror) as archive:
+        _print_import(study, add_images(study, archive, external=external))
+
+
+@app.command(epilog="Example: cxr data labels second-reading.csv")
+def labels(
+    table: Path,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would change.")] = False,
+) -> None:
+    """Correct labels from a table. Images that it does not name are left alone."""
+    study = current_study()
+    from cxr.intake.changes import correct_labels
+
+    corrected = correct_labels(study, table, dry_run)
+    if len(corrected.changes):
+        print_table(
+            [["Image", "Field", "Was", "Is"], *corrected.changes.replace("", "(none)").to_numpy().tolist()]
+        )
+    _print_list("Rows that match no image", corrected.without_image)
+    count = corrected.changes["path"].nunique()
+    print(f"Images that would change: {count:,}" if dry_run else f"Images changed: {count:,}. Next: cxr run")
+
+
+@app.command(epilog="Example: cxr data remove --patient 00712 --reason 'consent withdrawn'")
+def remove(
+    patient: Annotated[str, typer.Option(metavar="ID")],
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Kept with the data, so name nobody.")],
+) -> None:
+    """Withdraw a patient for good: from the data, the caches and later imports."""
+    study = current_study()
+    from cxr.intake.remove import remove_patient
+
+    withdrawal = remove_patient(study, patient, reason)
+    print(f"Images removed: {withdrawal.images:,}. Later imports will leave this patient out.")
+    if withdrawal.other_ids:
+        print(f"Among them are copies of their pictures filed under: {', '.join(withdrawal.other_ids)}")
+    print(f"Model versions fitted or tuned on them: {', '.join(map(str, withdrawal.versions)) or 'none'}")
+    remotes = ", ".join(f"{name} ({url})" for name, url in withdrawal.remotes.items())
+    print(f"DVC remotes that still hold whatever was pushed to them: {remotes or 'none'}")
+    print("Next: cxr run")
+
+
+def _print_list(title: str, items: list[str]) -> None:
+    if items:
+        print(f"{title}: {len(items):,}", *items[:MOST_LISTED], sep="\n  ")
+    if len(items) > MOST_LISTED:
+        print(f"  and {len(items) - MOST_LISTED:,} more")
+
+
+def _print_import(study: "Study", result: "Imported") -> None:
+    from cxr.data.manifest import UNLABELLED, describe_images, why_left_out
+    from cxr.data.records import Records
+    from cxr.integrations.dvc_files import data_version, locked_ledger
+    from cxr.reports.advice import advice_on_test_size
+
+    settings = study.settings
+    for table in result.tables:
+        print(
+            f"Columns of {table.name}: "
+            + ", ".join(f"{field} = {heading!r}" for field, heading in table.headings.items())
+        )
+    print(f"Images added: {len(result.added):,}")
+    kinds = {1: "positive", 0: "negative"}
+    for (label, text), count in result.added.value_counts(["label", "label_text"]).head(MOST_LISTED).items():
+        print(
+            f"  {count:>7,}  {kinds.get(label, 'not used' if text else 'pending')}: {text or 'no label yet'}"
+        )
+    counts = {
+        "Images already in the study": result.known,
+        "Labels or details new for those": result.newly_labelled,
+        "Images of withdrawn patients, left out": result.withdrawn,
+        **{f"Not copied ({reason})": count for reason, count in result.skipped.items()},
+    }
+    for title, count in counts.items():
+        if count:
+            print(f"{title}: {count:,}")
+    _print_list("Images without a row in the table", result.without_row)
+    _print_list("Rows that match no image", result.without_image)
+
+    images = describe_images(Records.read(study.raw), settings)
+    suitable = [not why_left_out(image, settings.data) for image in images.to_dict("records")]
+    images = images[suitable].query(f"label != {UNLABELLED} and external == ''")
+    if len(images) and not locked_ledger(study):
+        images = images.assign(person=images["patient"].where(images["patient"] != "", images["sha256"]))
+        given = images[images["given_split"] == "test"]
+        print(advice_on_test_size(images, given if len(given) else None, settings), file=sys.stderr)
+    print(f"Data version: {data_version(study)}. Next: cxr run")

@@ -1,0 +1,114 @@
+"""Reviews and decisions."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from cxr.cli.output import AsJson, current_study, print_json, print_review
+
+if TYPE_CHECKING:
+    from cxr.promotion.log import Decision
+
+app = typer.Typer()
+
+Version = Annotated[int, typer.Argument(min=1)]
+By = Annotated[str, typer.Option(metavar="NAME", help="Who decides.")]
+Reason = Annotated[
+    str, typer.Option(metavar="TEXT", help="Why. It stays in the log for good, so name no patient.")
+]
+
+
+@app.command()
+def review(
+    version: Annotated[
+        int | None, typer.Argument(min=1, help="By default the challenger, or else the newest.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show the gate's verdict on a version, redoing the review if anything changed."""
+    study = current_study()
+    from cxr.promotion.review import review_now
+
+    reviewed = review_now(study, version)
+    if as_json:
+        record = reviewed.review.model_dump(
+            include={"version", "synthetic", "verdict_under_old_labels", "basis"}
+        )
+        print_json(reviewed.review.judgement.model_dump() | record | {"page": str(reviewed.page)})
+    else:
+        print_review(reviewed)
+
+
+@app.command(epilog="Example: cxr approve 3 --by 'Review board' --reason 'Minutes of 4 March, item 2'")
+def approve(
+    version: Version,
+    by: By,
+    reason: Reason,
+    override: Annotated[
+        bool, typer.Option("--override", help="Approve although the verdict is not a pass.")
+    ] = False,
+) -> None:
+    """Make a reviewed version the champion."""
+    study = current_study()
+    from cxr.promotion import decisions
+
+    _print_decision(decisions.approve(study, version, by, reason, override))
+
+
+@app.command()
+def reject(version: Version, by: By, reason: Reason) -> None:
+    """Record that a version is not to be promoted."""
+    study = current_study()
+    from cxr.promotion import decisions
+
+    _print_decision(decisions.reject(study, version, by, reason))
+
+
+@app.command()
+def rollback(
+    by: By,
+    reason: Reason,
+    leave_none: Annotated[
+        bool, typer.Option("--leave-none", help="Withdraw the first champion too.")
+    ] = False,
+) -> None:
+    """Restore the champion before this one."""
+    study = current_study()
+    from cxr.promotion import decisions
+
+    _print_decision(decisions.roll_back(study, by, reason, leave_none))
+
+
+@app.command()
+def history(as_json: AsJson = False) -> None:
+    """Show every decision: who, when, why and on which evidence."""
+    study = current_study()
+    from cxr.integrations.registry import Registry
+    from cxr.promotion.log import DecisionLog
+
+    with Registry.of(study) as registry:
+        decisions = DecisionLog(registry).decisions
+    if as_json:
+        print_json([decision.model_dump() for decision in decisions])
+        return
+    for decision in decisions:
+        _print_decision(decision)
+    if not decisions:
+        print("No decision has been taken.")
+
+
+def _print_decision(decision: "Decision") -> None:
+    verb = {"approve": "approved", "reject": "rejected", "rollback": "rolled back"}[decision.action]
+    override = ", as an OVERRIDE of the gate" if decision.override else ""
+    # Quoted, so that a line break in the text cannot pass for another entry.
+    print(
+        f"{decision.number}. {decision.when}: version {decision.version} {verb} by {decision.by!r}{override}"
+    )
+    print(f"   Reason: {decision.reason!r}")
+    if decision.review:
+        hashes = ", ".join(
+            f"{name} {str(decision.evidence[name])[:8]}"
+            for name in ("weights", "data", "labels", "split", "policy")
+        )
+        print(f"   Evidence: verdict {decision.verdict} in MLflow run {decision.review}; {hashes}")
+    print(f"   Champion: {f'version {decision.champion}' if decision.champion else 'none'}")

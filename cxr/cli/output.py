@@ -1,0 +1,49 @@
+"""Text that several commands print."""
+
+import json
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from cxr.promotion.review import Reviewed
+    from cxr.study import Study
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def current_study() -> "Study":
+    """With its settings checked, so that a bad value is refused before any work."""
+    from cxr.study import Study
+
+    study = Study.around()
+    _ = study.settings
+    return study
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def print_table(rows: Sequence[Sequence[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def print_review(reviewed: "Reviewed") -> None:
+    from cxr.reports.figures import criterion_cells, verdict_sentence
+
+    review, judgement = reviewed.review, reviewed.review.judgement
+    synthetic = " (synthetic phantoms)" if review.synthetic else ""
+    print(f"Version {review.version}: {judgement.verdict}{synthetic}. {verdict_sentence(judgement)}\n")
+    rows = [
+        [criterion.title, *criterion_cells(criterion), criterion.verdict] for criterion in judgement.criteria
+    ]
+    print_table([["Criterion", "Limit", "Estimate", "Interval", "Result"], *rows])
+    if review.verdict_under_old_labels:
+        print(
+            f"\nTest labels changed since the champion's review. Under the old ones: {review.verdict_under_old_labels}"
+        )
+    print(f"\nReview page: {reviewed.page}")

@@ -1,0 +1,150 @@
+"""Making and running a study."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from cxr.cli.output import AsJson, current_study, print_json, print_review, print_table
+from cxr.errors import CxrError
+
+if TYPE_CHECKING:
+    from cxr.flows.retrain import Outcome
+
+app = typer.Typer()
+
+
+class Preset(StrEnum):
+    pneumonia = "pneumonia"
+    covid = "covid"
+    tuberculosis = "tuberculosis"
+    custom = "custom"
+    demo = "demo"
+
+
+@app.command(epilog="Example: cxr init tb-study --preset tuberculosis")
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
+    preset: Annotated[Preset, typer.Option(help="The task. The demo comes with synthetic phantoms.")],
+) -> None:
+    """Make a study."""
+    import shlex
+
+    from cxr.intake.init import create_study
+
+    create_study(folder, preset.value)
+    then = "cxr run" if preset is Preset.demo else "cxr data add FOLDER"
+    print(
+        f"Made the study {folder}. Its settings are in params.yaml. Next: cd {shlex.quote(str(folder))} && {then}"
+    )
+
+
+@app.command(epilog="Example: cxr run -S train.epochs=20 -S 'train.recipes=[pneumonia-cnn, covid-cnn]'")
+def run(
+    until: Annotated[
+        str | None, typer.Option(metavar="STAGE", help="Stop after this stage of dvc.yaml.")
+    ] = None,
+    assignments: Annotated[
+        list[str] | None,
+        typer.Option("-S", "--set-param", metavar="KEY=VALUE", help="Edit params.yaml first."),
+    ] = None,
+) -> None:
+    """Run the stages that are stale, then register, review and promote."""
+    from cxr.flows import use_study_home
+    from cxr.integrations.dvc_files import data_version, stages_until
+    from cxr.params import edit_settings
+    from cxr.study import Study
+
+    for assignment in assignments or []:
+        if "=" not in assignment:
+            raise typer.BadParameter(f"{assignment!r} is not KEY=VALUE", param_hint="-S")
+    study = Study.around()
+    try:
+        stages_until(study, until)
+    except CxrError as error:
+        raise typer.BadParameter(str(error), param_hint="--until") from error
+    with study.exclusively():
+        if assignments:
+            edit_settings(study.params, assignments)
+        _ = study.settings
+    if data_version(study) is None:
+        raise CxrError("The study has no images. Add some: cxr data add FOLDER")
+
+    use_study_home(study)
+    from cxr.flows.privacy import StepFailed
+    from cxr.flows.retrain import retrain
+    from cxr.flows.server import prefect_api
+
+    try:
+        with prefect_api():
+            outcome = retrain(str(study.root), until)
+    except StepFailed as failure:
+        raise failure.cause from None
+    if outcome:
+        _print_outcome(outcome)
+    else:
+        print(f"Up to date through {until}. The results are in {study.outputs}")
+
+
+def _print_outcome(outcome: "Outcome") -> None:
+    review = outcome.reviewed.review
+    print_review(outcome.reviewed)
+    print(f"Champion: {f'version {outcome.champion}' if outcome.champion else 'none yet'}")
+    if outcome.decision is None:
+        override = "" if review.judgement.verdict == "pass" else " --override"
+        print(
+            f"Version {review.version} waits for a decision: cxr approve {review.version} --by NAME --reason TEXT{override}, or cxr reject"
+        )
+    elif outcome.champion != review.version:
+        print(f"Version {review.version} has been decided on before. See: cxr history")
+    print("Runs and models: cxr ui")
+
+
+@app.command()
+def status(as_json: AsJson = False) -> None:
+    """Show the data version, stale stages, device, champion and challenger."""
+    from cxr.promotion.status import status as study_status
+
+    facts = study_status(current_study())
+    if as_json:
+        print_json(facts)
+        return
+    modified = " (data/ differs from it: dvc pull)" if facts["data_modified"] else ""
+    print_table(
+        [
+            ["Model", facts["model"]],
+            ["Data version", (facts["data_version"] or "no images yet") + modified],
+            ["Stale stages", ", ".join(facts["stale"]) or "none"],
+            ["Device", facts["device"]],
+            *(
+                [role.title(), f"version {facts[role]}" if facts[role] else "none"]
+                for role in ("champion", "challenger")
+            ),
+            [
+                "Verdict",
+                f"{facts['verdict']}, on version {facts['verdict_on']}" if facts["verdict"] else "none",
+            ],
+        ]
+    )
+
+
+@app.command(hidden=True)
+def stage(name: str) -> None:
+    """Run one stage, as dvc.yaml does."""
+    study = current_study()
+    # The first two belong to the checkout's data/dvc.yaml, which makes what `cxr init` gives a study.
+    if name == "phantoms":
+        from cxr.data.identity import StudyKey
+        from cxr.intake.init import add_phantoms
+
+        StudyKey.draw(study.key)
+        add_phantoms(study)
+    elif name == "code":
+        from cxr.stages.staleness import record_code_versions
+
+        record_code_versions(study)
+    else:
+        from cxr.stages.runner import run_stage
+
+        run_stage(study, name)

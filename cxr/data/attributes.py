@@ -1,0 +1,76 @@
+"""One spelling for what tables and DICOM say of an examination. Unknown is the empty string."""
+
+import re
+from datetime import datetime
+
+from cxr.data.identity import comparable
+
+OLDEST = 120  # public sets hold ages such as 155 and 414
+_YEARS_PER_UNIT = {"y": 1, "m": 1 / 12, "w": 7 / 365.25, "d": 1 / 365.25}
+_VIEWS = {
+    "lateral": r"^l$|\b(ll|rl|lat|lateral)\b",
+    "PA": r"\b(p[-./]?a|poster\w+[ /-]?anterior)\b",
+    "AP": r"\b(a[-./]?p|anter\w+[ /-]?posterior)\b",
+    "frontal": r"\bfrontal\b",
+    "": r"^(\?|-|n/?a|nan|null|none|unknown)$",
+}
+_CROSS_SECTIONAL = r"\b(ct|mri?|us|pt|pet|nm|ultrasound|tomography)\b"
+
+_NUMERIC_DATE = re.compile(r"(\d{1,2})[./-] ?(\d{1,2})[./-] ?(\d{4}|\d{2})(?!\d)")
+_YEAR_FIRST = re.compile(r"(\d{4})[./-]?(\d{2}|(?<=\D)\d(?=\D))[./-]?(\d{1,2})(?:[ T]|$)")
+_NAMED_MONTH = ["%B %d %Y", "%b %d %Y", "%d %B %Y", "%d %b %Y", "%d %b %y"]
+
+
+def sex(text: str) -> str:
+    names = {"m": "M", "male": "M", "man": "M", "f": "F", "w": "F", "female": "F", "woman": "F"}
+    return names.get(comparable(text), "")
+
+
+def age(text: str) -> str:
+    match = re.fullmatch(r"(\d+(?:[.,]\d+)?) ?(?:([ymwd])[a-z ]*|\+)?", comparable(text))
+    if not match:
+        return ""
+    years = float(match[1].replace(",", ".")) * _YEARS_PER_UNIT[match[2] or "y"]
+    return f"{round(years, 2):g}" if years <= OLDEST else ""
+
+
+def view(text: str) -> str:
+    return next(
+        (name for name, pattern in _VIEWS.items() if re.search(pattern, comparable(text))), text.strip()
+    )
+
+
+def is_cross_sectional(modality: str) -> bool:
+    return bool(re.search(_CROSS_SECTIONAL, comparable(modality)))
+
+
+def day_comes_first(dates: list[str]) -> bool | None:
+    """Whether a column's `01/02/2024` is in February, as far as its other dates tell."""
+    matches = [match for text in dates if (match := _NUMERIC_DATE.match(text))]
+    answers = {True for match in matches if int(match[1]) > 12} | {
+        False for match in matches if int(match[2]) > 12
+    }
+    return answers.pop() if len(answers) == 1 else None
+
+
+def date(text: str, pattern: str | None, day_first: bool | None) -> str:
+    """An ISO date, or just its year and month. Raises ValueError for one that cannot be read or is ambiguous."""
+    if re.fullmatch(r"(\d{4}(-\d\d)?)?", text):
+        return text
+    if comparable(text) in ("?", "-", "na", "n/a", "null", "none", "unknown"):
+        return ""
+    if match := _YEAR_FIRST.match(text):
+        return datetime(int(match[1]), int(match[2]), int(match[3])).date().isoformat()
+    if pattern:
+        return datetime.strptime(text, pattern).date().isoformat()
+    if match := _NUMERIC_DATE.match(text):
+        if day_first is None and int(match[1]) != int(match[2]):
+            raise ValueError("the day and the month could be either way round")
+        order = ("%d %m " if day_first else "%m %d ") + ("%Y" if len(match[3]) == 4 else "%y")
+        return datetime.strptime(" ".join(match.groups()), order).date().isoformat()
+    for candidate in _NAMED_MONTH:
+        try:
+            return datetime.strptime(re.sub(r"[ ,.-]+", " ", text), candidate).date().isoformat()
+        except ValueError:
+            continue
+    raise ValueError("it is in no known form")

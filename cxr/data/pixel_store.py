@@ -1,0 +1,144 @@
+"""Each image decoded once: a memory-mapped uint8 array, indexed by the content of the file."""
+
+import hashlib
+import json
+import os
+import shutil
+import sqlite3
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock
+from joblib import Parallel, delayed
+from numpy.typing import NDArray
+from tqdm import tqdm
+
+from cxr.data.images import UnreadableImage, decode, to_square
+from cxr.errors import CxrError
+from cxr.source import source_digest
+
+SIDE = 224
+ROW_BYTES = SIDE * SIDE
+FILES_PER_WORKER = 100  # fewer than this do not repay starting a process
+FILES_PER_COMMIT = 500
+
+
+@dataclass(frozen=True)
+class Decoded:
+    """What decoding found. `picture` is a hash of the stored pixels, and `fault` says why there are none."""
+
+    picture: str = ""
+    width: int = 0
+    height: int = 0
+    format: str = ""
+    mode: str = ""
+    fault: str = ""
+
+
+def decode_files(paths: list[Path]) -> Iterator[tuple[Decoded, bytes]]:
+    """On every core, in order."""
+    workers = Parallel(-1 if len(paths) > FILES_PER_WORKER else 1, return_as="generator")
+    yield from tqdm(
+        workers(map(delayed(_decode_file), paths)), "decoding", len(paths), leave=False, disable=None
+    )
+
+
+def _decode_file(path: Path) -> tuple[Decoded, bytes]:
+    try:
+        image = decode(path)
+    except UnreadableImage as error:
+        return Decoded(fault=error.cause), b""
+    pixels = to_square(image.pixels, SIDE).tobytes()
+    height, width = image.pixels.shape
+    return Decoded(_picture_digest(pixels), width, height, image.format, image.mode), pixels
+
+
+def _picture_digest(pixels: bytes) -> str:
+    return hashlib.sha256(pixels).hexdigest()[:32]
+
+
+class PixelStore:
+    """A cache: whatever is missing from it or damaged in it is decoded again."""
+
+    def __init__(self, cache: Path) -> None:
+        self._folder = cache / source_digest("cxr.data.pixel_store")
+        self._array = self._folder / "pixels.u8"
+        for outdated in set(cache.glob("*")) - {self._folder}:
+            shutil.rmtree(outdated)
+        self._folder.mkdir(parents=True, exist_ok=True)
+        self._array.touch()
+
+    def decode(self, files: Mapping[str, Path]) -> dict[str, Decoded]:
+        """`files` maps each file's SHA-256 to its path."""
+        return {digest: facts for digest, (_, facts) in self._ensure(files).items()}
+
+    def load(
+        self, digests: Iterable[str], paths: Iterable[Path]
+    ) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
+        """The whole array, mapped and not read, and the row of each file in it."""
+        digests = list(digests)
+        files = dict(zip(digests, paths, strict=True))
+        entries = self._ensure(files)
+        for digest, (_, facts) in entries.items():
+            if facts.fault:
+                raise CxrError(
+                    f"{files[digest]} can no longer be read: {facts.fault}. Restore it: dvc checkout"
+                )
+        rows = np.array([entries[digest][0] for digest in digests], dtype=np.int64)
+        count = self._array.stat().st_size // ROW_BYTES
+        if not count:
+            return np.empty((0, SIDE, SIDE), np.uint8), rows
+        return np.memmap(self._array, np.uint8, "r", shape=(count, SIDE, SIDE)), rows
+
+    def erase(self, digests: Iterable[str]) -> None:
+        with self._index() as index, self._array.open("r+b") as array:
+            index.execute("PRAGMA secure_delete = ON")
+            for digest in digests:
+                for (row,) in index.execute("SELECT row FROM files WHERE digest = ? AND row >= 0", [digest]):
+                    os.pwrite(array.fileno(), bytes(ROW_BYTES), row * ROW_BYTES)
+                index.execute("DELETE FROM files WHERE digest = ?", [digest])
+
+    @contextmanager
+    def _index(self) -> Iterator[sqlite3.Connection]:
+        with (
+            FileLock(self._folder / "lock"),
+            closing(sqlite3.connect(self._folder / "index.db")) as index,
+            index,
+        ):
+            index.execute(
+                "CREATE TABLE IF NOT EXISTS files (digest TEXT PRIMARY KEY, row INTEGER, facts TEXT)"
+            )
+            yield index
+
+    def _ensure(self, files: Mapping[str, Path]) -> dict[str, tuple[int, Decoded]]:
+        with self._index() as index, self._array.open("r+b", buffering=0) as array:
+            entries = {}
+            for digest, row, text in index.execute("SELECT * FROM files ORDER BY row"):
+                if digest in files:
+                    facts = Decoded(**json.loads(text))
+                    if facts.fault or facts.picture == _picture_digest(
+                        os.pread(array.fileno(), ROW_BYTES, row * ROW_BYTES)
+                    ):
+                        entries[digest] = row, facts
+
+            new = [digest for digest in files if digest not in entries]
+            for digest in new:
+                if not files[digest].is_file():
+                    raise CxrError(f"{files[digest]} is missing. Fetch the images: dvc pull")
+            next_row = self._array.stat().st_size // ROW_BYTES
+            decoded = decode_files([files[digest] for digest in new])
+            for number, (digest, (facts, pixels)) in enumerate(zip(new, decoded, strict=True), start=1):
+                entries[digest] = (next_row if pixels else -1), facts
+                if pixels:
+                    os.pwrite(array.fileno(), pixels, next_row * ROW_BYTES)
+                    next_row += 1
+                index.execute(
+                    "REPLACE INTO files VALUES (?, ?, ?)",
+                    [digest, entries[digest][0], json.dumps(asdict(facts))],
+                )
+                if number % FILES_PER_COMMIT == 0:
+                    index.commit()
+        return entries

@@ -1,0 +1,63 @@
+"""Giving each new group a split, so that the whole study nears the target shares in each class."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from cxr.config import SplitSettings
+from cxr.data.ledger import SPLITS, Ledger, entry
+from cxr.errors import CxrError
+
+
+def assign(cohort: pd.DataFrame, ledger: Ledger, settings: SplitSettings) -> pd.Series:
+    """The split of each image. `allowed` lists, with spaces between, the splits that its group may go to."""
+    allowed = {group: text.split() for group, text in zip(cohort["group"], cohort["allowed"], strict=True)}
+    for group, splits in zip(cohort["group"], ledger.splits_of(cohort), strict=True):
+        if len(splits) > 1 or not splits <= set(allowed[group]):
+            raise CxrError(
+                "The audit was made with another ledger of splits. Redo it: dvc repro --force -s validate"
+            )
+        allowed[group] = list(splits) or allowed[group]
+
+    counts = pd.crosstab(cohort["group"], cohort["label"]).reindex(columns=[0, 1], fill_value=0)
+    sizes = dict(zip(counts.index, counts.to_numpy(), strict=True))
+    chosen = {group: splits[0] for group, splits in allowed.items() if len(splits) == 1}
+    wanted = _targets(counts.sum().to_numpy(), settings)
+    for group, split in chosen.items():
+        wanted[SPLITS.index(split)] -= sizes[group]
+
+    # Groups of one image come last, to make the totals exact.
+    free = sorted(
+        allowed.keys() - chosen.keys(),
+        key=lambda group: (sizes[group].sum() == 1, entry(f"{settings.seed}:{group}")),
+    )
+    reachable = {split for group in free for split in allowed[group]}
+    wanted = wanted.clip(0) * np.array([[split in reachable] for split in SPLITS])
+    wanted[0] = (sum(sizes[group] for group in free) - wanted[1:].sum(axis=0)).clip(0)
+    at_first = wanted.copy()
+    for group in free:
+        # The split that is furthest from full, in the classes that this group brings.
+        need = ((wanted - sizes[group] / 2) / np.maximum(at_first, 1e-6)) @ sizes[group]
+        chosen[group] = max(allowed[group], key=lambda split: need[SPLITS.index(split)])
+        wanted[SPLITS.index(chosen[group])] -= sizes[group]
+    return cohort["group"].map(chosen)
+
+
+def _targets(class_sizes: NDArray[np.int64], settings: SplitSettings) -> NDArray[np.int64]:
+    """Images by split and class: round the held-out totals, give training the rest, then share out the classes."""
+    total = int(class_sizes.sum())
+    held_out = []
+    for share in (settings.val, settings.test):
+        size = int(total * share + 0.5)
+        positives = int(size * class_sizes[1] / total + 0.5)
+        held_out.append([size - positives, positives])
+    return np.array([class_sizes - np.sum(held_out, axis=0), *held_out])
+
+
+def surplus(images: pd.DataFrame, seed: int) -> pd.Series:
+    """Which images to leave unused for equal classes in each split. A given test folder is kept whole."""
+    ranked = images.assign(rank=[entry(f"{seed}:{picture}") for picture in images["picture"]])
+    ranked = ranked.sort_values(["rank", "sha256", "path"])
+    smaller_class = pd.crosstab(ranked["split"], ranked["label"]).min(axis=1)
+    beyond = ranked.groupby(["split", "label"]).cumcount() >= ranked["split"].map(smaller_class)
+    return (beyond & (ranked["given_split"] != "test")).reindex(images.index)

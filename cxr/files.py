@@ -1,0 +1,76 @@
+"""How cxr writes, reads and names the content of its own files."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# A spreadsheet runs a cell that starts with one of these. The quote is listed so that the escape can be undone.
+_FORMULA_START = r"^(?=[=+\-@\t\r'])"
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a draft to write, which then takes the place of `path` in one step."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.draft")
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as draft:
+        draft.write_text(text, encoding="utf-8", newline="\n")
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_text(path, json.dumps(value, indent=1, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def read_json(path: Path) -> Any:
+    return json.loads(path.read_bytes())
+
+
+def csv_text(frame: "pd.DataFrame") -> str:
+    escaped = frame.copy()
+    for column in frame.select_dtypes(exclude=["number", "bool"]):
+        escaped[column] = (
+            frame[column].fillna("").astype(object).map(str).replace(_FORMULA_START, "'", regex=True)
+        )
+    return str(escaped.to_csv(index=False, lineterminator="\n"))
+
+
+def write_csv(path: Path, frame: "pd.DataFrame") -> None:
+    write_text(path, csv_text(frame))
+
+
+def read_csv(path: Path, **types: type) -> "pd.DataFrame":
+    """Reads what `write_csv` wrote. A column is text unless `types` says otherwise, so `007` stays `007`."""
+    import pandas as pd
+
+    frame = pd.read_csv(path, dtype=str, keep_default_na=False)
+    for column in frame:
+        frame[column] = frame[column].str.removeprefix("'")
+    return frame.astype(types)
+
+
+def file_digest(path: Path, algorithm: str = "sha256") -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, algorithm).hexdigest()
+
+
+def value_digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def timestamp() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")

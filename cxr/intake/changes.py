@@ -1,0 +1,68 @@
+"""Adding images and correcting labels, each as one new version of the data."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from cxr.data.classes import Classes
+from cxr.data.label_join import join
+from cxr.data.label_table import read_label_table
+from cxr.data.manifest import describe_images
+from cxr.data.records import Records
+from cxr.errors import CxrError
+from cxr.files import timestamp
+from cxr.intake.batch import Imported, import_batch
+from cxr.intake.labelling import apply_labels, record_unmatched
+from cxr.intake.sources import as_folder
+from cxr.integrations import dvc_repo
+from cxr.study import Study
+
+
+@dataclass(frozen=True)
+class Corrected:
+    changes: pd.DataFrame
+    without_image: list[str]
+
+
+@contextmanager
+def new_data_version(study: Study) -> Iterator[None]:
+    """Refuses to build on data that is not all there, as in a clone before `dvc pull`."""
+    with study.exclusively():
+        dvc_repo.require_data(dvc_repo.changed(study))
+        yield
+        dvc_repo.add(study, study.raw)
+
+
+def add_images(
+    study: Study, source: Path, table: Path | None = None, external: str | None = None
+) -> Imported:
+    with new_data_version(study), as_folder(source, study) as folder:
+        return import_batch(study, folder, table, external)
+
+
+def correct_labels(study: Study, path: Path, dry_run: bool = False) -> Corrected:
+    classes = Classes(study.settings.task)
+    table = read_label_table(path, study.settings.data, classes, correction=True)
+    with new_data_version(study):
+        records = Records.read(study.raw)
+        if records.images.empty:
+            raise CxrError("The study has no images to label. Add them: cxr data add FOLDER --labels TABLE")
+        joined = join(table, records.images, classes, describe_images(records, study.settings)["patient"])
+        if joined.labels.empty:
+            raise CxrError(
+                f"No row of {table.name} matches an image. Check its column {table.headings[table.key_kind]!r}."
+            )
+        labels = joined.labels.assign(path=records.images["path"])
+        changes = apply_labels(records, labels, study.settings, table.name, timestamp())
+        # A correction makes no file missing. It only updates or strikes off rows that were unmatched before.
+        record_unmatched(
+            records, table, joined.unmatched[joined.unmatched["key"].isin(records.unmatched["key"])]
+        )
+        if not dry_run:
+            records.write(study.raw)
+    return Corrected(
+        changes, [f"line {line}: {key}" for line, key in joined.unmatched[["line", "key"]].to_numpy()]
+    )

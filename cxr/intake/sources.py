@@ -1,0 +1,127 @@
+"""What a folder or archive holds. Nothing here writes to it."""
+
+import os
+import shutil
+import tarfile
+import zipfile
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pandas as pd
+from tqdm import tqdm
+
+from cxr.data.dicom import read_header
+from cxr.data.folders import class_folders, given_split, why_never_an_image
+from cxr.data.images import PHANTOM_MARK, UnreadableImage, kind_of
+from cxr.data.records import COLUMNS
+from cxr.errors import CxrError
+from cxr.files import file_digest
+from cxr.study import Study
+
+# A file with one of these endings is meant as an image, so if it is not one, it counts as unreadable.
+IMAGE_ENDINGS = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".dcm", ".dicom"}
+FOLDERS_NOT_ENTERED = {".git", ".dvc"}
+
+
+@contextmanager
+def as_folder(source: Path, study: Study) -> Iterator[Path]:
+    """An archive is unpacked inside the study, so that patient data goes nowhere else."""
+    if not source.exists():
+        raise CxrError(f"{source} does not exist. Check the path.")
+    if source.resolve() == study.root or source.resolve().is_relative_to(study.raw):
+        raise CxrError(f"{source} is the study's own. Name the folder that holds the new images.")
+    if source.is_dir():
+        yield source
+        return
+    with TemporaryDirectory(dir=study.local, prefix="unpacked-") as scratch:
+        try:
+            if kind_of(source):
+                shutil.copyfile(source, Path(scratch, source.name))
+            elif zipfile.is_zipfile(source):
+                with zipfile.ZipFile(source) as zipped:
+                    _require_room(source, sum(member.file_size for member in zipped.infolist()), scratch)
+                    zipped.extractall(scratch)
+            else:
+                with tarfile.open(source) as tarred:
+                    _require_room(source, sum(member.size for member in tarred), scratch)
+                    tarred.extractall(scratch, filter="data")
+        except (zipfile.BadZipFile, tarfile.TarError, EOFError, RuntimeError) as error:
+            raise CxrError(
+                f"{source} is not a folder, an image, or a whole zip or tar archive without a password "
+                f"({str(error).splitlines()[0]}). Unpack it yourself, and add the folder."
+            ) from error
+        yield Path(scratch)
+
+
+def _require_room(archive: Path, size: int, folder: str) -> None:
+    free = shutil.disk_usage(folder).free
+    if 3 * size > free:
+        raise CxrError(
+            f"{archive} unpacks to {size / 1e9:.1f} GB and needs three times that (unpacked, copied, cached), "
+            f"but {free / 1e9:.1f} GB are free. Make room."
+        )
+
+
+def list_files(folder: Path, study: Study | None = None) -> list[Path]:
+    def stop(error: OSError) -> None:
+        raise error
+
+    files, entered = [], {study.root} if study else set()
+    for parent, folders, names in os.walk(folder, onerror=stop, followlinks=True):
+        entered.add(Path(parent).resolve())
+        folders[:] = sorted(
+            name
+            for name in folders
+            if name not in FOLDERS_NOT_ENTERED and Path(parent, name).resolve() not in entered
+        )
+        files += [Path(parent, name) for name in names]
+    # The shallowest first, so that of a set and its nested second copy, the set is kept.
+    return sorted(files, key=lambda path: (len(path.parts), path))
+
+
+def survey(folder: Path, files: list[Path]) -> pd.DataFrame:
+    """Catalog rows for these files, with `file` for where each is now."""
+    with ThreadPoolExecutor() as readers:
+        rows = readers.map(lambda file: _survey_file(folder, file), files)
+        found = pd.DataFrame(
+            tqdm(rows, "reading", len(files), leave=False, disable=None),
+            columns=[*COLUMNS["catalog"], "file"],
+        )
+    found = found.fillna("")
+    images = found[found["skipped"] == ""]
+    found.loc[images.index, "given_split"] = [given_split(source) for source in images["source"]]
+    # The folders of a DICOM file set are made up by the exporter.
+    if not any(file.name.upper() == "DICOMDIR" for file in files):
+        found.loc[images.index, "folders"] = class_folders(list(images["source"]))
+    return found
+
+
+def _survey_file(folder: Path, file: Path) -> dict[str, object]:
+    source = file.relative_to(folder).as_posix().encode(errors="replace").decode()
+    row: dict[str, object] = {"file": file, "source": source}
+    if reason := why_never_an_image(source):
+        return row | {"skipped": reason}
+    if not file.is_file():
+        raise CxrError(
+            f"{file} is a broken link, or no ordinary file. Mend or remove it, and add the folder again."
+        )
+    kind = kind_of(file)
+    if kind is None and file.suffix.lower() not in IMAGE_ENDINGS:
+        return row | {"skipped": "not an image in a supported format"}
+    row["sha256"] = file_digest(file)
+    if kind == "picture":
+        with file.open("rb") as content:
+            row["synthetic"] = "yes" if PHANTOM_MARK.encode() in content.read(256) else ""
+    if kind == "dicom":
+        try:
+            header = read_header(file)
+        except UnreadableImage:
+            return row  # copied, so that ingest counts it as unreadable
+        if header.not_an_image:
+            return row | {"skipped": header.not_an_image}
+        row |= asdict(header) | {"screen_capture": "yes" if header.screen_capture else ""}
+    return row

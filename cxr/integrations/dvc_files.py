@@ -1,0 +1,54 @@
+"""What `dvc.yaml` and `dvc.lock` say. Reading them needs no DVC, which is slow to import."""
+
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from cxr.errors import CxrError
+from cxr.study import LEDGER, RAW, Study
+
+
+def _read(path: Path) -> Any:
+    return YAML(typ="safe").load(path) if path.is_file() else {}
+
+
+def stage_inputs(study: Study) -> dict[str, set[str]]:
+    """The stages in the order of `dvc.yaml`, each with the stages whose outputs it reads."""
+    stages = _read(study.root / "dvc.yaml")["stages"]
+    makers = {
+        output if isinstance(output, str) else next(iter(output)): name
+        for name, stage in stages.items()
+        for output in stage.get("outs", [])
+    }
+    return {
+        name: {makers[dep] for dep in stage.get("deps", []) if dep in makers}
+        for name, stage in stages.items()
+    }
+
+
+def stages_until(study: Study, last: str | None) -> list[str]:
+    names = list(stage_inputs(study))
+    if last is not None and last not in names:
+        raise CxrError(f"dvc.yaml has no stage {last!r}. Choose one of: {', '.join(names)}.")
+    return names[: names.index(last) + 1] if last else names
+
+
+def _locked_md5(study: Study, stage: str, kind: str, path: str) -> str | None:
+    entries = _read(study.root / "dvc.lock").get("stages", {}).get(stage, {}).get(kind, [])
+    return next((str(entry["md5"]) for entry in entries if entry["path"] == path), None)
+
+
+def locked_ledger(study: Study) -> str | None:
+    return _locked_md5(study, "split", "outs", LEDGER)
+
+
+def ingested_version(study: Study) -> str:
+    """DVC's hash of the data that the outputs were made from."""
+    return _locked_md5(study, "ingest", "deps", RAW) or ""
+
+
+def data_version(study: Study) -> str | None:
+    """DVC's hash of the data as last added."""
+    pointer = _read(study.root / f"{RAW}.dvc")
+    return str(pointer["outs"][0]["md5"]) if pointer else ingested_version(study) or None

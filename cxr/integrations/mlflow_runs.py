@@ -1,0 +1,84 @@
+"""MLflow runs that are keyed by their content, so that logging one twice logs it once."""
+
+import getpass
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Param, Run
+
+from cxr.errors import CxrError
+from cxr.integrations.mlflow_store import artifact_root
+from cxr.study import Study
+
+
+class Runs:
+    def __init__(self, study: Study, client: MlflowClient) -> None:
+        self._study = study
+        self.client = client
+
+    def finished(self, **tags: object) -> list[Run]:
+        """Newest first. Each keyword is a tag, less its `cxr.`."""
+        experiment = self.client.get_experiment_by_name(self._study.model_name)
+        if experiment is None:
+            return []
+        conditions = [
+            "attributes.status = 'FINISHED'",
+            *(f"tags.`cxr.{name}` = '{value}'" for name, value in tags.items()),
+        ]
+        found: list[Run] = []
+        token = None
+        while True:
+            page = self.client.search_runs(
+                [experiment.experiment_id], " and ".join(conditions), page_token=token
+            )
+            found += page
+            if not (token := page.token):
+                return found
+
+    @contextmanager
+    def logging(self, name: str, tags: Mapping[str, object]) -> Iterator[str]:
+        """Yields a new run's id. The run counts only once the block has ended well."""
+        all_tags = {"mlflow.user": getpass.getuser(), "mlflow.source.name": "cxr", **tags}
+        run = self.client.create_run(self._experiment_id(), run_name=name, tags=all_tags)
+        yield run.info.run_id
+        self.client.set_terminated(run.info.run_id)
+
+    def log(
+        self,
+        run_id: str,
+        params: Mapping[str, Any],
+        metrics: list[tuple[str, float, int]],
+        files: Mapping[str, bytes],
+    ) -> None:
+        """Each metric is a name, a value and a step."""
+        now = int(time.time() * 1000)
+        self.client.log_batch(
+            run_id,
+            metrics=[Metric(name, value, now, step) for name, value, step in metrics],
+            params=[Param(name, str(value)) for name, value in params.items()],  # type: ignore[no-untyped-call]
+        )
+        with TemporaryDirectory() as folder:
+            for name, content in files.items():
+                Path(folder, name).write_bytes(content)
+            self.client.log_artifacts(run_id, folder)
+
+    def read(self, run_id: str, name: str) -> bytes:
+        with TemporaryDirectory() as folder:
+            return Path(self.client.download_artifacts(run_id, name, folder)).read_bytes()
+
+    def _experiment_id(self) -> str:
+        name = self._study.model_name
+        experiment = self.client.get_experiment_by_name(name)
+        if experiment is None:
+            kind = {"mlflow.experimentKind": "custom_model_development"}
+            return self.client.create_experiment(name, artifact_root(self._study), kind)
+        if experiment.lifecycle_stage != "active":
+            raise CxrError(
+                f"The MLflow experiment {name} was deleted. Restore it: mlflow experiments restore -x {experiment.experiment_id}"
+            )
+        return str(experiment.experiment_id)

@@ -1,0 +1,85 @@
+"""Reaching the study's MLflow store: its own SQLite file, or the server that MLFLOW_TRACKING_URI names."""
+
+import logging
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import mlflow
+from filelock import FileLock
+from mlflow import MlflowClient
+from mlflow.exceptions import MlflowException
+from sqlalchemy.exc import SQLAlchemyError
+
+from cxr.errors import CxrError
+from cxr.study import Study
+
+os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "3")
+os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+logging.getLogger("mlflow").setLevel(logging.ERROR)
+
+# Read once, because `mlflow.set_tracking_uri` writes this variable.
+NAMED_SERVER = os.environ.get("MLFLOW_TRACKING_URI")
+_PATH_COLUMNS = [
+    ("experiments", "artifact_location"),
+    ("runs", "artifact_uri"),
+    ("logged_models", "artifact_location"),
+    ("model_versions", "storage_location"),
+]
+
+
+def database(study: Study) -> Path:
+    """Where MLflow itself looks when it is started in the study's folder."""
+    return study.home / "mlflow.db"
+
+
+def tracking_uri(study: Study) -> str:
+    return NAMED_SERVER or f"sqlite:///{database(study)}"
+
+
+def artifact_root(study: Study) -> str | None:
+    return None if NAMED_SERVER else (study.local / "artifacts").as_uri()
+
+
+def has_store(study: Study) -> bool:
+    return bool(NAMED_SERVER) or database(study).is_file()
+
+
+@contextmanager
+def connected(study: Study) -> Iterator[MlflowClient]:
+    try:
+        if NAMED_SERVER:
+            client = MlflowClient(NAMED_SERVER, NAMED_SERVER)
+        else:
+            study.local.mkdir(exist_ok=True)
+            with FileLock(study.local / "mlflow.lock"):
+                client = MlflowClient(tracking_uri(study), tracking_uri(study))
+                _follow_move(study)
+        yield client
+    except (MlflowException, SQLAlchemyError) as error:
+        advice = "Check MLFLOW_TRACKING_URI and the server" if NAMED_SERVER else f"Check {database(study)}"
+        raise CxrError(f"MLflow failed: {str(error).splitlines()[0][:400]}. {advice}.") from error
+
+
+@contextmanager
+def as_default_store(study: Study) -> Iterator[None]:
+    """For the few MLflow calls that take no client. The caller's own settings are put back afterwards."""
+    before = mlflow.get_tracking_uri() if mlflow.is_tracking_uri_set() else None
+    mlflow.set_tracking_uri(tracking_uri(study))
+    try:
+        yield
+    finally:
+        mlflow.set_tracking_uri(before)  # type: ignore[arg-type]
+
+
+def _follow_move(study: Study) -> None:
+    """SQLite stores keep absolute paths, so a moved study would lose its models and a copy would write home."""
+    root = str(artifact_root(study))
+    with closing(sqlite3.connect(database(study), timeout=30)) as store, store:
+        query = "SELECT artifact_location FROM experiments WHERE artifact_location LIKE '%/.cxr/artifacts'"
+        for (old,) in set(store.execute(query)) - {(root,)}:
+            for table, column in _PATH_COLUMNS:
+                store.execute(f"UPDATE {table} SET {column} = replace({column}, ?, ?)", [old, root])

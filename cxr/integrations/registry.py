@@ -1,0 +1,146 @@
+"""The study's registered model: its versions, its aliases and its log of decisions."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from mlflow import MlflowClient
+from mlflow.entities.model_registry import ModelVersion, RegisteredModel
+from mlflow.exceptions import MlflowException
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+from cxr.errors import CxrError
+from cxr.inference.model_folder import ModelSpec, model_digest
+from cxr.integrations.mlflow_runs import Runs
+from cxr.integrations.mlflow_store import artifact_root, connected, tracking_uri
+from cxr.integrations.tracking import PROVENANCE
+from cxr.study import Study
+
+
+class Registry:
+    def __init__(self, study: Study, client: MlflowClient) -> None:
+        self.study = study
+        self.runs = Runs(study, client)
+        self._client = client
+        self._name = study.model_name
+
+    @classmethod
+    @contextmanager
+    def of(cls, study: Study) -> Iterator["Registry"]:
+        with connected(study) as client:
+            yield cls(study, client)
+
+    def register(self, run_id: str, spec: ModelSpec) -> int:
+        """The version that holds this run's model, made now if there is none."""
+        tags = self._client.get_run(run_id).data.tags
+        self.require_key(spec.key_id)
+        if self._model() is None:
+            about = f"{spec.classes[1]} against {spec.classes[0]} on chest radiographs."
+            synthetic = " Trained on synthetic phantoms." if spec.synthetic else ""
+            self._client.create_registered_model(self._name, {"cxr.key_id": spec.key_id}, about + synthetic)
+        if same := self._client.search_model_versions(
+            f"name = '{self._name}' and tags.`cxr.model` = '{tags['cxr.model']}'"
+        ):
+            return min(int(version.version) for version in same)
+        kept = {name: tags[name] for name in ("cxr.model", "cxr.recipe", "cxr.synthetic", "cxr.data_version")}
+        model_id = tags["cxr.logged_model"]
+        created = self._client.create_model_version(
+            self._name, f"models:/{model_id}", run_id, kept, model_id=model_id
+        )
+        return int(created.version)
+
+    def require_key(self, key_id: str) -> None:
+        model = self._model()
+        if model and model.tags.get("cxr.key_id") != key_id:
+            raise CxrError(
+                f"The registered model {self._name} belongs to a study with another key, so nobody can tell which "
+                "patients its versions have seen. Restore data/key with `dvc pull`, or give this study its own task.name."
+            )
+
+    def versions(self) -> list[int]:
+        return sorted(
+            int(found.version) for found in self._client.search_model_versions(f"name = '{self._name}'")
+        )
+
+    def latest(self) -> int | None:
+        return max(self.versions(), default=None)
+
+    def aliases(self) -> dict[str, int]:
+        model = self._model()
+        return {alias: int(version) for alias, version in model.aliases.items()} if model else {}
+
+    def point(self, alias: str, version: int | None) -> None:
+        if self.aliases().get(alias) == version:
+            return
+        if version is None:
+            self._client.delete_registered_model_alias(self._name, alias)
+        else:
+            self._client.set_registered_model_alias(self._name, alias, str(version))
+
+    def verdict(self, version: int) -> str | None:
+        """For display. An approval reads the review itself."""
+        return self._version(version).tags.get("cxr.verdict")
+
+    def show_verdict(self, version: int, verdict: str) -> None:
+        self._client.set_model_version_tag(self._name, str(version), "cxr.verdict", verdict)
+
+    def digest(self, version: int) -> str:
+        return str(self._version(version).tags["cxr.model"])
+
+    def provenance(self, version: int) -> dict[str, Any]:
+        return dict(json.loads(self.runs.read(str(self._version(version).run_id), PROVENANCE)))
+
+    @contextmanager
+    def folder(self, version: int) -> Iterator[Path]:
+        """A copy of the version's model folder, checked against the hash that it was registered with."""
+        digest = self.digest(version)
+        location = self._client.get_model_version_download_uri(self._name, str(version))
+        with TemporaryDirectory() as scratch:
+            artifacts = get_artifact_repository(location, tracking_uri(self.study))
+            folder = Path(artifacts.download_artifacts("artifacts/model", scratch))
+            if model_digest(folder) != digest:
+                raise CxrError(
+                    f"The files of version {version} changed after it was registered. Restore them from a backup."
+                )
+            yield folder
+
+    def log_entries(self) -> list[dict[str, str]]:
+        entries: list[dict[str, str]] = []
+        while entry := self._client.get_experiment_by_name(self._entry_name(len(entries) + 1)):
+            entries.append({name[4:]: value for name, value in entry.tags.items() if name.startswith("cxr.")})
+        return entries
+
+    def claim_entry(self, number: int, fields: Mapping[str, str]) -> bool:
+        """False if someone else took the number. An experiment's name is unique, and its tags are made with it."""
+        tags = {f"cxr.{name}": value for name, value in fields.items()}
+        try:
+            self._client.create_experiment(self._entry_name(number), artifact_root(self.study), tags)
+        except MlflowException as error:
+            if error.error_code == "RESOURCE_ALREADY_EXISTS":
+                return False
+            raise
+        return True
+
+    def _entry_name(self, number: int) -> str:
+        return f"{self._name} decision {number:04}"
+
+    def _model(self) -> RegisteredModel | None:
+        try:
+            return self._client.get_registered_model(self._name)
+        except MlflowException as error:
+            if error.error_code == "RESOURCE_DOES_NOT_EXIST":
+                return None
+            raise
+
+    def _version(self, version: int) -> ModelVersion:
+        try:
+            return self._client.get_model_version(self._name, str(version))
+        except MlflowException as error:
+            if error.error_code == "RESOURCE_DOES_NOT_EXIST":
+                raise CxrError(
+                    f"{self._name} has no version {version}. See what it has: cxr status"
+                ) from error
+            raise

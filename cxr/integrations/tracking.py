@@ -1,0 +1,176 @@
+"""Copying a study's outputs to MLflow. Only aggregates and keyed hashes go, and calling twice changes nothing."""
+
+import json
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import mlflow
+import pandas as pd
+from mlflow.entities import Dataset, DatasetInput, InputTag
+from mlflow.models import ModelSignature
+from mlflow.types import ColSpec, Schema
+from ruamel.yaml import YAML
+
+from cxr.files import file_digest, read_csv, read_json, value_digest
+from cxr.inference.model_folder import model_digest, read_spec
+from cxr.integrations.dvc_files import ingested_version
+from cxr.integrations.mlflow_runs import Runs
+from cxr.integrations.mlflow_store import as_default_store, connected
+from cxr.params import flattened
+from cxr.source import package_digest
+from cxr.study import RAW, Study
+
+PROVENANCE = "provenance.json"
+# cxr itself is not on PyPI, where its name would fetch something else.
+_REQUIREMENTS = [
+    "torch",
+    "safetensors",
+    "numpy",
+    "pandas",
+    "pillow",
+    "pydicom",
+    "imagecodecs",
+    "pydantic",
+    "tqdm",
+]
+_SIGNATURE = ModelSignature(
+    Schema([ColSpec("binary", "image")]),
+    Schema([ColSpec("double", "probability"), ColSpec("string", "prediction"), ColSpec("string", "status")]),
+)
+
+
+def track_training(study: Study) -> None:
+    """A run for each architecture."""
+    folder = study.outputs / "training"
+    summary = read_json(folder / "fits.json")
+    with connected(study) as client:
+        runs = Runs(study, client)
+        for rank, fit in enumerate(summary["fits"]):
+            recipe, key = fit["recipe"], value_digest([fit["weights_sha256"], fit["settings"]])[:16]
+            if runs.finished(kind="training", key=key):
+                continue
+            from cxr.reports import plots
+
+            history = (
+                read_csv(folder / "history.csv")
+                .query("recipe == @recipe")
+                .drop(columns="recipe")
+                .astype(float)
+            )
+            curves = [
+                (f"epoch.{name}", value, int(epoch))
+                for epoch, row in history.set_index("epoch").iterrows()
+                for name, value in row.items()
+            ]
+            validation = read_csv(folder / "validation.csv", label=int)
+            cases = validation.assign(score=validation[recipe].astype(float), probability=0.5, predicted=0)
+            files = {
+                "loss.png": plots.learning_curves(history, summary["synthetic"]),
+                "validation_roc.png": plots.roc({recipe: cases}, summary["synthetic"], "Validation ROC"),
+            }
+            tags = _tags(study, "training", key, recipe, summary["synthetic"]) | {"cxr.selected": rank == 0}
+            with runs.logging(
+                run_name(f"{recipe} {fit['weights_sha256'][:6]}", summary["synthetic"]), tags
+            ) as run_id:
+                runs.log(
+                    run_id,
+                    fit["settings"],
+                    [*curves, *((name, value, 0) for name, value in fit["metrics"].items())],
+                    files,
+                )
+                _log_data(runs, run_id, study)
+
+
+def track_candidate(study: Study) -> str:
+    """A run for the calibrated model, with its evaluation. Returns the run's id."""
+    spec = read_spec(study.model)
+    key = value_digest([model_digest(study.model), file_digest(study.outputs / "evaluation.json")])[:16]
+    with connected(study) as client:
+        runs = Runs(study, client)
+        if found := runs.finished(kind="candidate", key=key):
+            return str(found[0].info.run_id)
+        from cxr.reports import plots
+
+        test = read_csv(study.outputs / "predictions.csv", label=int, probability=float, predicted=int).query(
+            "split == 'test'"
+        )
+        test = test.assign(
+            score=test["probability"],
+            group=test["path"].map(read_csv(study.outputs / "splits.csv").set_index("path")["group"]),
+        )
+        files = {
+            f"test_{name}.png": png
+            for name, png in plots.evaluation_plots({spec.architecture: test}, spec.synthetic).items()
+        }
+        files |= {
+            name: (study.outputs / name).read_bytes()
+            for name in ("evaluation.json", "audit.json", "leaderboard.csv")
+        }
+        provenance = _provenance(study)
+        files[PROVENANCE] = json.dumps(provenance, indent=1).encode()
+        figures = flattened(read_json(study.outputs / "metrics.json"))
+        tags = _tags(study, "candidate", key, spec.architecture, spec.synthetic) | {
+            "cxr.model": model_digest(study.model),
+            "cxr.test_set": read_json(study.outputs / "evaluation.json")["test_set"],
+        }
+        with runs.logging(
+            run_name(f"candidate {spec.architecture} {spec.weights_sha256[:6]}", spec.synthetic), tags
+        ) as run_id:
+            params = {"architecture": spec.architecture, **provenance["settings"]}
+            runs.log(
+                run_id,
+                params,
+                [(name, value, 0) for name, value in figures.items() if name != "synthetic"],
+                files,
+            )
+            _log_data(runs, run_id, study)
+            client.set_tag(run_id, "cxr.logged_model", _log_model(study, run_id))
+        return run_id
+
+
+def run_name(name: str, synthetic: bool) -> str:
+    return f"{name} (synthetic)" if synthetic else name
+
+
+def _tags(study: Study, kind: str, key: str, recipe: str, synthetic: bool) -> dict[str, object]:
+    return {
+        "cxr.kind": kind,
+        "cxr.key": key,
+        "cxr.recipe": recipe,
+        "cxr.synthetic": synthetic,
+        "cxr.data_version": ingested_version(study),
+        "cxr.code_version": f"{version('cxr')}+{package_digest()}",
+    }
+
+
+def _log_data(runs: Runs, run_id: str, study: Study) -> None:
+    dataset = Dataset(RAW, ingested_version(study), "local", json.dumps({"uri": RAW}))
+    runs.client.log_inputs(run_id, [DatasetInput(dataset, [InputTag("mlflow.data.context", "DVC")])])
+
+
+def _provenance(study: Study) -> dict[str, Any]:
+    """What a later review needs to say how this model differs from another."""
+    splits = read_csv(study.outputs / "splits.csv")
+    settings = study.settings.model_dump(
+        include={"task", "data", "split", "train", "threshold"}, exclude={"data": {"columns"}}
+    )
+    return {
+        "settings": flattened(settings),
+        "code": YAML(typ="safe").load(study.code_versions),
+        "data_version": ingested_version(study),
+        "images": {split: int(count) for split, count in splits["split"].value_counts().items()},
+        "leaderboard": pd.read_csv(study.outputs / "leaderboard.csv").fillna("").to_dict("records"),
+    }
+
+
+def _log_model(study: Study, run_id: str) -> str:
+    with as_default_store(study), mlflow.start_run(run_id):
+        logged = mlflow.pyfunc.log_model(
+            name=study.model_name,
+            python_model=str(Path(__file__).with_name("mlflow_model.py")),
+            artifacts={"model": str(study.model)},
+            signature=_SIGNATURE,
+            pip_requirements=[f"{name}=={version(name).split('+')[0]}" for name in _REQUIREMENTS],
+        )
+    return str(logged.model_id)

@@ -1,0 +1,22 @@
+"""The layouts of public sets, as rows of settings."""
+
+import re
+from functools import cache
+from pathlib import Path
+
+from pydantic import BaseModel
+from ruamel.yaml import YAML
+
+
+class Layout(BaseModel):
+    name: str
+    path_pattern: re.Pattern[str] | None = None
+    tables: list[str] = []
+    columns: dict[str, str | list[str]] = {}
+    also_has: list[str] = []
+    labels: dict[str, str] = {}
+
+
+@cache
+def layouts() -> list[Layout]:
+    return [Layout(**row) for row in YAML(typ="safe").load(Path(__file__).with_name("layouts.yaml"))]

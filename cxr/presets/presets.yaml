@@ -1,0 +1,30 @@
+# What differs between presets. The rest of a new params.yaml is in params.yaml.j2.
+pneumonia:
+  positive: [pneumonia, viral pneumonia, bacterial pneumonia, bacteria, bacterial, virus, viral, positive, "yes", "true", "1"]
+  negative: [normal, healthy, no finding, no pneumonia, non-pneumonia, negative, "no", "false", "0"]
+  recipes: [pneumonia-cnn]
+covid:
+  positive: [covid, covid-19, covid19, sars-cov-2, positive, "yes", "true", "1"]
+  negative: [normal, healthy, no finding, non-covid, no covid, non-covid-19, no covid-19, negative, "no", "false", "0",
+    pneumonia, viral pneumonia, "*bacterial pneumonia", bacterial, lung opacity, ards, sars, mers, influenza, varicella,
+    pneumocystis, streptococcus, klebsiella, legionella, e.coli, chlamydophila, lipoid, tuberculosis]
+  recipes: [covid-cnn]
+tuberculosis:
+  positive: [tuberculosis, tb, ptb, positive, "yes", "true", "1"]
+  negative: [normal, healthy, health, no finding, non-tb, no tb, no tuberculosis, negative, "no", "false", "0"]
+  recipes: [pneumonia-cnn]
+custom:
+  positive: [positive, abnormal, "yes", "true", "1"]
+  negative: [negative, normal, healthy, no finding, "no", "false", "0"]
+  recipes: [pneumonia-cnn]
+demo:
+  positive: [pneumonia]
+  negative: [normal]
+  recipes: [pneumonia-cnn, covid-cnn]
+  # The gate needs many test patients, and phantoms are learnt from few.
+  shares: [0.25, 0.15, 0.6]
+  epochs: 3
+  batch_size: 8
+  lr: 0.0005
+  augmentation: light
+  approval: on-pass

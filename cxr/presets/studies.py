@@ -1,0 +1,50 @@
+"""The files of a new study."""
+
+from pathlib import Path
+
+from jinja2 import StrictUndefined, Template
+from ruamel.yaml import YAML
+
+_FOLDER = Path(__file__).parent
+_USUAL = {
+    "shares": [0.7, 0.2, 0.1],
+    "epochs": "null",
+    "batch_size": "null",
+    "lr": "null",
+    "augmentation": "strong",
+    "approval": "manual",
+}
+DEMO_PATIENTS = 520
+
+# Whatever DVC does not track under outputs/ and data/ may still name patients, so git takes only these.
+GITIGNORE = """\
+.cxr/
+/mlflow.db*
+/dvc_plots/
+/outputs/*
+!/outputs/metrics.json
+/data/raw
+/data/key
+/data/.incoming-*
+"""
+# DVC's index holds file names, and would otherwise go to a folder that every user of the machine can read.
+DVC_CONFIG = """\
+[core]
+    analytics = false
+    check_update = false
+    autostage = true
+    site_cache_dir = .cxr/dvc
+"""
+DVCIGNORE = ".cxr/\n__pycache__/\n.DS_Store\n"
+
+
+def params_text(preset: str) -> str:
+    values = YAML(typ="safe").load(_FOLDER / "presets.yaml")[preset]
+    source = (_FOLDER / "params.yaml.j2").read_text(encoding="utf-8")
+    return Template(source, undefined=StrictUndefined, keep_trailing_newline=True).render(
+        _USUAL | values, name=preset
+    )
+
+
+def pipeline_text() -> str:
+    return (_FOLDER / "dvc.yaml").read_text(encoding="utf-8")

@@ -1,0 +1,1 @@
+"""From a registered candidate to a champion: reviews and decisions."""

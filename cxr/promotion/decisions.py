@@ -1,0 +1,121 @@
+"""Approving, rejecting and rolling back."""
+
+from cxr.errors import CxrError
+from cxr.inference.model_folder import read_spec
+from cxr.integrations import dvc_repo
+from cxr.integrations.dvc_files import stages_until
+from cxr.integrations.registry import Registry
+from cxr.promotion.log import Decision, DecisionLog
+from cxr.promotion.record import Basis, Review, reviews_of
+from cxr.study import Study
+
+AUTOMATIC = "cxr (promotion.approval: on-pass)"
+
+
+def approve(study: Study, version: int, by: str, reason: str, override: bool = False) -> Decision:
+    with Registry.of(study) as registry:
+        log = DecisionLog(registry)
+        if version == log.champion:
+            raise CxrError(f"Version {version} is already the champion. See who approved it: cxr history")
+        review = _standing_review(registry, log, version)
+        verdict = review.judgement.verdict
+        if verdict != "pass" and not override:
+            raise CxrError(
+                f"The gate's verdict on version {version} is {verdict}. Read why with `cxr review {version}`. "
+                "To approve it anyway, and have that recorded, add --override."
+            )
+        return _promote(registry, log, review, by, reason)
+
+
+def approve_if_due(registry: Registry, log: DecisionLog, review: Review) -> Decision | None:
+    """Never a version that a person has ruled on, nor one that passes only since test labels were corrected."""
+    if (
+        registry.study.settings.promotion.approval == "on-pass"
+        and review.judgement.verdict == "pass"
+        and review.verdict_under_old_labels in (None, "pass")
+        and review.basis.champion == log.champion
+        and not log.last_on(review.version)
+    ):
+        return _promote(registry, log, review, AUTOMATIC, "It met every criterion of the gate.")
+    return None
+
+
+def reject(study: Study, version: int, by: str, reason: str) -> Decision:
+    with Registry.of(study) as registry:
+        log = DecisionLog(registry)
+        registry.digest(version)
+        if version in log.champions:
+            raise CxrError(
+                f"Version {version} was approved, and is the champion or stands behind it. To undo that: cxr rollback"
+            )
+        reviews = reviews_of(registry.runs, version)
+        return log.append(
+            by,
+            reason,
+            action="reject",
+            version=version,
+            champion=log.champion,
+            **(_grounds(reviews[0]) if reviews else {}),
+        )
+
+
+def roll_back(study: Study, by: str, reason: str, leave_none: bool = False) -> Decision:
+    with Registry.of(study) as registry:
+        log = DecisionLog(registry)
+        if log.champion is None:
+            raise CxrError("There is no champion to roll back. See the decisions so far: cxr history")
+        earlier = log.champions[-2] if len(log.champions) > 1 else None
+        if earlier:
+            _require_whole(registry, earlier)
+        elif not leave_none:
+            raise CxrError(
+                f"Version {log.champion} is the first champion, so there is none to go back to. "
+                "To withdraw it and leave no champion, add --leave-none."
+            )
+        return log.append(by, reason, action="rollback", version=log.champion, champion=earlier)
+
+
+def _standing_review(registry: Registry, log: DecisionLog, version: int) -> Review:
+    study, redo = registry.study, f"cxr review {version}"
+    registry.digest(version)
+    reviews = reviews_of(registry.runs, version)
+    if not reviews:
+        raise CxrError(f"Version {version} has not been reviewed. Review it: {redo}")
+    if dvc_repo.changed(study) & {dvc_repo.DATA, *stages_until(study, "split")}:
+        raise CxrError(
+            f"The data, its labels or its settings changed since version {version} was reviewed. Redo the review: {redo}"
+        )
+    basis = Basis.now(registry, log, version)
+    if standing := [review for review in reviews if review.basis == basis]:
+        return standing[0]
+    changed = [name for name, value in basis if getattr(reviews[0].basis, name) != value]
+    raise CxrError(
+        f"The {' and '.join(changed)} changed since version {version} was reviewed. Redo the review: {redo}"
+    )
+
+
+def _require_whole(registry: Registry, version: int) -> None:
+    with registry.folder(version) as folder:
+        read_spec(folder)
+
+
+def _grounds(review: Review) -> dict[str, object]:
+    return {
+        "verdict": review.judgement.verdict,
+        "review": review.run_id,
+        "evidence": review.basis.model_dump(),
+    }
+
+
+def _promote(registry: Registry, log: DecisionLog, review: Review, by: str, reason: str) -> Decision:
+    _require_whole(registry, review.version)
+    override = review.judgement.verdict != "pass"
+    return log.append(
+        by,
+        reason,
+        action="approve",
+        version=review.version,
+        champion=review.version,
+        override=override,
+        **_grounds(review),
+    )

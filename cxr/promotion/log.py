@@ -1,0 +1,101 @@
+"""The decision log. It is the truth about the champion, and the registry's aliases follow it."""
+
+import getpass
+import json
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from cxr.errors import CxrError, check_format
+from cxr.files import timestamp, value_digest
+from cxr.integrations.registry import Registry
+
+FORMAT = 1
+LONGEST_NAME, LONGEST_REASON = 200, 2000  # MLflow cuts a longer tag without a word
+
+
+class Decision(BaseModel):
+    format: int = FORMAT
+    number: int
+    action: Literal["approve", "reject", "rollback"]
+    version: int
+    champion: int | None  # after this decision
+    by: str
+    account: str
+    when: str
+    reason: str
+    verdict: str | None = None
+    override: bool = False
+    review: str | None = None  # the id of its MLflow run
+    evidence: dict[str, str | int | None] = {}
+
+
+class DecisionLog:
+    def __init__(self, registry: Registry) -> None:
+        self._registry = registry
+        self._read()
+
+    @property
+    def champions(self) -> list[int]:
+        """Those not rolled back, oldest first. The first is the anchor and the last reigns."""
+        stack = []
+        for decision in self.decisions:
+            if decision.action == "approve":
+                stack.append(decision.version)
+            elif decision.action == "rollback":
+                stack.pop()
+        return stack
+
+    @property
+    def champion(self) -> int | None:
+        return self.champions[-1] if self.champions else None
+
+    @property
+    def challenger(self) -> int | None:
+        return self._registry.aliases().get("challenger")
+
+    def last_on(self, version: int, action: str | None = None) -> Decision | None:
+        return next(
+            (d for d in reversed(self.decisions) if d.version == version and action in (None, d.action)), None
+        )
+
+    def append(self, by: str, reason: str, **fields: Any) -> Decision:
+        """Succeeds only if nothing was decided since this log was read."""
+        for option, text, longest in (("--by", by, LONGEST_NAME), ("--reason", reason, LONGEST_REASON)):
+            if not 0 < len(text.strip()) <= longest:
+                raise CxrError(f"{option} needs 1 to {longest:,} characters, and has {len(text.strip()):,}.")
+        decision = Decision(
+            number=len(self.decisions) + 1,
+            by=by.strip(),
+            reason=reason.strip(),
+            account=getpass.getuser(),
+            when=timestamp(),
+            **fields,
+        )
+        entry = {name: json.dumps(value, ensure_ascii=False) for name, value in decision.model_dump().items()}
+        won = self._registry.claim_entry(decision.number, entry | {"seal": value_digest([self._seal, entry])})
+        self._read()
+        if not won:
+            other = self.decisions[decision.number - 1]
+            raise CxrError(
+                f"Your decision was not recorded: {other.by} just chose to {other.action} version {other.version}. "
+                "See it with `cxr history`, then: cxr review"
+            )
+        return decision
+
+    def _read(self) -> None:
+        self.decisions: list[Decision] = []
+        self._seal = ""
+        for number, entry in enumerate(self._registry.log_entries(), start=1):
+            check_format("The decision log", int(entry.get("format", FORMAT)), FORMAT)
+            # MLflow lets tags be edited, so each entry is sealed with the hash of itself and the one before.
+            seal = entry.pop("seal", "")
+            if seal != value_digest([self._seal, entry]):
+                raise CxrError(
+                    f"Decision {number} was altered in MLflow after it was made. Restore the store from a backup."
+                )
+            self._seal = seal
+            self.decisions.append(Decision(**{name: json.loads(value) for name, value in entry.items()}))
+        self._registry.point("champion", self.champion)
+        if (challenger := self.challenger) and self.last_on(challenger):
+            self._registry.point("challenger", None)

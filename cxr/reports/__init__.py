@@ -1,0 +1,1 @@
+"""Pages, plots and advice for people to read."""

@@ -1,0 +1,40 @@
+"""Whether the test split can be large enough for the gate, said while the shares can still be changed."""
+
+import math
+
+import pandas as pd
+
+from cxr.config import Settings
+from cxr.evaluation.power import patients_needed, patients_needed_to_compare
+
+LARGEST_SENSIBLE_SHARE = 0.6
+
+
+def advice_on_test_size(images: pd.DataFrame, test: pd.DataFrame | None, settings: Settings) -> str:
+    """Both frames have `label` and `person`. Without `test`, its size follows from `split.test`."""
+
+    def patients(part: pd.DataFrame) -> list[int]:
+        return [part.loc[part["label"] == label, "person"].nunique() for label in (1, 0)]
+
+    in_all = patients(images)
+    in_test = [round(count * settings.split.test) for count in in_all] if test is None else patients(test)
+
+    def share_for(needed: tuple[int, int]) -> str:
+        share = max(need / max(count, 1) for need, count in zip(needed, in_all, strict=True))
+        if share > LARGEST_SENSIBLE_SHARE:
+            return "No sensible share gives that many: the study needs more patients."
+        return f"A split.test of {math.ceil(share * 100) / 100} gives that many."
+
+    floors, comparison = patients_needed(settings.promotion), patients_needed_to_compare(settings.promotion)
+    text = f"The test split gets {'about ' if test is None else ''}{in_test[0]:,} positive and {in_test[1]:,} negative patients"
+    if any(count < need for count, need in zip(in_test, floors, strict=True)):
+        return (
+            f"warning: {text}: too few for the gate ever to pass. Even a faultless model needs "
+            f"{floors[0]} and {floors[1]}. {share_for(floors)}"
+        )
+    if min(in_test) < comparison:
+        return (
+            f"{text}: enough for a first model to pass the gate. Showing that a successor is as good may take "
+            f"{comparison} of each. {share_for((comparison, comparison))}"
+        )
+    return f"{text}: enough for the gate to pass."

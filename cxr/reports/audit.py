@@ -1,0 +1,62 @@
+"""The audit page."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from cxr.data.audit import Audit
+from cxr.data.shortcuts import PROBES, WARNING_AUC
+from cxr.reports.pages import render, thumbnail
+
+MOST_SETS = 40
+MOST_COPIES = 6
+MOST_ROWS = 25
+SAMPLES = 8
+
+
+def audit_page(audit: Audit, manifest: pd.DataFrame, pixels_of: Callable[[str], NDArray[np.uint8]]) -> str:
+    def cards(images: pd.DataFrame) -> list[dict[str, Any]]:
+        return [
+            row | {"thumbnail": thumbnail(pixels_of(row["picture"]), 128)}
+            for row in images.to_dict("records")
+        ]
+
+    used = manifest[manifest["status"] == "usable"]
+    copied = manifest[manifest["copies"].notna() & manifest["copies"].duplicated(keep=False)]
+    # Sets that cost an image come first, then those that the eye should check.
+    sets = sorted(
+        (members for _, members in copied.groupby("copies")),
+        key=lambda members: ((members["status"] == "usable").all(), members["picture"].nunique() == 1),
+    )
+    labels = manifest[manifest["label_text"] != ""].value_counts(["label_text", "label"]).head(MOST_ROWS)
+    return render(
+        "audit.html",
+        audit=audit,
+        synthetic=audit.synthetic,
+        probes=PROBES,
+        warning_auc=WARNING_AUC,
+        labels=[
+            (text, {1: "positive", 0: "negative"}.get(value, "neither"), count)
+            for (text, value), count in labels.items()
+        ],
+        samples={
+            name: cards(used[used["label"] == label].sort_values("picture").head(SAMPLES))
+            for name, label in (("Positive", 1), ("Negative", 0))
+        },
+        duplicates=[
+            {
+                "exact": members["picture"].nunique() == 1,
+                "size": len(members),
+                "cards": cards(members.head(MOST_COPIES)),
+            }
+            for members in sets[:MOST_SETS]
+        ],
+        excluded={
+            status: rows.head(MOST_ROWS).to_dict("records")
+            for status, rows in manifest.groupby("status")
+            if status != "usable"
+        },
+    )

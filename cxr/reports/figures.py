@@ -1,0 +1,62 @@
+"""Estimates as text, the same on the page, in the terminal and in Prefect."""
+
+from cxr.evaluation.criteria import Criterion
+from cxr.evaluation.gate import Judgement
+from cxr.evaluation.intervals import Estimate
+
+_PLAIN_NUMBERS = ("auc", "average_precision", "f1", "loss", "brier", "calibration", "beats_shortcuts")
+
+
+def figure(value: float | None, key: str) -> str:
+    """`key` names a metric or a criterion, which decides between a percentage and a plain number."""
+    if value is None:
+        return "–"
+    text = f"{value:.3f}" if key.startswith(_PLAIN_NUMBERS) else f"{100 * value:.1f}%"
+    return text.replace("-", "−")
+
+
+def interval(estimate: Estimate, key: str) -> str:
+    return "–" if estimate.low is None else f"{figure(estimate.low, key)} to {figure(estimate.high, key)}"
+
+
+def criterion_cells(criterion: Criterion) -> list[str]:
+    """Limit, estimate and interval."""
+    key = criterion.key
+    return [
+        figure(criterion.limit, key),
+        figure(criterion.estimate.value, key),
+        interval(criterion.estimate, key),
+    ]
+
+
+def verdict_sentence(judgement: Judgement) -> str:
+    if judgement.verdict == "pass":
+        return "The candidate meets every criterion."
+    count = sum(criterion.verdict == judgement.verdict for criterion in judgement.criteria)
+    share = f"{count} of {len(judgement.criteria)} criteria"
+    if judgement.verdict == "fail":
+        return f"The candidate clearly falls short on {share}."
+    more = (
+        f" About {judgement.more_patients:,} more test patients would settle it."
+        if judgement.more_patients
+        else ""
+    )
+    return f"The test cases cannot settle {share}.{more}"
+
+
+def markdown_summary(judgement: Judgement, version: int, synthetic: bool) -> str:
+    # An external set's name is the only user's text here, and it is limited to letters, digits and dashes.
+    rows = [
+        f"| {criterion.key.split(':')[0]} | {' | '.join(criterion_cells(criterion))} | {criterion.verdict} |"
+        for criterion in judgement.criteria
+    ]
+    return "\n".join(
+        [
+            f"# Version {version}: {judgement.verdict}{' (synthetic phantoms)' if synthetic else ''}",
+            verdict_sentence(judgement),
+            "",
+            "| Criterion | Limit | Estimate | Interval | Result |",
+            "|---|---|---|---|---|",
+            *rows,
+        ]
+    )

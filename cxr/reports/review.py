@@ -1,0 +1,122 @@
+"""The review page, for the board, and its copy without images or paths, for MLflow."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from cxr.config import Settings
+from cxr.data.audit import Audit
+from cxr.evaluation.gate import Evidence, Judgement, Pair, Verdict
+from cxr.evaluation.metrics import summarise
+from cxr.evaluation.subgroups import subgroups
+from cxr.inference.model_folder import ModelSpec
+from cxr.reports import figures
+from cxr.reports.pages import data_url, render, thumbnail
+from cxr.reports.plots import evaluation_plots
+
+METRICS = {
+    "auc": "AUC",
+    "sensitivity": "Sensitivity",
+    "specificity": "Specificity",
+    "accuracy": "Accuracy",
+    "accuracy_at_half": "Accuracy at probability 0.5",
+    "ppv": "PPV in these cases",
+    "npv": "NPV in these cases",
+    "ppv_at_prevalence": "PPV at the local prevalence",
+    "npv_at_prevalence": "NPV at the local prevalence",
+    "f1": "F1",
+    "average_precision": "Average precision",
+    "loss": "Log loss",
+    "brier": "Brier score",
+    "calibration_slope": "Calibration slope (1 is ideal)",
+    "calibration_intercept": "Calibration intercept (0 is ideal)",
+}
+
+
+@dataclass(frozen=True)
+class Relabelling:
+    """Test images whose label changed or went since the champion's review; `gone` ones left the study."""
+
+    altered: pd.DataFrame
+    gone: int
+    verdict: Verdict | None
+
+
+@dataclass(frozen=True)
+class Rivalry:
+    """The champion beside the candidate. `is_new` marks the pair's patients who joined since its review."""
+
+    version: int
+    spec: ModelSpec
+    changes: list[tuple[str, str, str]]
+    pair: Pair
+    is_new: pd.Series
+    missed: pd.DataFrame
+    relabelling: Relabelling
+
+
+@dataclass(frozen=True)
+class Findings:
+    model_name: str
+    version: int
+    made: str
+    spec: ModelSpec
+    settings: Settings
+    judgement: Judgement
+    evidence: Evidence
+    rivalry: Rivalry | None
+    images: pd.DataFrame
+    audit: Audit
+    leaderboard: list[dict[str, Any]]
+    looks: tuple[int, int]
+    hashes: dict[str, str]
+
+
+def review_pages(findings: Findings) -> tuple[str, str]:
+    """The full page and the public one. The public one is never given the cases."""
+    rivalry, test, settings = findings.rivalry, findings.evidence.test, findings.settings
+    prevalence, smallest = settings.evaluation.prevalence, settings.promotion.subgroup_min_patients
+    curves = {f"version {findings.version}": test}
+    comparisons, cases = {}, dict[str, Any](missed=[], altered=[])
+    if rivalry:
+        ours, theirs = rivalry.pair.candidate, rivalry.pair.reference
+        if len(ours) == len(test):
+            curves[f"champion, version {rivalry.version}"] = theirs
+        comparisons = {
+            "all": [summarise(part, prevalence) for part in (ours, theirs)],
+            "new": [summarise(part[rivalry.is_new], prevalence) for part in (ours, theirs)],
+            "gained": int(
+                ((ours["label"] == 1) & (ours["predicted"] == 1) & (theirs["predicted"] == 0)).sum()
+            ),
+        }
+        missed = rivalry.missed.sort_values("probability").to_dict("records")
+        cases = {
+            "missed": [case | {"thumbnail": thumbnail(case["pixels"], 224)} for case in missed],
+            "altered": rivalry.relabelling.altered.to_dict("records"),
+        }
+    by_split = dict(list(findings.images.groupby("split")))
+    values = {
+        "findings": findings,
+        "rivalry": rivalry,
+        "synthetic": findings.spec.synthetic,
+        "figures": figures,
+        "metric_names": METRICS,
+        "summary": summarise(test, prevalence),
+        "comparisons": comparisons,
+        "subgroups": subgroups(test, smallest),
+        "external": {
+            name: (summarise(part, prevalence), subgroups(part, smallest))
+            for name, part in findings.evidence.external.items()
+        },
+        "plots": {
+            name: data_url(png, "image/png")
+            for name, png in evaluation_plots(curves, findings.spec.synthetic).items()
+        },
+        "splits": {
+            split: (part["group"].nunique(), int(part["label"].sum()), int((part["label"] == 0).sum()))
+            for split in dict.fromkeys(["train", "val", "test", *by_split])
+            if (part := by_split.get(split)) is not None
+        },
+    }
+    return render("review.html", **values, cases=cases), render("review.html", **values, cases=None)

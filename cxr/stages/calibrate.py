@@ -1,0 +1,43 @@
+"""Fit the calibration and the threshold on validation, and write the model folder."""
+
+import re
+import sys
+
+from cxr.data.identity import StudyKey
+from cxr.data.pixel_store import SIDE
+from cxr.evaluation.calibration import fit_calibration
+from cxr.evaluation.threshold import choose_threshold
+from cxr.files import read_csv, read_json
+from cxr.inference.model_folder import WEIGHTS, ModelSpec, Preprocessing, write_model
+from cxr.study import Study
+
+
+def run(study: Study) -> None:
+    task, training = study.settings.task, study.outputs / "training"
+    summary = read_json(training / "fits.json")
+    best = summary["fits"][0]
+    validation = read_csv(training / "validation.csv", label=int)
+    logits, labels = validation[best["recipe"]].to_numpy(float), validation["label"].to_numpy()
+    calibration = fit_calibration(logits, labels)
+    probabilities = calibration.probability(logits)
+    key = StudyKey(study.key)
+    spec = ModelSpec(
+        task=task.name,
+        architecture=best["settings"]["architecture"],
+        preprocessing=Preprocessing(stored_side=SIDE, input_side=best["settings"]["input_side"]),
+        classes=(_class_name(task.negative, "negative"), _class_name(task.positive, "positive")),
+        calibration=calibration,
+        threshold=choose_threshold(
+            probabilities, labels, validation["group"].to_numpy(), study.settings.threshold
+        ),
+        synthetic=summary["synthetic"],
+        weights_sha256=best["weights_sha256"],
+        key_id=key.id,
+        seen=key.fingerprints(read_csv(study.outputs / "development.csv")),
+    )
+    write_model(study.model, spec, training / WEIGHTS)
+    print(f"{best['recipe']} goes forward, with the threshold {spec.threshold:.4f}", file=sys.stderr)
+
+
+def _class_name(labels: list[str], otherwise: str) -> str:
+    return next((label for label in labels if not re.search(r"[*?\[]", label)), otherwise)

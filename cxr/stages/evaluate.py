@@ -1,0 +1,71 @@
+"""Score the held-out images with the model folder, then measure those scores."""
+
+import sys
+
+from cxr.evaluation import curves
+from cxr.evaluation.metrics import summarise
+from cxr.evaluation.subgroups import subgroups
+from cxr.files import value_digest, write_csv, write_json
+from cxr.inference.predictor import Model
+from cxr.stages.inputs import images_in_use, pixels_of
+from cxr.study import Study
+from cxr.training.devices import choose_device
+
+
+def run(study: Study) -> None:
+    settings = study.settings
+    model = Model(study.model, choose_device(settings.train.device))
+    cases = images_in_use(study).query("split != 'train'").reset_index(drop=True)
+    cases = cases.join(model.score(*pixels_of(study, cases)))
+    write_csv(
+        study.outputs / "predictions.csv", cases[["path", "split", "label", "probability", "predicted"]]
+    )
+
+    summaries = {
+        str(split): summarise(part, settings.evaluation.prevalence) for split, part in cases.groupby("split")
+    }
+    plain = {
+        split: {
+            name: estimate.value for name, estimate in summary.metrics.items() if estimate.value is not None
+        }
+        for split, summary in summaries.items()
+    }
+    metrics = {
+        "synthetic": model.spec.synthetic,
+        "threshold": model.spec.threshold,
+        "test": plain["test"],
+        "val": plain["val"],
+    }
+    if external := {
+        split.removeprefix("external."): plain[split] for split in plain if split.startswith("external.")
+    }:
+        metrics["external"] = external
+    write_json(study.outputs / "metrics.json", metrics)
+
+    test = cases[cases["split"] == "test"]
+    details = {
+        "test_set": value_digest(sorted(test["sha256"]))[:12],
+        "splits": {split: summary.model_dump() for split, summary in summaries.items()},
+        "subgroups": [
+            group.model_dump() for group in subgroups(test, settings.promotion.subgroup_min_patients)
+        ],
+    }
+    write_json(study.outputs / "evaluation.json", details)
+
+    names = dict(enumerate(model.spec.classes))
+    confusion = test[["label", "predicted"]].sort_values(["label", "predicted"]).map(names.get)
+    plots = {
+        "roc": curves.roc(test),
+        "precision_recall": curves.precision_recall(test),
+        "reliability": curves.reliability(test),
+        "confusion": confusion.rename(columns={"label": "actual"}),
+    }
+    for name, points in plots.items():
+        write_csv(
+            study.outputs / "plots" / f"{name}.csv",
+            points.assign(images_are="synthetic") if model.spec.synthetic else points,
+        )
+    figures = ", ".join(
+        f"{name} {plain['test'][name]:.3f}" for name in ("auc", "accuracy", "sensitivity", "specificity")
+    )
+    print(f"Test{' (synthetic phantoms)' if model.spec.synthetic else ''}: {figures}", file=sys.stderr)

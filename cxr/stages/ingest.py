@@ -1,0 +1,33 @@
+"""Decode each new file once, and write the manifest."""
+
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pandas as pd
+
+from cxr.data.manifest import build_manifest
+from cxr.data.pixel_store import PixelStore
+from cxr.data.records import Records
+from cxr.errors import CxrError
+from cxr.files import file_digest, write_csv
+from cxr.study import Study
+
+
+def run(study: Study) -> None:
+    records = Records.read(study.raw)
+    if records.catalog.empty:
+        raise CxrError("The study has no images. Add some: cxr data add FOLDER")
+    paths = sorted(path for path in study.raw.glob("*/**/*") if path.is_file() and path.name != ".DS_Store")
+    with ThreadPoolExecutor() as readers:
+        digests = list(readers.map(file_digest, paths))
+    on_disk = pd.DataFrame(
+        {"sha256": digests, "bytes": [path.stat().st_size for path in paths]},
+        index=[path.relative_to(study.root).as_posix() for path in paths],
+    )
+    decoded = PixelStore(study.pixel_cache).decode(dict(zip(digests, paths, strict=True)))
+    manifest = build_manifest(records, study.settings, on_disk, decoded)
+    write_csv(study.outputs / "manifest.csv", manifest)
+    print(
+        f"{(manifest['status'] == 'usable').sum():,} labelled radiographs among {len(manifest):,} files",
+        file=sys.stderr,
+    )

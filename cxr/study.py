@@ -1,0 +1,67 @@
+"""A study: the folder that holds one task's settings, data and outputs."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from cxr.config import Settings
+from cxr.errors import CxrError
+from cxr.params import read_settings
+
+RAW = "data/raw"
+LEDGER = "outputs/ledger.json"
+
+
+class Study:
+    def __init__(self, root: Path) -> None:
+        self.root = root.resolve()
+        self.params = self.root / "params.yaml"
+        self.code_versions = self.root / "code.yaml"
+        self.raw = self.root / RAW
+        self.key = self.root / "data/key"
+        self.ledger = self.root / LEDGER
+        self.outputs = self.root / "outputs"
+        self.model = self.outputs / "model"
+        self.reviews = self.outputs / "reviews"
+        # Neither git nor DVC carries what follows. `dvc exp run --temp` runs stages in a throwaway copy, and
+        # names the study itself in DVC_ROOT.
+        self.home = Path(os.environ.get("DVC_ROOT", self.root)).resolve()
+        self.local = self.home / ".cxr"
+        self.pixel_cache = self.local / "pixels"
+
+    @classmethod
+    def around(cls, folder: Path | None = None) -> "Study":
+        folder = (folder or Path.cwd()).resolve()
+        for candidate in (folder, *folder.parents):
+            if (candidate / "params.yaml").is_file() and (candidate / "dvc.yaml").is_file():
+                return cls(candidate)
+        raise CxrError(
+            f"{folder} is not inside a study. Change into one, or make one: cxr init DIR --preset NAME"
+        )
+
+    @cached_property
+    def settings(self) -> Settings:
+        return read_settings(self.params)
+
+    @property
+    def model_name(self) -> str:
+        return f"cxr-{self.settings.task.name}"
+
+    @contextmanager
+    def exclusively(self) -> Iterator[None]:
+        self.local.mkdir(exist_ok=True)
+        lock = FileLock(self.local / "lock")
+        try:
+            lock.acquire(blocking=False)
+        except Timeout as error:
+            raise CxrError(
+                "Another cxr command is changing this study. Wait for it to end, then try again."
+            ) from error
+        try:
+            yield
+        finally:
+            lock.release()

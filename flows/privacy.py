@@ -1,0 +1,26 @@
+"""Keeping the causes of failures out of Prefect, since they may name files and patients."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+Result = TypeVar("Result")
+
+
+class StepFailed(Exception):
+    """Prefect records only the message. The caller of the flow takes `cause`."""
+
+    def __init__(self, step: str, cause: Exception) -> None:
+        super().__init__(f"{step} failed. Its cause may name patients, so it is only in the output of cxr.")
+        self.cause = cause
+
+    def __reduce__(self) -> tuple[type[Exception], tuple[object, ...]]:
+        return Exception, self.args
+
+
+def discreetly(step: str, work: Callable[[], Result]) -> Result:
+    try:
+        return work()
+    except Exception as error:
+        cause = error
+    # Raised outside the handler, so that the logged traceback does not chain to the cause.
+    raise StepFailed(step, cause)

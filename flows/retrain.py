@@ -1,0 +1,85 @@
+"""The retraining flow: each stage of `dvc.yaml` through DVC, then register, review and promote."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from prefect import flow, task
+from prefect.artifacts import create_markdown_artifact
+from prefect.cache_policies import NO_CACHE
+
+from cxr.flows.privacy import Result, discreetly
+from cxr.integrations import dvc_repo
+from cxr.integrations.dvc_files import stages_until
+from cxr.integrations.registry import Registry
+from cxr.promotion.decisions import approve_if_due
+from cxr.promotion.log import Decision, DecisionLog
+from cxr.promotion.register import register_candidate
+from cxr.promotion.review import Reviewed, review_version
+from cxr.reports.figures import markdown_summary
+from cxr.stages.staleness import prepare
+from cxr.study import Study
+
+
+@dataclass(frozen=True)
+class Outcome:
+    reviewed: Reviewed
+    decision: Decision | None  # the last one on this version, whenever it was made
+    champion: int | None
+
+
+@flow(name="cxr-retrain", persist_result=False)
+def retrain(study_folder: str, until: str | None = None) -> Outcome | None:
+    """With `until`, stops after that stage and registers nothing."""
+    study = Study(Path(study_folder))
+    with study.exclusively():
+        stale = _step("plan", lambda: prepare(study))
+        for stage in stages_until(study, until):
+            _step(stage, lambda stage=stage: _run_stage(study, stage, stage in stale))  # type: ignore[misc]
+        if until:
+            return None
+        version = _step("register", lambda: _register(study))
+        reviewed = _step("review", lambda: _review(study, version))
+        return _step("promote", lambda: _promote(study, reviewed))
+
+
+def _step(name: str, work: Callable[[], Result]) -> Result:
+    as_task: Any = task(
+        lambda: discreetly(name, work),
+        name=name,
+        task_run_name=name,
+        cache_policy=NO_CACHE,
+        persist_result=False,
+    )
+    result: Result = as_task()
+    return result
+
+
+def _run_stage(study: Study, stage: str, may_be_stale: bool) -> None:
+    print(f"[{stage}]{'' if may_be_stale else ' up to date'}", file=sys.stderr)
+    if may_be_stale:
+        dvc_repo.reproduce(study, stage)
+
+
+def _register(study: Study) -> int:
+    print("[register]", file=sys.stderr)
+    with Registry.of(study) as registry:
+        return register_candidate(registry)
+
+
+def _review(study: Study, version: int) -> Reviewed:
+    print("[review]", file=sys.stderr)
+    with Registry.of(study) as registry:
+        reviewed = review_version(registry, DecisionLog(registry), version)
+    summary = markdown_summary(reviewed.review.judgement, version, reviewed.review.synthetic)
+    create_markdown_artifact(summary, key=f"{study.model_name.lower().replace('_', '-')}-review")
+    return reviewed
+
+
+def _promote(study: Study, reviewed: Reviewed) -> Outcome:
+    with Registry.of(study) as registry:
+        log = DecisionLog(registry)
+        approve_if_due(registry, log, reviewed.review)
+        return Outcome(reviewed, log.last_on(reviewed.review.version), log.champion)
