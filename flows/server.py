@@ -1,24 +1,62 @@
-"""The Prefect API that a flow reports to."""
+"""The Prefect server that the flows report to."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import httpx
-from prefect.client.orchestration import get_client
-from prefect.settings import get_current_settings
 
 from cxr.errors import CxrError
+from cxr.integrations.processes import HOST, python_server
+from cxr.study import Study
 
 
 @contextmanager
-def prefect_api() -> Iterator[None]:
-    """The server that PREFECT_API_URL names, or else one that lives as long as this process."""
-    url = get_current_settings().api.url
-    if url:
-        with get_client(sync_client=True) as client:
-            error = client.api_healthcheck()
-        if isinstance(error, httpx.HTTPError):
-            raise CxrError(
-                f"The Prefect server at {url} does not answer ({error}). Start it, or unset PREFECT_API_URL."
-            )
-    yield
+def prefect_api(study: Study, ui_port: int | None = None) -> Iterator[Callable[[], None]]:
+    """The server that PREFECT_API_URL names, or else the study's own for the length of the block.
+
+    Yields a function that waits for it, so that the caller's slow imports can overlap its start. Prefect's
+    ephemeral server would start only after them, and loses task records at exit.
+    """
+    # cxr says itself what is happening. Prefect's log is in its UI.
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    if os.environ.get("PREFECT_API_URL"):
+        yield _require_named_server
+        return
+
+    home = study.local / "prefect"
+    home.mkdir(parents=True, exist_ok=True)
+    os.environ["PREFECT_HOME"] = str(home)
+    os.environ["no_proxy"] = ",".join(filter(None, [os.environ.get("no_proxy", os.environ.get("NO_PROXY")), HOST]))
+    settings = {
+        "PREFECT_SERVER_UI_ENABLED": str(ui_port is not None),
+        "PREFECT_SERVER_UI_API_URL": "/api",
+        "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(home / "ui"),
+        "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
+    }
+    arguments = ["uvicorn", "--factory", "prefect.server.api.server:create_app", "--log-level", "warning"]
+    with python_server("Prefect", arguments, ui_port or 0, study.local, settings) as server:
+        os.environ["PREFECT_API_URL"] = f"{server.address}/api"
+        try:
+            yield lambda: server.wait_until_it_answers("/api/health")
+        finally:
+            _send_queued_records()
+            del os.environ["PREFECT_API_URL"]
+
+
+def _require_named_server() -> None:
+    from prefect.client.orchestration import get_client
+
+    with get_client(sync_client=True) as client:
+        error = client.api_healthcheck()
+    if isinstance(error, httpx.HTTPError):
+        raise CxrError(f"The Prefect server does not answer ({error}). Start it, or unset PREFECT_API_URL.")
+
+
+def _send_queued_records() -> None:
+    """Task states and logs travel in the background, and must arrive while the server is still there."""
+    from prefect.events.worker import EventsWorker
+    from prefect.logging.handlers import APILogWorker
+
+    for worker in (EventsWorker, APILogWorker):
+        worker.drain_all(timeout=10)

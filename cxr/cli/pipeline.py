@@ -51,7 +51,7 @@ def run(
     ] = None,
 ) -> None:
     """Run the stages that are stale, then register, review and promote."""
-    from cxr.flows import use_study_home
+    from cxr.flows.server import prefect_api
     from cxr.integrations.dvc_files import data_version, stages_until
     from cxr.params import edit_settings
     from cxr.study import Study
@@ -71,16 +71,15 @@ def run(
     if data_version(study) is None:
         raise CxrError("The study has no images. Add some: cxr data add FOLDER")
 
-    use_study_home(study)
-    from cxr.flows.privacy import StepFailed
-    from cxr.flows.retrain import retrain
-    from cxr.flows.server import prefect_api
+    with prefect_api(study) as wait_for_prefect:
+        from cxr.flows.privacy import StepFailed
+        from cxr.flows.retrain import retrain
 
-    try:
-        with prefect_api():
+        wait_for_prefect()
+        try:
             outcome = retrain(str(study.root), until)
-    except StepFailed as failure:
-        raise failure.cause from None
+        except StepFailed as failure:
+            raise failure.cause from None
     if outcome:
         _print_outcome(outcome)
     else:

@@ -16,9 +16,6 @@ def ui(
 ) -> None:
     """Serve the MLflow and Prefect UIs on this machine, with the review form, until Ctrl-C."""
     study = current_study()
-    from cxr.flows import use_study_home
-
-    use_study_home(study)
     from cxr.flows.interfaces import serve_interfaces
 
     serve_interfaces(study, mlflow_port, prefect_port)

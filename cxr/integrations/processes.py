@@ -1,5 +1,6 @@
 """Servers that cxr starts on loopback, and ends again."""
 
+import ctypes
 import os
 import signal
 import socket
@@ -8,6 +9,7 @@ import sys
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import httpx
@@ -17,33 +19,50 @@ from cxr.errors import CxrError
 
 HOST = "127.0.0.1"
 START_SECONDS = 180
+_PR_SET_PDEATHSIG = 1
+
+
+@dataclass(frozen=True)
+class Server:
+    name: str
+    address: str
+    process: subprocess.Popen[bytes]
+    log: Path
+
+    def wait_until_it_answers(self, path: str) -> None:
+        deadline = time.monotonic() + START_SECONDS
+        with httpx.Client(trust_env=False) as client:
+            while self.process.poll() is None and time.monotonic() < deadline:
+                with suppress(httpx.TransportError):
+                    if client.get(self.address + path).is_success:
+                        return
+                time.sleep(0.1)
+        raise CxrError(f"The {self.name} server did not start. Its log is {self.log}.")
 
 
 @contextmanager
-def python_server(
-    name: str, arguments: list[str], port: int, health: str, log: Path, environment: Mapping[str, str]
-) -> Iterator[str]:
-    """Runs `python -m ARGUMENTS --host --port`, and yields its address once `health` answers."""
+def python_server(name: str, arguments: list[str], port: int, logs: Path, environment: Mapping[str, str]) -> Iterator[Server]:
+    """Starts `python -m ARGUMENTS --host --port` without waiting for it. Port 0 means any free one."""
     with socket.socket() as probe:
-        if probe.connect_ex((HOST, port)) == 0:
-            raise CxrError(f"Port {port} is in use. Choose another with --{name.lower()}-port.")
-    address = f"http://{HOST}:{port}"
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            probe.bind((HOST, port))
+        except OSError as error:
+            raise CxrError(f"Port {port} is not free. Choose another with --{name.lower()}-port.") from error
+        port = probe.getsockname()[1]
+    log = logs / f"{name.lower()}.log"
     with log.open("w") as output:
         process = subprocess.Popen(
             [sys.executable, "-m", *arguments, "--host", HOST, "--port", str(port)],
             env=with_own_commands() | dict(environment),
-            cwd=log.parent,
+            cwd=logs,
             stdout=output,
             stderr=subprocess.STDOUT,
             start_new_session=True,
+            preexec_fn=_end_with_parent,
         )
     try:
-        deadline = time.monotonic() + START_SECONDS
-        while not _answers(address + health):
-            if process.poll() is not None or time.monotonic() > deadline:
-                raise CxrError(f"The {name} server did not start. Its log is {log}.")
-            time.sleep(0.2)
-        yield address
+        yield Server(name, f"http://{HOST}:{port}", process, log)
     finally:
         with suppress(ProcessLookupError, subprocess.TimeoutExpired):
             os.killpg(process.pid, signal.SIGTERM)
@@ -52,8 +71,6 @@ def python_server(
             os.killpg(process.pid, signal.SIGKILL)
 
 
-def _answers(url: str) -> bool:
-    try:
-        return httpx.get(url, trust_env=False).is_success
-    except httpx.TransportError:
-        return False
+def _end_with_parent() -> None:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)

@@ -1,6 +1,7 @@
 """Copying a study's outputs to MLflow. Only aggregates and keyed hashes go, and calling twice changes nothing."""
 
 import json
+import warnings
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -165,7 +166,8 @@ def _provenance(study: Study) -> dict[str, Any]:
 
 
 def _log_model(study: Study, run_id: str) -> str:
-    with as_default_store(study), mlflow.start_run(run_id):
+    # The warning asks for an input example, which would be a patient's image.
+    with as_default_store(study), mlflow.start_run(run_id), warnings.catch_warnings(action="ignore"):
         logged = mlflow.pyfunc.log_model(
             name=study.model_name,
             python_model=str(Path(__file__).with_name("mlflow_model.py")),
