@@ -74,9 +74,7 @@ EQUAL = [
 WORSE = [
     Scenario("0.96 against 0.98", candidate=0.96),
     Scenario("0.96 against 0.98, models correlated 0.5", candidate=0.96, between_models=0.5),
-    replace(
-        TWINS, name="0.96 against 0.98, twins, 1,248 images", candidate=0.96, positives=780, negatives=468
-    ),
+    replace(TWINS, name="0.96 against 0.98, twins, 1,248 images", candidate=0.96, positives=780, negatives=468),
     Scenario("0.97, equal to the champion, against an anchor of 0.99", 0.97, 0.97, anchor=0.99),
     Scenario("0.995 less a blind spot", 0.995, 0.995, blind_spot=0.02 / 0.995),
     replace(FLAWLESS, name="1 less a blind spot, 180 + 180 images", positives=180, negatives=180),
@@ -116,9 +114,7 @@ def draw(rng: np.random.Generator, scenario: Scenario, images: int, exact_classe
     positive = (rng.random(pool) < scenario.prevalence)[patient]
     positive = np.where(rng.random(pool) < RELABELLED, rng.random(pool) < scenario.prevalence, positive)
     if exact_classes:
-        keep = np.where(
-            positive, positive.cumsum() <= scenario.positives, (~positive).cumsum() <= scenario.negatives
-        )
+        keep = np.where(positive, positive.cumsum() <= scenario.positives, (~positive).cumsum() <= scenario.negatives)
         patient, positive = patient[keep], positive[keep]
 
     def noise() -> Floats:
@@ -189,9 +185,7 @@ def verdict_rates(scenario: Scenario, trials: int) -> dict[str, float]:
         cases = {name: model.cases(test, name) for name, model in shipped.items()}
         pairs = {name: Pair(cases["candidate"], reference) for name, reference in cases.items()}
         probes = {"probe": test.outputs["probe"]}
-        judgement = judge(
-            Evidence(cases["candidate"], pairs["champion"], pairs.get("anchor"), probes), POLICY
-        )
+        judgement = judge(Evidence(cases["candidate"], pairs["champion"], pairs.get("anchor"), probes), POLICY)
         counts[judgement.verdict] += 1
         for key, verdict in {criterion.key: criterion.verdict for criterion in judgement.criteria}.items():
             counts[key] += verdict == "pass"
@@ -223,9 +217,7 @@ class Population:
         self.positives = -np.diff(self.above(edges, True)) * self.prior
         self.negatives = -np.diff(self.above(edges, False)) * (1 - self.prior)
         self.auc = float(self.positives @ (1 - self.false_alarms) / self.prior)
-        self.best_slope = optimize.minimize(lambda line: self.loss(line[0] * self.grid + line[1]), [1, 0]).x[
-            0
-        ]
+        self.best_slope = optimize.minimize(lambda line: self.loss(line[0] * self.grid + line[1]), [1, 0]).x[0]
 
     def above(self, output: Floats | float, positive: bool) -> Floats:
         looks_positive = 1 - self.flip if positive else self.flip
@@ -263,9 +255,7 @@ class Population:
             "ppv_at_prevalence": float(_bayes(found, 1 - cleared, local)),
             "npv_at_prevalence": float(_bayes(cleared, 1 - found, 1 - local)),
             "loss": self.loss(score),
-            "brier": float(
-                self.positives @ special.expit(-score) ** 2 + self.negatives @ special.expit(score) ** 2
-            ),
+            "brier": float(self.positives @ special.expit(-score) ** 2 + self.negatives @ special.expit(score) ** 2),
             "calibration_slope": self.best_slope / model.calibration.slope,
             "calibration_intercept": optimize.brentq(
                 lambda shift: everyone @ special.expit(score + shift) - prior, -20, 20
@@ -291,8 +281,7 @@ def coverage(scenario: Scenario, trials: int) -> dict[str, tuple[float, float]]:
         matched = sensitivity_to_match(Cases.of(pair.reference), POLICY.min_sensitivity)
         truth |= {
             "auc_vs_champion": ours.auc - theirs.auc,
-            "specificity_at_matched_sensitivity": ours.specificity_at(matched)
-            - theirs.specificity_at(matched),
+            "specificity_at_matched_sensitivity": ours.specificity_at(matched) - theirs.specificity_at(matched),
             "sensitivity_vs_champion": truth["sensitivity"] - found,
             "specificity_vs_champion": truth["specificity"] - cleared,
         }
@@ -326,9 +315,7 @@ def print_coverage(trials: int) -> None:
     print_row(*["---"] * (len(COVERAGE) + 1))
     for key in columns[0]:
         cells = (column[key] for column in columns)
-        print_row(
-            f"`{key}`", *(f"{held:.1%}" + (f" (of {had:.0%})" if had < 0.995 else "") for held, had in cells)
-        )
+        print_row(f"`{key}`", *(f"{held:.1%}" + (f" (of {had:.0%})" if had < 0.995 else "") for held, had in cells))
 
 
 def print_blind_spots(trials: int) -> None:

@@ -26,9 +26,7 @@ Number = BeforeValidator(_refuse_boolean)
 Share = Annotated[float, Field(gt=0, lt=1), Number]
 Count = Annotated[int, Field(ge=1), Number]
 Seed = Annotated[int, Field(ge=0, lt=2**32), Number]
-Labels = Annotated[
-    list[Annotated[str, Field(min_length=1)]], Field(min_length=1), BeforeValidator(_as_labels)
-]
+Labels = Annotated[list[Annotated[str, Field(min_length=1)]], Field(min_length=1), BeforeValidator(_as_labels)]
 RecipeName = Literal["pneumonia-cnn", "covid-cnn"]
 
 

@@ -7,6 +7,4 @@ class CxrError(Exception):
 
 def check_format(what: str, found: int, supported: int) -> None:
     if found > supported:
-        raise CxrError(
-            f"{what} has format version {found}, and this cxr reads up to version {supported}. Upgrade cxr."
-        )
+        raise CxrError(f"{what} has format version {found}, and this cxr reads up to version {supported}. Upgrade cxr.")

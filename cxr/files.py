@@ -43,9 +43,7 @@ def read_json(path: Path) -> Any:
 def csv_text(frame: "pd.DataFrame") -> str:
     escaped = frame.copy()
     for column in frame.select_dtypes(exclude=["number", "bool"]):
-        escaped[column] = (
-            frame[column].fillna("").astype(object).map(str).replace(_FORMULA_START, "'", regex=True)
-        )
+        escaped[column] = frame[column].fillna("").astype(object).map(str).replace(_FORMULA_START, "'", regex=True)
     return str(escaped.to_csv(index=False, lineterminator="\n"))
 
 

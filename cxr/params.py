@@ -34,9 +34,7 @@ def edit_settings(path: Path, assignments: Sequence[str]) -> None:
         for parent in parents:
             section = section.setdefault(parent, {}) if isinstance(section, dict) else None
         if not isinstance(section, dict):
-            raise CxrError(
-                f"-S {assignment}: {'.'.join(parents)} is not a section of {path.name}. Check the key."
-            )
+            raise CxrError(f"-S {assignment}: {'.'.join(parents)} is not a section of {path.name}. Check the key.")
         section[name] = _parse(text.encode(), f"-S {assignment}", yaml)
     edited = io.StringIO()
     yaml.dump(document, edited)
@@ -85,6 +83,4 @@ def _explain(problem: Mapping[str, Any]) -> str:
     if problem["type"] == "model_type":
         return f"{key} is {problem['input']!r}, but must be a section of `key: value` lines"
     rule = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-    return (
-        f"{key}: {rule}" if isinstance(problem["input"], dict) else f"{key} is {problem['input']!r}: {rule}"
-    )
+    return f"{key}: {rule}" if isinstance(problem["input"], dict) else f"{key} is {problem['input']!r}: {rule}"

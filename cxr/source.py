@@ -24,9 +24,7 @@ def source_digest(module: str) -> str:
 
 
 def package_digest() -> str:
-    return _digest(
-        {path for suffix in ("py", "yaml", "html", "css") for path in PACKAGE.rglob(f"*.{suffix}")}
-    )
+    return _digest({path for suffix in ("py", "yaml", "html", "css") for path in PACKAGE.rglob(f"*.{suffix}")})
 
 
 def _digest(paths: set[Path]) -> str:
@@ -51,11 +49,5 @@ def _needs(path: Path) -> list[Path]:
         for module, names in _IMPORT.findall(text)
         for name in (module, *(f"{module}.{member}" for member in re.findall(r"\w+", names)))
     ]
-    beside = [
-        folder / name
-        for name in _DATA_FILE.findall(text)
-        for folder in (path.parent, path.parent / "templates")
-    ]
-    return [file for module in modules for file in _module_files(module)] + [
-        file for file in beside if file.is_file()
-    ]
+    beside = [folder / name for name in _DATA_FILE.findall(text) for folder in (path.parent, path.parent / "templates")]
+    return [file for module in modules for file in _module_files(module)] + [file for file in beside if file.is_file()]

@@ -39,9 +39,7 @@ class Study:
         for candidate in (folder, *folder.parents):
             if (candidate / "params.yaml").is_file() and (candidate / "dvc.yaml").is_file():
                 return cls(candidate)
-        raise CxrError(
-            f"{folder} is not inside a study. Change into one, or make one: cxr init DIR --preset NAME"
-        )
+        raise CxrError(f"{folder} is not inside a study. Change into one, or make one: cxr init DIR --preset NAME")
 
     @cached_property
     def settings(self) -> Settings:
@@ -58,9 +56,7 @@ class Study:
         try:
             lock.acquire(blocking=False)
         except Timeout as error:
-            raise CxrError(
-                "Another cxr command is changing this study. Wait for it to end, then try again."
-            ) from error
+            raise CxrError("Another cxr command is changing this study. Wait for it to end, then try again.") from error
         try:
             yield
         finally:

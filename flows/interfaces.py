@@ -5,6 +5,7 @@ import signal
 from contextlib import ExitStack, suppress
 
 from cxr.flows.server import prefect_api
+
 from cxr.integrations.mlflow_store import NAMED_SERVER, connected, tracking_uri
 from cxr.integrations.processes import python_server
 from cxr.study import Study
@@ -25,10 +26,9 @@ def serve_interfaces(study: Study, mlflow_port: int, prefect_port: int) -> None:
             mlflow.wait_until_it_answers("/health")
             mlflow_address = mlflow.address
 
+        from cxr.flows.review import review
         from prefect import serve
         from prefect.types.entrypoint import EntrypointType
-
-        from cxr.flows.review import review
 
         wait_for_prefect()
         parameters = {"study_folder": str(study.root)}

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from cxr.flows.privacy import Result, discreetly
 from prefect import flow, task
 from prefect.artifacts import create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
 
-from cxr.flows.privacy import Result, discreetly
 from cxr.integrations import dvc_repo
 from cxr.integrations.dvc_files import stages_until
 from cxr.integrations.registry import Registry

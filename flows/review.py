@@ -40,7 +40,5 @@ def review(
     except CxrError as refusal:
         # These name versions and hashes, never images, and the person at the form has no terminal.
         return Failed(message=str(refusal))
-    get_run_logger().info(
-        "Decision %d is recorded. The champion is version %s.", taken.number, taken.champion
-    )
+    get_run_logger().info("Decision %d is recorded. The champion is version %s.", taken.number, taken.champion)
     return None

@@ -140,9 +140,7 @@ def test_compressed_pixels_are_read_whole_or_not_at_all(path, name):
     assert np.abs(read_image(content) - EXPECTED).mean() < 0.005
     assert "truncated" in cause_of(content[: -len(stream) // 4])
     assert "truncated" in cause_of(write_dicom(path, pixels, syntax=syntax, compressed=stream[:-200], **tags))
-    assert "not of the size" in cause_of(
-        write_dicom(path, pixels[:8], syntax=syntax, compressed=stream, **tags)
-    )
+    assert "not of the size" in cause_of(write_dicom(path, pixels[:8], syntax=syntax, compressed=stream, **tags))
 
 
 def test_rle(path):

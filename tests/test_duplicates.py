@@ -44,17 +44,13 @@ def test_copies_are_shortlisted_among_many_phantoms_and_no_two_phantoms_are_pair
 
 
 def test_two_copies_cropped_at_opposite_corners_are_paired(chests):
-    one, other = (
-        ndimage.zoom(part, 224 / 213, order=1) for part in (chests[0, 11:, 11:], chests[0, :-11, :-11])
-    )
+    one, other = (ndimage.zoom(part, 224 / 213, order=1) for part in (chests[0, 11:, 11:], chests[0, :-11, :-11]))
     assert pairs_in([one, other, *chests[1:]]) == [(0, 1)]
 
 
 def test_a_second_exposure_is_not_a_copy(chests):
     y, x = np.mgrid[:224, :224]
-    breathed = ndimage.map_coordinates(
-        chests[0], [y + 1.2 * np.sin(x / 25), x + 1.2 * np.sin(y / 25)], mode="nearest"
-    )
+    breathed = ndimage.map_coordinates(chests[0], [y + 1.2 * np.sin(x / 25), x + 1.2 * np.sin(y / 25)], mode="nearest")
     assert pairs_in([chests[0], breathed]) == []
 
 
@@ -79,9 +75,7 @@ def test_results_are_positions_in_the_rows_of_a_mapped_file(chests, tmp_path, ro
 
 def test_order_changes_neither_pairs_nor_scores(chests):
     rng = np.random.default_rng(3)
-    pictures = np.array(
-        [*chests, *(altered_copy(chests[i % 3], KINDS["all at once"], rng) for i in range(24))]
-    )
+    pictures = np.array([*chests, *(altered_copy(chests[i % 3], KINDS["all at once"], rng) for i in range(24))])
     rows = rng.permutation(len(pictures))
     shuffled = sorted((*sorted(rows[[i, j]]), score) for i, j, score in near_duplicates(pictures, rows))
     assert len(shuffled) >= 24

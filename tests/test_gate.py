@@ -45,9 +45,7 @@ def row(judgement, key):
 
 
 def unmet(judgement):
-    return {
-        criterion.key: criterion.verdict for criterion in judgement.criteria if criterion.verdict != "pass"
-    }
+    return {criterion.key: criterion.verdict for criterion in judgement.criteria if criterion.verdict != "pass"}
 
 
 def test_a_first_model_meets_no_rival():
@@ -63,9 +61,7 @@ def test_a_first_model_meets_no_rival():
 def test_the_sensitivity_floor_follows_scipys_one_sided_bounds(missed, verdict):
     judgement = judged(cases(200, missed=missed))
     estimate = row(judgement, "sensitivity").estimate
-    assert (estimate.low, estimate.high) == pytest.approx(
-        stats.binomtest(200 - missed, 200).proportion_ci(0.9)
-    )
+    assert (estimate.low, estimate.high) == pytest.approx(stats.binomtest(200 - missed, 200).proportion_ci(0.9))
     assert judgement.verdict == verdict
 
 
@@ -133,15 +129,12 @@ def test_the_auc_difference_is_delongs():
     ours, theirs = binormal(1.5, 0, 800), binormal(1.5, 1, 800)
     positive = ours.label == 1
     wins = [
-        np.greater.outer(*(frame.score[rows].to_numpy() for rows in (positive, ~positive)))
-        for frame in (ours, theirs)
+        np.greater.outer(*(frame.score[rows].to_numpy() for rows in (positive, ~positive))) for frame in (ours, theirs)
     ]
     gained = wins[0].astype(float) - wins[1]
     error = np.sqrt((gained.mean(0).var(ddof=1) + gained.mean(1).var(ddof=1)) / 400)
     estimate = row(judged(ours, theirs), "auc_vs_champion").estimate
-    assert estimate.value == pytest.approx(
-        roc_auc_score(positive, ours.score) - roc_auc_score(positive, theirs.score)
-    )
+    assert estimate.value == pytest.approx(roc_auc_score(positive, ours.score) - roc_auc_score(positive, theirs.score))
     assert (estimate.value - estimate.low, estimate.high - estimate.value) == pytest.approx(
         [1.96 * error] * 2, rel=0.02
     )
@@ -239,9 +232,7 @@ def test_each_external_set_has_its_row():
     judgement = judged(cases(), external=external)
     verdicts = [row(judgement, f"external.{name}").verdict for name in external]
     assert verdicts == ["pass", "fail", "fail", "pass", "inconclusive", "inconclusive"]
-    assert row(judgement, "external.misses").estimate.high == pytest.approx(
-        stats.beta.ppf(1 - 0.05 / 5, 36, 15)
-    )
+    assert row(judgement, "external.misses").estimate.high == pytest.approx(stats.beta.ppf(1 - 0.05 / 5, 36, 15))
     assert row(judgement, "external.alarms").limit == 0.7
     assert "10.0%, under its floor" in row(judgement, "external.small").note
 

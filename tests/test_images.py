@@ -103,9 +103,7 @@ def test_every_encoding_gives_the_same_picture(name):
     assert np.abs(pixels - EXPECTED).mean() <= (0 if name in LOSSLESS else 0.01)
 
 
-@pytest.mark.parametrize(
-    "name", [name for name in ENCODINGS if "thumbnail" not in name and "preview" not in name]
-)
+@pytest.mark.parametrize("name", [name for name in ENCODINGS if "thumbnail" not in name and "preview" not in name])
 def test_a_truncated_file_is_refused(name):
     content = bytes(ENCODINGS[name])
     assert "truncated" in cause_of(content[: len(content) * 3 // 4])
@@ -219,9 +217,7 @@ def test_decode_says_how_the_file_was_stored():
 def test_kind_is_known_by_content(tmp_path):
     dicom = write_dicom(tmp_path / "a.dcm", GREY).read_bytes()
     contents = {
-        "picture": [
-            ENCODINGS[name] for name in ("PNG", "JPEG", "BMP", "WebP", "TIFF LZW", "TIFF big-endian")
-        ],
+        "picture": [ENCODINGS[name] for name in ("PNG", "JPEG", "BMP", "WebP", "TIFF LZW", "TIFF big-endian")],
         "dicom": [dicom, dicom[132:], b"II*\0" + dicom[4:]],
         None: [b"", b"BMI,age,sex\n22.5,40,F\n", b"\0\0\0\1Bud1", b"RIFF\0\0\0\0WAVE", b"PK\3\4"],
     }
@@ -245,9 +241,7 @@ def test_ordinary_pictures_need_no_dicom_library(tmp_path):
         "import sys; sys.modules.update(pydicom=None, imagecodecs=None, torch=None);"
         "from cxr.data.images import read_image; print(read_image(sys.argv[1]).shape)"
     )
-    assert (
-        subprocess.check_output([sys.executable, "-c", script, tmp_path / "a.jpg"], text=True) == "(48, 64)\n"
-    )
+    assert subprocess.check_output([sys.executable, "-c", script, tmp_path / "a.jpg"], text=True) == "(48, 64)\n"
 
 
 @needs_real_data

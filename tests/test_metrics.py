@@ -42,9 +42,7 @@ def test_values_equal_scikit_learns():
     summary = summarise(cases, prevalence=0.05)
     values = {name: estimate.value for name, estimate in summary.metrics.items()}
 
-    assert special.expit(cases.score + values.pop("calibration_intercept")).mean() == pytest.approx(
-        label.mean()
-    )
+    assert special.expit(cases.score + values.pop("calibration_intercept")).mean() == pytest.approx(label.mean())
     assert values == pytest.approx(
         {
             "auc": oracle.roc_auc_score(label, cases.score),
@@ -88,13 +86,9 @@ def test_intervals_near_scipys_bootstrap_of_patients():
             np.average((special.expit(score) - label) ** 2, weights=weight),
         ]
 
-    bootstrap = stats.bootstrap(
-        [np.arange(600)], figures, n_resamples=300, method="percentile", random_state=0
-    )
+    bootstrap = stats.bootstrap([np.arange(600)], figures, n_resamples=300, method="percentile", random_state=0)
     metrics = summarise(frame(label, score, group=patient)).metrics
-    widths = [
-        metrics[name].high - metrics[name].low for name in ("auc", "average_precision", "accuracy", "brier")
-    ]
+    widths = [metrics[name].high - metrics[name].low for name in ("auc", "average_precision", "accuracy", "brier")]
     assert widths == pytest.approx(2 * 1.96 * bootstrap.standard_error, rel=0.12)
 
 

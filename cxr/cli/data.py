@@ -28,9 +28,7 @@ def add(
     ],
     labels: Annotated[
         Path | None,
-        typer.Option(
-            metavar="TABLE", help="A CSV, TSV or Excel table. Without one, folders name the classes."
-        ),
+        typer.Option(metavar="TABLE", help="A CSV, TSV or Excel table. Without one, folders name the classes."),
     ] = None,
     external: External = None,
 ) -> None:
@@ -45,9 +43,7 @@ def add(
 def fetch(
     name: str,
     external: External = None,
-    mirror: Annotated[
-        str | None, typer.Option(metavar="URL", help="Another address of the same archive.")
-    ] = None,
+    mirror: Annotated[str | None, typer.Option(metavar="URL", help="Another address of the same archive.")] = None,
 ) -> None:
     """Download a public set, check it, and add it."""
     study = current_study()
@@ -69,9 +65,7 @@ def labels(
 
     corrected = correct_labels(study, table, dry_run)
     if len(corrected.changes):
-        print_table(
-            [["Image", "Field", "Was", "Is"], *corrected.changes.replace("", "(none)").to_numpy().tolist()]
-        )
+        print_table([["Image", "Field", "Was", "Is"], *corrected.changes.replace("", "(none)").to_numpy().tolist()])
     _print_list("Rows that match no image", corrected.without_image)
     count = corrected.changes["path"].nunique()
     print(f"Images that would change: {count:,}" if dry_run else f"Images changed: {count:,}. Next: cxr run")
@@ -118,9 +112,7 @@ def _print_import(study: "Study", result: "Imported") -> None:
     print(f"Images added: {len(result.added):,}")
     kinds = {1: "positive", 0: "negative"}
     for (label, text), count in result.added.value_counts(["label", "label_text"]).head(MOST_LISTED).items():
-        print(
-            f"  {count:>7,}  {kinds.get(label, 'not used' if text else 'pending')}: {text or 'no label yet'}"
-        )
+        print(f"  {count:>7,}  {kinds.get(label, 'not used' if text else 'pending')}: {text or 'no label yet'}")
     counts = {
         "Images already in the study": result.known,
         "Labels or details new for those": result.newly_labelled,

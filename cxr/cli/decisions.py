@@ -13,16 +13,12 @@ app = typer.Typer()
 
 Version = Annotated[int, typer.Argument(min=1)]
 By = Annotated[str, typer.Option(metavar="NAME", help="Who decides.")]
-Reason = Annotated[
-    str, typer.Option(metavar="TEXT", help="Why. It stays in the log for good, so name no patient.")
-]
+Reason = Annotated[str, typer.Option(metavar="TEXT", help="Why. It stays in the log for good, so name no patient.")]
 
 
 @app.command()
 def review(
-    version: Annotated[
-        int | None, typer.Argument(min=1, help="By default the challenger, or else the newest.")
-    ] = None,
+    version: Annotated[int | None, typer.Argument(min=1, help="By default the challenger, or else the newest.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Show the gate's verdict on a version, redoing the review if anything changed."""
@@ -31,9 +27,7 @@ def review(
 
     reviewed = review_now(study, version)
     if as_json:
-        record = reviewed.review.model_dump(
-            include={"version", "synthetic", "verdict_under_old_labels", "basis"}
-        )
+        record = reviewed.review.model_dump(include={"version", "synthetic", "verdict_under_old_labels", "basis"})
         print_json(reviewed.review.judgement.model_dump() | record | {"page": str(reviewed.page)})
     else:
         print_review(reviewed)
@@ -44,9 +38,7 @@ def approve(
     version: Version,
     by: By,
     reason: Reason,
-    override: Annotated[
-        bool, typer.Option("--override", help="Approve although the verdict is not a pass.")
-    ] = False,
+    override: Annotated[bool, typer.Option("--override", help="Approve although the verdict is not a pass.")] = False,
 ) -> None:
     """Make a reviewed version the champion."""
     study = current_study()
@@ -68,9 +60,7 @@ def reject(version: Version, by: By, reason: Reason) -> None:
 def rollback(
     by: By,
     reason: Reason,
-    leave_none: Annotated[
-        bool, typer.Option("--leave-none", help="Withdraw the first champion too.")
-    ] = False,
+    leave_none: Annotated[bool, typer.Option("--leave-none", help="Withdraw the first champion too.")] = False,
 ) -> None:
     """Restore the champion before this one."""
     study = current_study()
@@ -101,14 +91,11 @@ def _print_decision(decision: "Decision") -> None:
     verb = {"approve": "approved", "reject": "rejected", "rollback": "rolled back"}[decision.action]
     override = ", as an OVERRIDE of the gate" if decision.override else ""
     # Quoted, so that a line break in the text cannot pass for another entry.
-    print(
-        f"{decision.number}. {decision.when}: version {decision.version} {verb} by {decision.by!r}{override}"
-    )
+    print(f"{decision.number}. {decision.when}: version {decision.version} {verb} by {decision.by!r}{override}")
     print(f"   Reason: {decision.reason!r}")
     if decision.review:
         hashes = ", ".join(
-            f"{name} {str(decision.evidence[name])[:8]}"
-            for name in ("weights", "data", "labels", "split", "policy")
+            f"{name} {str(decision.evidence[name])[:8]}" for name in ("weights", "data", "labels", "split", "policy")
         )
         print(f"   Evidence: verdict {decision.verdict} in MLflow run {decision.review}; {hashes}")
     print(f"   Champion: {f'version {decision.champion}' if decision.champion else 'none'}")

@@ -38,9 +38,7 @@ def print_review(reviewed: "Reviewed") -> None:
     review, judgement = reviewed.review, reviewed.review.judgement
     synthetic = " (synthetic phantoms)" if review.synthetic else ""
     print(f"Version {review.version}: {judgement.verdict}{synthetic}. {verdict_sentence(judgement)}\n")
-    rows = [
-        [criterion.title, *criterion_cells(criterion), criterion.verdict] for criterion in judgement.criteria
-    ]
+    rows = [[criterion.title, *criterion_cells(criterion), criterion.verdict] for criterion in judgement.criteria]
     print_table([["Criterion", "Limit", "Estimate", "Interval", "Result"], *rows])
     if review.verdict_under_old_labels:
         print(

@@ -35,16 +35,12 @@ def init(
 
     create_study(folder, preset.value)
     then = "cxr run" if preset is Preset.demo else "cxr data add FOLDER"
-    print(
-        f"Made the study {folder}. Its settings are in params.yaml. Next: cd {shlex.quote(str(folder))} && {then}"
-    )
+    print(f"Made the study {folder}. Its settings are in params.yaml. Next: cd {shlex.quote(str(folder))} && {then}")
 
 
 @app.command(epilog="Example: cxr run -S train.epochs=20 -S 'train.recipes=[pneumonia-cnn, covid-cnn]'")
 def run(
-    until: Annotated[
-        str | None, typer.Option(metavar="STAGE", help="Stop after this stage of dvc.yaml.")
-    ] = None,
+    until: Annotated[str | None, typer.Option(metavar="STAGE", help="Stop after this stage of dvc.yaml.")] = None,
     assignments: Annotated[
         list[str] | None,
         typer.Option("-S", "--set-param", metavar="KEY=VALUE", help="Edit params.yaml first."),
@@ -93,7 +89,8 @@ def _print_outcome(outcome: "Outcome") -> None:
     if outcome.decision is None:
         override = "" if review.judgement.verdict == "pass" else " --override"
         print(
-            f"Version {review.version} waits for a decision: cxr approve {review.version} --by NAME --reason TEXT{override}, or cxr reject"
+            f"Version {review.version} waits for a decision: "
+            f"cxr approve {review.version} --by NAME --reason TEXT{override}, or cxr reject"
         )
     elif outcome.champion != review.version:
         print(f"Version {review.version} has been decided on before. See: cxr history")

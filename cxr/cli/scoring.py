@@ -14,12 +14,8 @@ app = typer.Typer()
 @app.command(epilog="Example: cxr predict /exports/today --out scores.csv")
 def predict(
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Image files, or folders of them.")],
-    model: Annotated[
-        str, typer.Option(metavar="REF", help="An alias, a version or a model folder.")
-    ] = "champion",
-    out: Annotated[
-        Path | None, typer.Option(metavar="CSV", help="Write here, not to standard output.")
-    ] = None,
+    model: Annotated[str, typer.Option(metavar="REF", help="An alias, a version or a model folder.")] = "champion",
+    out: Annotated[Path | None, typer.Option(metavar="CSV", help="Write here, not to standard output.")] = None,
 ) -> None:
     """Score images."""
     from cxr.data.folders import why_never_an_image

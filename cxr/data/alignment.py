@@ -60,9 +60,7 @@ def overlay(first: np.ndarray, second: np.ndarray, warps: np.ndarray) -> tuple[n
 
 
 def correlation(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    product, own, others = (
-        np.einsum("nij,nij->n", a, b) for a, b in ((one, other), (one, one), (other, other))
-    )
+    product, own, others = (np.einsum("nij,nij->n", a, b) for a, b in ((one, other), (one, one), (other, other)))
     return np.asarray(product / np.sqrt(own * others + 1))
 
 

@@ -35,9 +35,7 @@ def age(text: str) -> str:
 
 
 def view(text: str) -> str:
-    return next(
-        (name for name, pattern in _VIEWS.items() if re.search(pattern, comparable(text))), text.strip()
-    )
+    return next((name for name, pattern in _VIEWS.items() if re.search(pattern, comparable(text))), text.strip())
 
 
 def is_cross_sectional(modality: str) -> bool:
@@ -47,9 +45,7 @@ def is_cross_sectional(modality: str) -> bool:
 def day_comes_first(dates: list[str]) -> bool | None:
     """Whether a column's `01/02/2024` is in February, as far as its other dates tell."""
     matches = [match for text in dates if (match := _NUMERIC_DATE.match(text))]
-    answers = {True for match in matches if int(match[1]) > 12} | {
-        False for match in matches if int(match[2]) > 12
-    }
+    answers = {True for match in matches if int(match[1]) > 12} | {False for match in matches if int(match[2]) > 12}
     return answers.pop() if len(answers) == 1 else None
 
 

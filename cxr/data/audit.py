@@ -64,9 +64,7 @@ def summarise_audit(
         )
     warnings += [text.format(f"{files[status]:,}") for status, text in _LOSSES.items() if status in files]
     if disputed := int((cohort.groupby("copies")["label"].nunique() > 1).sum()):
-        warnings.append(
-            f"Sets of duplicates with conflicting labels that the given test folder keeps: {disputed:,}."
-        )
+        warnings.append(f"Sets of duplicates with conflicting labels that the given test folder keeps: {disputed:,}.")
     if selection.pooled_validation:
         warnings.append(
             f"The given validation folder ({selection.pooled_validation} images) is too small to use, "

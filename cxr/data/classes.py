@@ -7,7 +7,8 @@ from cxr.config import TaskSettings
 from cxr.data.identity import comparable
 
 _UNDECIDED = re.compile(
-    r"^(|-|-1|n/?a|nan|null|none|tbd|to ?do)$|\?|\b(unknown|uncertain|unsure|unclear|unlabell?ed|unread|not read|pending"
+    r"^(|-|-1|n/?a|nan|null|none|tbd|to ?do)$|\?"
+    r"|\b(unknown|uncertain|unsure|unclear|unlabell?ed|unread|not read|pending"
     r"|indeterminate|equivocal|inconclusive|possibl[ey]|probabl[ey]|suspect(ed)?|rule out)\b"
 )
 _FINDING_SEPARATOR = re.compile(r"[|,;/+]")
@@ -48,9 +49,7 @@ class Classes:
         in_whole = self._matching(whole)
         if in_whole:
             return in_whole.pop() if len(in_whole) == 1 else None
-        return next(
-            (value for value, names in self._patterns.items() if catch_all and _CATCH_ALL in names), None
-        )
+        return next((value for value, names in self._patterns.items() if catch_all and _CATCH_ALL in names), None)
 
     def _matching(self, finding: str) -> set[int]:
         """A name that is spelt out wins over a glob, so that `non-covid` can stand beside `*covid*`."""
@@ -59,8 +58,7 @@ class Classes:
         return exact or {
             value
             for value, names in self._patterns.items()
-            if any(name != _CATCH_ALL and fnmatchcase(finding, name) for name in names)
-            and not (value and negated)
+            if any(name != _CATCH_ALL and fnmatchcase(finding, name) for name in names) and not (value and negated)
         }
 
 

@@ -58,9 +58,7 @@ def select(images: pd.DataFrame, near_pairs: Iterable[tuple[str, str]], ledger: 
     images["allowed"] = np.where(images["given_split"] == "train", from_train, " ".join(SPLITS))
 
     members = defaultdict(list)
-    for image in images[
-        ["group", "status", "external", "given_split", "ledgered", "new_copy", "allowed"]
-    ].itertuples():
+    for image in images[["group", "status", "external", "given_split", "ledgered", "new_copy", "allowed"]].itertuples():
         members[image.group].append(image)
     left_out: dict[tuple[str, str], list[int]] = defaultdict(list)
     allowed = {}
@@ -77,9 +75,7 @@ def select(images: pd.DataFrame, near_pairs: Iterable[tuple[str, str]], ledger: 
 def _components(names: Sequence[list[str]], links: Sequence[list[str]]) -> list[str]:
     """Names each image's connected set by its least member, so that file order cannot matter."""
     nodes = {name: number for number, name in enumerate({name for row in (*names, *links) for name in row})}
-    edges = np.array([(nodes[row[0]], nodes[name]) for row in (*names, *links) for name in row], int).reshape(
-        -1, 2
-    )
+    edges = np.array([(nodes[row[0]], nodes[name]) for row in (*names, *links) for name in row], int).reshape(-1, 2)
     graph = coo_array((np.ones(len(edges), bool), tuple(edges.T)), shape=(len(nodes), len(nodes)))
     component = connected_components(graph, directed=False)[1]
     least: dict[int, str] = {}

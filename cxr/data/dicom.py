@@ -192,9 +192,7 @@ def _why_unsuitable(tags: Dataset) -> str:
         return f"its modality is {modality if modality in _OTHER_MODALITIES else 'another'}, not radiography"
     if sop_class.type == "SOP Class" and sop_class not in _RADIOGRAPH_CLASSES and not _is_secondary(tags):
         return f"it is not a radiograph ({sop_class.name})"
-    part = _words(tags, "BodyPartExamined") or _words(
-        _first_item(tags, "AnatomicRegionSequence"), "CodeMeaning"
-    )
+    part = _words(tags, "BodyPartExamined") or _words(_first_item(tags, "AnatomicRegionSequence"), "CodeMeaning")
     if part not in _NO_BODY_PART and (not _CHEST.search(part) or re.search("SPINE|VERTEBRA", part)):
         return "it shows a body part other than the chest"
     if any(tag in tags for tag in _OVERLAY_DATA_TAGS) or tags.get("GraphicAnnotationSequence"):

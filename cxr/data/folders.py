@@ -20,24 +20,18 @@ def why_never_an_image(path: str) -> str:
     file = PurePosixPath(path)
     if any(_SYSTEM_FILE.fullmatch(part) for part in file.parts):
         return "a system or hidden file"
-    if any(_MASK_FOLDER.fullmatch(part) for part in file.parent.parts) or re.search(
-        r"[_-]mask$", file.stem.lower()
-    ):
+    if any(_MASK_FOLDER.fullmatch(part) for part in file.parent.parts) or re.search(r"[_-]mask$", file.stem.lower()):
         return "a mask"
     return ""
 
 
 def _split_named(folder: str) -> str:
     suffix = r"([ _-]?(set|data|images))?"
-    return next(
-        (name for name, pattern in _SPLITS.items() if re.fullmatch(pattern + suffix, folder.lower())), ""
-    )
+    return next((name for name, pattern in _SPLITS.items() if re.fullmatch(pattern + suffix, folder.lower())), "")
 
 
 def given_split(path: str) -> str:
-    return next(
-        (split for folder in PurePosixPath(path).parent.parts[::-1] if (split := _split_named(folder))), ""
-    )
+    return next((split for folder in PurePosixPath(path).parent.parts[::-1] if (split := _split_named(folder))), "")
 
 
 def class_folders(paths: Sequence[str]) -> list[str]:
@@ -62,11 +56,7 @@ def class_folders(paths: Sequence[str]) -> list[str]:
     # Exports number their folders, so `0` and `1` are classes only where they are all that there is.
     numbered_classes = {chain[0] for chain in chains if chain} == {"0", "1"}
     return [
-        "/".join(
-            name
-            for depth, name in enumerate(chain)
-            if not name.isdigit() or (numbered_classes and depth == 0)
-        )
+        "/".join(name for depth, name in enumerate(chain) if not name.isdigit() or (numbered_classes and depth == 0))
         for chain in chains
     ]
 
@@ -75,9 +65,7 @@ def folder_labels(batch: Sequence[str], classes: Classes) -> list[tuple[str, int
     """The label and class that each of one batch's `class_folders` gives."""
     named = {
         folders: {
-            name: value
-            for name in folders.split("/")
-            if (value := classes.of(name, catch_all=False)) is not None
+            name: value for name in folders.split("/") if (value := classes.of(name, catch_all=False)) is not None
         }
         for folders in set(batch)
     }

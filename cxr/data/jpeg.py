@@ -58,9 +58,7 @@ def decode(data: bytes, colour_space: str | None = None) -> np.ndarray:
     return samples
 
 
-def check_complete(
-    data: bytes, samples: np.ndarray, precision: int, run: Callable[[bytes], np.ndarray]
-) -> None:
+def check_complete(data: bytes, samples: np.ndarray, precision: int, run: Callable[[bytes], np.ndarray]) -> None:
     """Refuse a stream that was cut and then closed, whose rest libjpeg fills with mid-grey.
 
     A whole picture may end in mid-grey too, but then extra bytes before the end marker change nothing.

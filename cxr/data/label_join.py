@@ -50,9 +50,7 @@ def join(table: LabelTable, images: pd.DataFrame, classes: Classes, known_patien
     )
 
 
-def _refuse_disagreement(
-    table: LabelTable, first: dict[str, str], row: dict[str, str], classes: Classes
-) -> None:
+def _refuse_disagreement(table: LabelTable, first: dict[str, str], row: dict[str, str], classes: Classes) -> None:
     if first is row:
         return
     readings: dict[str, Callable[[str], object]] = {"label": classes.of, "patient": comparable}

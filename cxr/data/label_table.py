@@ -55,9 +55,7 @@ class _Header:
     layout: Layout | None
 
 
-def read_label_table(
-    path: Path, settings: DataSettings, classes: Classes, correction: bool = False
-) -> LabelTable:
+def read_label_table(path: Path, settings: DataSettings, classes: Classes, correction: bool = False) -> LabelTable:
     """A `correction` needs only a key and the label, whatever else `data.columns` maps."""
     header = _find_header(path, settings.columns, classes)
     absent = [field for field in FIELDS if getattr(settings.columns, field) and field not in header.positions]
@@ -66,9 +64,7 @@ def read_label_table(
             f"{path.name} has no column {getattr(settings.columns, absent[0])!r}, which data.columns.{absent[0]} "
             f"names. Its columns are: {', '.join(header.cells)}. Correct the table or params.yaml."
         )
-    key_kind = min(
-        (key for key in KEYS if key in header.positions), key=lambda key: not getattr(settings.columns, key)
-    )
+    key_kind = min((key for key in KEYS if key in header.positions), key=lambda key: not getattr(settings.columns, key))
     positions = {field: header.positions[field] for field in (key_kind, *FIELDS) if field in header.positions}
 
     records = []
@@ -132,9 +128,7 @@ def _find_header(path: Path, columns: Columns, classes: Classes) -> _Header:
             break
     if len(found) > 1:
         sheets = " and ".join(repr(header.grid.sheet) for header in found)
-        raise CxrError(
-            f"{path.name} has labels on the sheets {sheets}. Save the one to use as a file of its own."
-        )
+        raise CxrError(f"{path.name} has labels on the sheets {sheets}. Save the one to use as a file of its own.")
     if not found:
         mapped = [f"{field}: {name!r}" for field, name in columns if name and field in (*KEYS, "label")]
         raise CxrError(
@@ -145,16 +139,12 @@ def _find_header(path: Path, columns: Columns, classes: Classes) -> _Header:
     return found[0]
 
 
-def _as_header(
-    grid: Grid, cells: list[str], columns: Columns, classes: Classes, table: str
-) -> _Header | None:
+def _as_header(grid: Grid, cells: list[str], columns: Columns, classes: Classes, table: str) -> _Header | None:
     plain = [_plain(cell) for cell in cells]
     layout = _layout_of(plain)
 
     def places(names: list[str]) -> list[int]:
-        return [
-            at for name in names for at, heading in enumerate(plain) if heading and heading == _plain(name)
-        ]
+        return [at for name in names for at, heading in enumerate(plain) if heading and heading == _plain(name)]
 
     positions, doubts = {}, []
     for field, mapped in columns:
@@ -165,11 +155,7 @@ def _as_header(
         found = places([mapped] if mapped else usual)
         if field == "label" and not mapped and not found:
             # A column for each finding, as in CheXpert: the task's own is the label.
-            found = [
-                at
-                for at, cell in enumerate(cells)
-                if len(cell) > 1 and classes.of(cell, catch_all=False) == 1
-            ]
+            found = [at for at, cell in enumerate(cells) if len(cell) > 1 and classes.of(cell, catch_all=False) == 1]
         if len({plain[at] for at in found}) < len(found) or (field == "label" and len(found) > 1):
             doubts.append((field, found))
         if found:
@@ -203,11 +189,7 @@ def _cleaned(rows: pd.DataFrame, table: str, settings: DataSettings) -> pd.DataF
                 f"{table}, line {line}: cannot read the date {text!r}: {error}. "
                 "Write dates as 2024-01-31, or set data.date_format in params.yaml, such as '%d/%m/%Y'."
             ) from error
-    no_id = (
-        rows["patient"]
-        .map(comparable)
-        .isin(["?", "-", "na", "n/a", "#n/a", "nan", "null", "none", "unknown"])
-    )
+    no_id = rows["patient"].map(comparable).isin(["?", "-", "na", "n/a", "#n/a", "nan", "null", "none", "unknown"])
     return rows.assign(
         patient=rows["patient"].mask(no_id, ""),
         date=rows["date"].map(dates),

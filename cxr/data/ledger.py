@@ -28,9 +28,7 @@ class Ledger:
         try:
             content = read_json(path) if self._md5 else {"format": FORMAT, "rounds": []}
         except ValueError as error:
-            raise CxrError(
-                f"The ledger is damaged. Restore it: dvc checkout --force outputs/{path.name}"
-            ) from error
+            raise CxrError(f"The ledger is damaged. Restore it: dvc checkout --force outputs/{path.name}") from error
         check_format("The ledger", content["format"], FORMAT)
         self.rounds: list[dict[str, Any]] = content["rounds"]
         if locked_md5 and locked_md5 not in (self._md5, *(past["continues"] for past in self.rounds)):

@@ -54,24 +54,18 @@ def describe_images(records: Records, settings: Settings) -> pd.DataFrame:
     for field in FIELDS[1:]:
         from_table = table[field].fillna("")
         # One row may stand for an examination's frontal and lateral alike, so the file knows its view best.
-        first, second = (
-            (images[field], from_table) if field in ("view", "modality") else (from_table, images[field])
-        )
+        first, second = (images[field], from_table) if field in ("view", "modality") else (from_table, images[field])
         images[field] = first.where(first != "", second)
     images["view"] = images["view"].map(attributes.view)
     images["exam"] = images["study_uid"]
 
     from_paths = [_read_path(source, settings.data.patient_pattern) for source in images["source"]]
-    images["patient"] = [
-        known or patient for known, (patient, _) in zip(images["patient"], from_paths, strict=True)
-    ]
+    images["patient"] = [known or patient for known, (patient, _) in zip(images["patient"], from_paths, strict=True)]
 
     from_folders = {}
     for _, batch in images.groupby("batch"):
         from_folders |= dict(zip(batch.index, folder_labels(list(batch["folders"]), classes), strict=True))
-    class_of = {
-        text: classes.of(text) for text in {*table["label"].dropna(), *(label for _, label in from_paths)}
-    }
+    class_of = {text: classes.of(text) for text in {*table["label"].dropna(), *(label for _, label in from_paths)}}
     labels = []
     for image, in_table, (_, in_name) in zip(images.index, table["label"], from_paths, strict=True):
         if isinstance(in_table, str):
@@ -105,9 +99,7 @@ def why_left_out(row: Mapping[str, str], settings: DataSettings) -> tuple[str, s
         return "unsuitable", row["unsuitable"]
     if attributes.is_cross_sectional(row["modality"]):
         return "unsuitable", f"not a radiograph: the modality is {row['modality']}"
-    if row["view"] and row["view"].casefold() not in {
-        attributes.view(name).casefold() for name in settings.views
-    }:
+    if row["view"] and row["view"].casefold() not in {attributes.view(name).casefold() for name in settings.views}:
         return "unsuitable", f"the view is {row['view']}, which is not in data.views"
     return None
 
@@ -138,18 +130,13 @@ def build_manifest(
 
     skipped = records.catalog[records.catalog["skipped"] != ""]
     rows += [
-        {"path": path, "status": "skipped", "reason": why}
-        for path, why in skipped[["path", "skipped"]].to_numpy()
+        {"path": path, "status": "skipped", "reason": why} for path, why in skipped[["path", "skipped"]].to_numpy()
     ]
-    rows += [
-        {"path": path, "status": "skipped", "reason": "not brought in by `cxr data add`"} for path in present
-    ]
+    rows += [{"path": path, "status": "skipped", "reason": "not brought in by `cxr data add`"} for path in present]
     classes = Classes(settings.task)
     for row in records.unmatched.to_dict("records"):
         wanted = (
-            row["key_kind"] == "file"
-            and classes.of(row["label"]) is not None
-            and not why_left_out(row, settings.data)
+            row["key_kind"] == "file" and classes.of(row["label"]) is not None and not why_left_out(row, settings.data)
         )
         reason = f"line {row['line']} of {row['table']} matches no image"
         status, reason = ("missing", f"missing: {reason}") if wanted else ("unmatched", reason)

@@ -59,13 +59,9 @@ def draw_phantom(anatomy: int, exposure: int, diseased: bool, site: Site = SITES
         dome = 0.5 + 0.04 * side + rng.uniform(-0.05, 0.05) + 1.1 * (x - side * 0.35) ** 2
         lungs += outline * _inside(1 + y - dome, 0.03) * (1 - heart)
 
-    rib_phase = (y - build.uniform(0.5, 0.9) * (np.abs(x) - 0.25) ** 2) * build.uniform(
-        32, 42
-    ) + build.uniform(0, 7)
+    rib_phase = (y - build.uniform(0.5, 0.9) * (np.abs(x) - 0.25) ** 2) * build.uniform(32, 42) + build.uniform(0, 7)
     ribs = (
-        _inside(1.3 - np.sin(rib_phase), 0.4)
-        * _inside(np.abs(x) / 0.72, 0.05)
-        * _inside(np.abs(y + 0.05) / 0.7, 0.1)
+        _inside(1.3 - np.sin(rib_phase), 0.4) * _inside(np.abs(x) / 0.72, 0.05) * _inside(np.abs(y + 0.05) / 0.7, 0.1)
     )
     clavicles = _inside(np.abs(y + 0.5 + build.uniform(0.1, 0.3) * np.abs(x)) / 0.03, 0.5) * _inside(
         np.abs(x) / 0.7, 0.1
@@ -122,9 +118,7 @@ def write_phantoms(folder: Path, patients: range, seed: int = 0) -> Path:
                 "view": rng.choice(["PA", "AP"]),
                 "date": f"2025-{rng.integers(1, 4):02}-{rng.integers(1, 29):02}",
             }
-            rows.append(
-                {"file": name, "label": "pneumonia" if diseased else "normal", **patient, **examination}
-            )
+            rows.append({"file": name, "label": "pneumonia" if diseased else "normal", **patient, **examination})
     table = folder / "labels.csv"
     pd.DataFrame(rows).to_csv(table, index=False)
     return table

@@ -57,26 +57,18 @@ def _read_jpeg(data: bytes) -> GreyLevels:
     frame = jpeg.read_frame_header(data)
     check_size(frame.rows, frame.columns)
     if frame.precision != 8 or not frame.lossy:
-        return _from_samples(
-            jpeg.decode(data), f"{'L' if frame.components == 1 else 'RGB'};{frame.precision}"
-        )
+        return _from_samples(jpeg.decode(data), f"{'L' if frame.components == 1 else 'RGB'};{frame.precision}")
     image = _open(io.BytesIO(data), "JPEG")
-    jpeg.check_complete(
-        data, np.asarray(image), 8, lambda other: np.asarray(_open(io.BytesIO(other), "JPEG"))
-    )
+    jpeg.check_complete(data, np.asarray(image), 8, lambda other: np.asarray(_open(io.BytesIO(other), "JPEG")))
     return _from_pillow(image)
 
 
 def _read_tiff(file: BinaryIO) -> GreyLevels:
     pages = _tiff_pages(file)
     full_size = [
-        index
-        for index, tags in enumerate(pages)
-        if not tags.get(Tag.NewSubfileType, 0) & _TIFF_THUMBNAIL_OR_MASK
+        index for index, tags in enumerate(pages) if not tags.get(Tag.NewSubfileType, 0) & _TIFF_THUMBNAIL_OR_MASK
     ]
-    areas = {
-        index: pages[index][Tag.ImageLength] * pages[index][Tag.ImageWidth] for index in full_size or [0]
-    }
+    areas = {index: pages[index][Tag.ImageLength] * pages[index][Tag.ImageWidth] for index in full_size or [0]}
     index = max(areas, key=areas.__getitem__)
     # Not every writer flags its thumbnails.
     check_single(sum(area * 16 > areas[index] for area in areas.values()))
@@ -123,14 +115,10 @@ def _from_pillow(image: Image.Image) -> GreyLevels:
         grey = image
     else:
         grey = image.convert("LA" if has_alpha else "L")
-    return _from_samples(
-        _upright(np.asarray(grey), orientation), image.mode, has_alpha, image.info.get("Comment")
-    )
+    return _from_samples(_upright(np.asarray(grey), orientation), image.mode, has_alpha, image.info.get("Comment"))
 
 
-def _from_samples(
-    samples: np.ndarray, mode: str, has_alpha: bool = False, comment: object = None
-) -> GreyLevels:
+def _from_samples(samples: np.ndarray, mode: str, has_alpha: bool = False, comment: object = None) -> GreyLevels:
     if samples.ndim == 2:
         return GreyLevels(samples, mode, comment=comment)
     values = luma(samples) if samples.shape[2] >= 3 else samples[..., 0]

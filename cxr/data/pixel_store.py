@@ -41,9 +41,7 @@ class Decoded:
 def decode_files(paths: list[Path]) -> Iterator[tuple[Decoded, bytes]]:
     """On every core, in order."""
     workers = Parallel(-1 if len(paths) > FILES_PER_WORKER else 1, return_as="generator")
-    yield from tqdm(
-        workers(map(delayed(_decode_file), paths)), "decoding", len(paths), leave=False, disable=None
-    )
+    yield from tqdm(workers(map(delayed(_decode_file), paths)), "decoding", len(paths), leave=False, disable=None)
 
 
 def _decode_file(path: Path) -> tuple[Decoded, bytes]:
@@ -75,18 +73,14 @@ class PixelStore:
         """`files` maps each file's SHA-256 to its path."""
         return {digest: facts for digest, (_, facts) in self._ensure(files).items()}
 
-    def load(
-        self, digests: Iterable[str], paths: Iterable[Path]
-    ) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
+    def load(self, digests: Iterable[str], paths: Iterable[Path]) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
         """The whole array, mapped and not read, and the row of each file in it."""
         digests = list(digests)
         files = dict(zip(digests, paths, strict=True))
         entries = self._ensure(files)
         for digest, (_, facts) in entries.items():
             if facts.fault:
-                raise CxrError(
-                    f"{files[digest]} can no longer be read: {facts.fault}. Restore it: dvc checkout"
-                )
+                raise CxrError(f"{files[digest]} can no longer be read: {facts.fault}. Restore it: dvc checkout")
         rows = np.array([entries[digest][0] for digest in digests], dtype=np.int64)
         count = self._array.stat().st_size // ROW_BYTES
         if not count:
@@ -108,9 +102,7 @@ class PixelStore:
             closing(sqlite3.connect(self._folder / "index.db")) as index,
             index,
         ):
-            index.execute(
-                "CREATE TABLE IF NOT EXISTS files (digest TEXT PRIMARY KEY, row INTEGER, facts TEXT)"
-            )
+            index.execute("CREATE TABLE IF NOT EXISTS files (digest TEXT PRIMARY KEY, row INTEGER, facts TEXT)")
             yield index
 
     def _ensure(self, files: Mapping[str, Path]) -> dict[str, tuple[int, Decoded]]:

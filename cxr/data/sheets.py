@@ -35,9 +35,7 @@ def grids(path: Path) -> list[Grid]:
     try:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
-        raise CxrError(
-            f'{path} is not UTF-8 text. Save it as "CSV UTF-8" or as an Excel workbook.'
-        ) from error
+        raise CxrError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8" or as an Excel workbook.') from error
     return [Grid("", _text_rows(path, text, separator)) for separator in ",;\t|"]
 
 
@@ -65,13 +63,9 @@ def _workbook_grids(path: Path) -> list[Grid]:
             if sheet.visible == SheetVisibleEnum.Visible
         }
     except CalamineError as error:
-        raise CxrError(
-            f"{path} cannot be opened as a workbook: {error}. Save it again, without a password."
-        ) from error
+        raise CxrError(f"{path} cannot be opened as a workbook: {error}. Save it again, without a password.") from error
     return [
-        Grid(
-            name, iter([(line, [_cell_text(cell) for cell in row]) for line, row in enumerate(rows, start=1)])
-        )
+        Grid(name, iter([(line, [_cell_text(cell) for cell in row]) for line, row in enumerate(rows, start=1)]))
         for name, rows in sheets.items()
     ]
 

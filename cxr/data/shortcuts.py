@@ -33,9 +33,7 @@ def probe_features(images: pd.DataFrame, pixels: NDArray[np.uint8], rows: NDArra
     border = np.empty((len(rows), frame.sum()), np.float32)
     for start in range(0, len(rows), 512):
         bands = (
-            pixels[rows[start : start + 512]]
-            .reshape(-1, THUMBNAIL, block, THUMBNAIL * block)
-            .sum(2, dtype=np.uint16)
+            pixels[rows[start : start + 512]].reshape(-1, THUMBNAIL, block, THUMBNAIL * block).sum(2, dtype=np.uint16)
         )
         border[start : start + 512] = bands.reshape(-1, THUMBNAIL, THUMBNAIL, block).sum(3)[:, frame]
 
@@ -63,26 +61,18 @@ def probe_scores(
         probe = (
             make_pipeline(StandardScaler(), LogisticRegression(C=0.1, solver="newton-cholesky"))
             if name == "border"
-            else HistGradientBoostingClassifier(
-                max_iter=60, max_depth=4, min_samples_leaf=5, early_stopping=False
-            )
+            else HistGradientBoostingClassifier(max_iter=60, max_depth=4, min_samples_leaf=5, early_stopping=False)
         )
         # These fits are too small to share out, and OpenMP threads that wait for a busy core stall for long.
         with threadpool_limits(1):
-            scores[name] = probe.fit(values[fit_on].astype(float), labels[fit_on]).decision_function(
-                values[score]
-            )
+            scores[name] = probe.fit(values[fit_on].astype(float), labels[fit_on]).decision_function(values[score])
     return scores
 
 
-def cross_validated_aucs(
-    features: Features, labels: NDArray[np.int64], groups: pd.Series
-) -> dict[str, float]:
+def cross_validated_aucs(features: Features, labels: NDArray[np.int64], groups: pd.Series) -> dict[str, float]:
     """The mean over folds that keep each patient together."""
     aucs = []
-    for fit_on, score in StratifiedGroupKFold(FOLDS, shuffle=True, random_state=0).split(
-        labels, labels, groups
-    ):
+    for fit_on, score in StratifiedGroupKFold(FOLDS, shuffle=True, random_state=0).split(labels, labels, groups):
         if len(set(labels[score])) == len(set(labels[fit_on])) == 2:
             scores = probe_scores(features, labels, fit_on, score)
             aucs.append({name: roc_auc_score(labels[score], values) for name, values in scores.items()})

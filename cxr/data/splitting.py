@@ -14,9 +14,7 @@ def assign(cohort: pd.DataFrame, ledger: Ledger, settings: SplitSettings) -> pd.
     allowed = {group: text.split() for group, text in zip(cohort["group"], cohort["allowed"], strict=True)}
     for group, splits in zip(cohort["group"], ledger.splits_of(cohort), strict=True):
         if len(splits) > 1 or not splits <= set(allowed[group]):
-            raise CxrError(
-                "The audit was made with another ledger of splits. Redo it: dvc repro --force -s validate"
-            )
+            raise CxrError("The audit was made with another ledger of splits. Redo it: dvc repro --force -s validate")
         allowed[group] = list(splits) or allowed[group]
 
     counts = pd.crosstab(cohort["group"], cohort["label"]).reindex(columns=[0, 1], fill_value=0)

@@ -26,9 +26,7 @@ class Cases:
     @classmethod
     def of(cls, frame: pd.DataFrame) -> Self:
         if frame.empty:
-            return cls(
-                np.zeros(0, bool), np.zeros(0, np.intp), np.zeros(0), np.zeros(0), np.zeros(0, bool), 0
-            )
+            return cls(np.zeros(0, bool), np.zeros(0, np.intp), np.zeros(0), np.zeros(0), np.zeros(0, bool), 0)
         label, score, probability, predicted = (
             frame[column].to_numpy(dtype=np.float64, na_value=np.nan)
             for column in ("label", "score", "probability", "predicted")

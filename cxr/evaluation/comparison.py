@@ -40,9 +40,7 @@ class AucDifference:
             return Estimate(value=0, low=0, high=0)
         value, patients = self.candidate - self.reference, self.patients * growth
         # DeLong's variance is 0 when neither model errs, yet one may fail on patients not yet seen.
-        reach = max(
-            critical_value(patients) * math.sqrt(self.variance / growth), unseen_share(patients, ONE_SIDED)
-        )
+        reach = max(critical_value(patients) * math.sqrt(self.variance / growth), unseen_share(patients, ONE_SIDED))
         # When a few patients make the difference, its error is skewed: Cornish and Fisher's first term.
         skew = (2 * Z**2 + 1) / 6 * self.third_moment / self.variance / growth if self.variance else 0
         return _within_one(value, value - reach + min(skew, 0), value + reach + max(skew, 0))
@@ -112,9 +110,7 @@ def sensitivity_to_match(reference: Cases, floor: float) -> float:
     return max(min(own, 1 - unseen_share(patients, TWO_SIDED)), floor)
 
 
-def matched_specificity_difference(
-    cases: Cases, reference_score: Floats, sensitivity: float
-) -> RateDifference:
+def matched_specificity_difference(cases: Cases, reference_score: Floats, sensitivity: float) -> RateDifference:
     """Specificity with each model cut at this sensitivity. The interval adds the error of the two cuts."""
     ours, theirs = _Cut.at(cases, cases.score, sensitivity), _Cut.at(cases, reference_score, sensitivity)
     at_cuts = rate_difference(ours.cleared, theirs.cleared, cases.patient[~cases.positive])

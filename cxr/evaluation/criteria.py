@@ -57,9 +57,7 @@ class Question:
         if more is None:
             note += " The estimate is so near the limit that no practical number of patients would settle it."
         elif self.verdict(estimate_at(MOST_GROWTH)) == "fail":
-            note += (
-                " The estimate is under the limit: if it holds, more patients would settle this as a fail."
-            )
+            note += " The estimate is under the limit: if it holds, more patients would settle this as a fail."
         return self.row(verdict, note, estimate, more)
 
     def unanswered(self, reason: str) -> Criterion:

@@ -51,9 +51,7 @@ def subgroup_floors(frame: pd.DataFrame, test: Cases, policy: PromotionSettings)
     overall = _blocker("subgroups", "Is every subgroup free of a clear shortfall?", None, policy)
     if reason := obstacle(test, positives=False, negatives=False):
         return [overall.unanswered(reason)]
-    groups = {
-        f"{attribute} {name}": _rates(test, policy, rows) for attribute, name, rows in memberships(frame)
-    }
+    groups = {f"{attribute} {name}": _rates(test, policy, rows) for attribute, name, rows in memberships(frame)}
     checks = [(group, rate) for group, rates in groups.items() for rate in _large(rates, policy)]
     blocking = []
     for group, rate in checks:
@@ -86,9 +84,7 @@ def external_floors(frames: dict[str, pd.DataFrame], policy: PromotionSettings) 
         if reason := obstacle(cases, positives=False, negatives=False):
             criteria.append(overall.unanswered(reason))
         elif not large:
-            criteria.append(
-                overall.row("pass", f"Too small to block, so it shows nothing. {note}", Estimate())
-            )
+            criteria.append(overall.row("pass", f"Too small to block, so it shows nothing. {note}", Estimate()))
         else:
             worst = min(large, key=lambda rate: rate.headroom(tail))
             question = _blocker(key, f"Does {worst.name} hold up on the external set {name}?", worst, policy)

@@ -140,13 +140,8 @@ def _at_shipped_thresholds(ours: Cases, theirs: Cases, rate: str, policy: Promot
         return question.unanswered(reason)
     rows = ours.positive == of_positives
     difference = rate_difference(ours.correct[rows], theirs.correct[rows], ours.patient[rows])
-    note = (
-        f"{rate.capitalize()} {difference.candidate:.1%} against the champion's {difference.reference:.1%}."
-    )
-    if (
-        difference.candidate - difference.reference < -margin
-        and question.verdict(difference.estimate()) == "pass"
-    ):
+    note = f"{rate.capitalize()} {difference.candidate:.1%} against the champion's {difference.reference:.1%}."
+    if difference.candidate - difference.reference < -margin and question.verdict(difference.estimate()) == "pass":
         note += " The measured loss is beyond the limit, but is too uncertain to block."
     return question.answer(difference.estimate, count_patients(ours.patient), note)
 

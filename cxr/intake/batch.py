@@ -54,9 +54,7 @@ def import_batch(study: Study, folder: Path, table: Path | None, external: str |
 
     taken = {*records.catalog["batch"], *(path.name for path in study.raw.glob("batch-*"))}
     batch = f"batch-{1 + max((int(name[6:]) for name in taken if name[6:].isdecimal()), default=0):04}"
-    found = found.assign(
-        path=f"{RAW}/{batch}/" + found["source"], batch=batch, added=when, external=external or ""
-    )
+    found = found.assign(path=f"{RAW}/{batch}/" + found["source"], batch=batch, added=when, external=external or "")
     if external:
         found["given_split"] = ""
     images = found[found["skipped"] == ""]
@@ -77,23 +75,17 @@ def import_batch(study: Study, folder: Path, table: Path | None, external: str |
     # With a table, a folder's name labels nothing.
     records.append("catalog", images[is_new].assign(folders="") if joins else images[is_new])
     for label_table, joined in zip(result.tables, joins, strict=True):
-        changes = apply_labels(
-            records, joined.labels.assign(path=home), study.settings, label_table.name, when
-        )
+        changes = apply_labels(records, joined.labels.assign(path=home), study.settings, label_table.name, when)
         _refuse_relabelling(changes, label_table, classes)
         result.newly_labelled += int((~changes["path"].isin(images.loc[is_new, "path"])).sum())
 
     new = images[is_new]
     described = describe_images(records, study.settings).set_index("path").loc[new["path"]].reset_index()
-    barred = are_withdrawn(
-        study, records, described.assign(file=new["file"].to_numpy()), known_patients
-    ).to_numpy()
+    barred = are_withdrawn(study, records, described.assign(file=new["file"].to_numpy()), known_patients).to_numpy()
     records.forget(set(new.loc[barred, "path"]))
     result.added, result.withdrawn = described[~barred], int(barred.sum())
     for label_table, joined in zip(result.tables, joins, strict=True):
-        unmatched = joined.unmatched[
-            ~withdrawn_patients(study, records, joined.unmatched["patient"], known_patients)
-        ]
+        unmatched = joined.unmatched[~withdrawn_patients(study, records, joined.unmatched["patient"], known_patients)]
         record_unmatched(records, label_table, unmatched)
         result.without_image += [f"line {line}: {key}" for line, key in unmatched[["line", "key"]].to_numpy()]
     named = {image for joined in joins for image in joined.labels.index}
@@ -107,9 +99,7 @@ def import_batch(study: Study, folder: Path, table: Path | None, external: str |
         repeats = images[~is_new & home.isin(result.added["path"])].assign(
             skipped="the same file is elsewhere in this batch"
         )
-        records.append(
-            "catalog", pd.concat([skipped, repeats])[["path", "source", "batch", "added", "skipped"]]
-        )
+        records.append("catalog", pd.concat([skipped, repeats])[["path", "source", "batch", "added", "skipped"]])
         _copy(new[~barred], study, batch)
     records.write(study.raw)
     return result
@@ -146,9 +136,7 @@ def _homes(known: pd.DataFrame, images: pd.DataFrame, classes: Classes, by_table
 
 
 def _refuse_relabelling(changes: pd.DataFrame, table: LabelTable, classes: Classes) -> None:
-    for path, before, after in changes.loc[
-        changes["field"] == "label", ["path", "before", "after"]
-    ].to_numpy():
+    for path, before, after in changes.loc[changes["field"] == "label", ["path", "before", "after"]].to_numpy():
         if classes.of(before) not in (None, classes.of(after)):
             raise CxrError(
                 f"{table.name} labels {path} {after!r}, but the study has {before!r}. "

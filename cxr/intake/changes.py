@@ -36,9 +36,7 @@ def new_data_version(study: Study) -> Iterator[None]:
         dvc_repo.add(study, study.raw)
 
 
-def add_images(
-    study: Study, source: Path, table: Path | None = None, external: str | None = None
-) -> Imported:
+def add_images(study: Study, source: Path, table: Path | None = None, external: str | None = None) -> Imported:
     with new_data_version(study), as_folder(source, study) as folder:
         return import_batch(study, folder, table, external)
 
@@ -58,11 +56,7 @@ def correct_labels(study: Study, path: Path, dry_run: bool = False) -> Corrected
         labels = joined.labels.assign(path=records.images["path"])
         changes = apply_labels(records, labels, study.settings, table.name, timestamp())
         # A correction makes no file missing. It only updates or strikes off rows that were unmatched before.
-        record_unmatched(
-            records, table, joined.unmatched[joined.unmatched["key"].isin(records.unmatched["key"])]
-        )
+        record_unmatched(records, table, joined.unmatched[joined.unmatched["key"].isin(records.unmatched["key"])])
         if not dry_run:
             records.write(study.raw)
-    return Corrected(
-        changes, [f"line {line}: {key}" for line, key in joined.unmatched[["line", "key"]].to_numpy()]
-    )
+    return Corrected(changes, [f"line {line}: {key}" for line, key in joined.unmatched[["line", "key"]].to_numpy()])

@@ -43,9 +43,7 @@ def downloaded(study: Study, name: str, mirror: str | None = None) -> Iterator[P
     with TemporaryDirectory(dir=study.local, prefix="download-") as scratch:
         try:
             downloader = pooch.HTTPDownloader(progressbar=True, chunk_size=2**20, timeout=60)
-            archive = pooch.retrieve(
-                url, f"sha256:{public.sha256}", f"{name}.zip", scratch, downloader=downloader
-            )
+            archive = pooch.retrieve(url, f"sha256:{public.sha256}", f"{name}.zip", scratch, downloader=downloader)
         except RequestException as error:
             raise CxrError(
                 f"The download failed: {error}\nDownload {url} another way, then: cxr data add FILE"

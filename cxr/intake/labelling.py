@@ -9,9 +9,7 @@ from cxr.data.manifest import describe_images
 from cxr.data.records import Records
 
 
-def apply_labels(
-    records: Records, labels: pd.DataFrame, settings: Settings, table: str, when: str
-) -> pd.DataFrame:
+def apply_labels(records: Records, labels: pd.DataFrame, settings: Settings, table: str, when: str) -> pd.DataFrame:
     """Appends a row for each image that `labels` changes. Returns the changes: `path`, `field`, `before`, `after`.
 
     A blank label replaces the old one. Any other blank leaves the old value.
@@ -34,7 +32,5 @@ def record_unmatched(records: Records, table: LabelTable, unmatched: pd.DataFram
     """What this table says of a key replaces what earlier ones said, so a row that now matches is struck off."""
     earlier = records.unmatched
     keys = set(table.rows["key"].map(comparable))
-    records.unmatched = earlier[
-        ~((earlier["key_kind"] == table.key_kind) & earlier["key"].map(comparable).isin(keys))
-    ]
+    records.unmatched = earlier[~((earlier["key_kind"] == table.key_kind) & earlier["key"].map(comparable).isin(keys))]
     records.append("unmatched", unmatched.assign(key_kind=table.key_kind, table=table.name))

@@ -37,13 +37,9 @@ def remove_patient(study: Study, patient: str, reason: str) -> Withdrawal:
         is_theirs = images["patient"].map(comparable) == comparable(patient)
         their_rows = records.unmatched["patient"].map(comparable) == comparable(patient)
         if not (is_theirs.any() or their_rows.any()):
-            raise CxrError(
-                f"The study has no patient {patient!r}. Give the id as it stands in outputs/manifest.csv."
-            )
+            raise CxrError(f"The study has no patient {patient!r}. Give the id as it stands in outputs/manifest.csv.")
 
-        decoded = store.decode(
-            {sha256: study.root / path for sha256, path in images[["sha256", "path"]].to_numpy()}
-        )
+        decoded = store.decode({sha256: study.root / path for sha256, path in images[["sha256", "path"]].to_numpy()})
         images["picture"] = [decoded[sha256].picture for sha256 in images["sha256"]]
         copies = images["picture"].isin(set(images.loc[is_theirs, "picture"]) - {""})
         going = images[is_theirs | copies]
@@ -56,9 +52,7 @@ def remove_patient(study: Study, patient: str, reason: str) -> Withdrawal:
 
         staying = set(images.drop(going.index)["sha256"])
         content = going[~going["sha256"].isin(staying)]
-        _erase_cached(
-            cache, {file_digest(study.root / path, "md5") for path in content["path"]}, list(going["path"])
-        )
+        _erase_cached(cache, {file_digest(study.root / path, "md5") for path in content["path"]}, list(going["path"]))
         store.erase(content["sha256"])
         for output in study.outputs.rglob("*"):
             if output.is_file() and _mentions(output, list(going["path"])):
@@ -73,9 +67,7 @@ def remove_patient(study: Study, patient: str, reason: str) -> Withdrawal:
         records.write(study.raw)
         for path in going["path"]:
             _delete_with_empty_folders(study.root / path, study.raw)
-    return Withdrawal(
-        len(going), sorted(set(going.loc[~is_theirs[going.index], "patient"]) - {""}), versions, remotes
-    )
+    return Withdrawal(len(going), sorted(set(going.loc[~is_theirs[going.index], "patient"]) - {""}), versions, remotes)
 
 
 def _versions_that_saw(study: Study, fingerprints: set[str]) -> list[int]:

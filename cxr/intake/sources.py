@@ -74,9 +74,7 @@ def list_files(folder: Path, study: Study | None = None) -> list[Path]:
     for parent, folders, names in os.walk(folder, onerror=stop, followlinks=True):
         entered.add(Path(parent).resolve())
         folders[:] = sorted(
-            name
-            for name in folders
-            if name not in FOLDERS_NOT_ENTERED and Path(parent, name).resolve() not in entered
+            name for name in folders if name not in FOLDERS_NOT_ENTERED and Path(parent, name).resolve() not in entered
         )
         files += [Path(parent, name) for name in names]
     # The shallowest first, so that of a set and its nested second copy, the set is kept.
@@ -106,9 +104,7 @@ def _survey_file(folder: Path, file: Path) -> dict[str, object]:
     if reason := why_never_an_image(source):
         return row | {"skipped": reason}
     if not file.is_file():
-        raise CxrError(
-            f"{file} is a broken link, or no ordinary file. Mend or remove it, and add the folder again."
-        )
+        raise CxrError(f"{file} is a broken link, or no ordinary file. Mend or remove it, and add the folder again.")
     kind = kind_of(file)
     if kind is None and file.suffix.lower() not in IMAGE_ENDINGS:
         return row | {"skipped": "not an image in a supported format"}

@@ -10,9 +10,7 @@ from cxr.data.records import Records
 from cxr.study import Study
 
 
-def withdrawn_patients(
-    study: Study, records: Records, patients: pd.Series, staying: Iterable[str]
-) -> pd.Series:
+def withdrawn_patients(study: Study, records: Records, patients: pd.Series, staying: Iterable[str]) -> pd.Series:
     """`7` stands for a withdrawn `007`, unless the study has a patient `7` of its own."""
     if records.withdrawn.empty:
         return pd.Series(False, patients.index)

@@ -21,10 +21,7 @@ def stage_inputs(study: Study) -> dict[str, set[str]]:
         for name, stage in stages.items()
         for output in stage.get("outs", [])
     }
-    return {
-        name: {makers[dep] for dep in stage.get("deps", []) if dep in makers}
-        for name, stage in stages.items()
-    }
+    return {name: {makers[dep] for dep in stage.get("deps", []) if dep in makers} for name, stage in stages.items()}
 
 
 def stages_until(study: Study, last: str | None) -> list[str]:

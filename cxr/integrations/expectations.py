@@ -26,7 +26,8 @@ class _Rule:
 
 
 def _failing(result: Mapping[str, Any]) -> str:
-    return f"unreadable or missing: {result['unexpected_count']:,} of {result['element_count'] - result['missing_count']:,}"
+    files = result["element_count"] - result["missing_count"]
+    return f"unreadable or missing: {result['unexpected_count']:,} of {files:,}"
 
 
 def _found(result: Mapping[str, Any]) -> str:
@@ -42,9 +43,7 @@ def _rules(settings: DataSettings) -> list[_Rule]:
     return [
         _Rule(
             f"At least {100 * (1 - settings.max_unreadable):g}% of the files are present and readable",
-            gxe.ExpectColumnValuesToBeInSet(
-                column="readable", value_set=["yes"], mostly=1 - settings.max_unreadable
-            ),
+            gxe.ExpectColumnValuesToBeInSet(column="readable", value_set=["yes"], mostly=1 - settings.max_unreadable),
             _failing,
             "outputs/excluded.csv names them. Add sound copies with `cxr data add`, or raise data.max_unreadable.",
         ),
@@ -57,9 +56,7 @@ def _rules(settings: DataSettings) -> list[_Rule]:
         *(
             _Rule(
                 f"The {name} class has at least {settings.min_patients} patients",
-                gxe.ExpectColumnUniqueValueCountToBeBetween(
-                    column=f"{name}_group", min_value=settings.min_patients
-                ),
+                gxe.ExpectColumnUniqueValueCountToBeBetween(column=f"{name}_group", min_value=settings.min_patients),
                 _found,
                 "Add images with `cxr data add`, or see in outputs/audit.html why some are left out or grouped.",
             )
@@ -104,9 +101,7 @@ def check_manifest(manifest: pd.DataFrame, settings: DataSettings) -> list[Check
     rules = {rule.title: rule for rule in _rules(settings)}
     expectations = [rule.expectation.copy(update={"description": title}) for title, rule in rules.items()]
     results = batch.validate(gx.ExpectationSuite("manifest", expectations=expectations)).results
-    by_title = {
-        result.expectation_config.description: result for result in results if result.expectation_config
-    }
+    by_title = {result.expectation_config.description: result for result in results if result.expectation_config}
     return [
         Check(
             title=title,

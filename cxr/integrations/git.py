@@ -23,9 +23,7 @@ def commit_everything(folder: Path, message: str) -> None:
 
 def _git(folder: Path, *arguments: str) -> None:
     # Inside a git hook these would point at another repository.
-    environment = {
-        name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_INDEX_FILE")
-    }
+    environment = {name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_INDEX_FILE")}
     result = subprocess.run(["git", *arguments], cwd=folder, env=environment, capture_output=True, text=True)
     if result.returncode:
         raise CxrError(f"git failed in {folder}: {result.stderr.strip()}")

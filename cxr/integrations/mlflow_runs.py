@@ -33,9 +33,7 @@ class Runs:
         found: list[Run] = []
         token = None
         while True:
-            page = self.client.search_runs(
-                [experiment.experiment_id], " and ".join(conditions), page_token=token
-            )
+            page = self.client.search_runs([experiment.experiment_id], " and ".join(conditions), page_token=token)
             found += page
             if not (token := page.token):
                 return found
@@ -79,6 +77,7 @@ class Runs:
             return self.client.create_experiment(name, artifact_root(self._study), kind)
         if experiment.lifecycle_stage != "active":
             raise CxrError(
-                f"The MLflow experiment {name} was deleted. Restore it: mlflow experiments restore -x {experiment.experiment_id}"
+                f"The MLflow experiment {name} was deleted. "
+                f"Restore it: mlflow experiments restore -x {experiment.experiment_id}"
             )
         return str(experiment.experiment_id)

@@ -41,7 +41,9 @@ class Server:
 
 
 @contextmanager
-def python_server(name: str, arguments: list[str], port: int, logs: Path, environment: Mapping[str, str]) -> Iterator[Server]:
+def python_server(
+    name: str, arguments: list[str], port: int, logs: Path, environment: Mapping[str, str]
+) -> Iterator[Server]:
     """Starts `python -m ARGUMENTS --host --port` without waiting for it. Port 0 means any free one."""
     with socket.socket() as probe:
         probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)

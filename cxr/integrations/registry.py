@@ -47,9 +47,7 @@ class Registry:
             return min(int(version.version) for version in same)
         kept = {name: tags[name] for name in ("cxr.model", "cxr.recipe", "cxr.synthetic", "cxr.data_version")}
         model_id = tags["cxr.logged_model"]
-        created = self._client.create_model_version(
-            self._name, f"models:/{model_id}", run_id, kept, model_id=model_id
-        )
+        created = self._client.create_model_version(self._name, f"models:/{model_id}", run_id, kept, model_id=model_id)
         return int(created.version)
 
     def require_key(self, key_id: str) -> None:
@@ -57,13 +55,12 @@ class Registry:
         if model and model.tags.get("cxr.key_id") != key_id:
             raise CxrError(
                 f"The registered model {self._name} belongs to a study with another key, so nobody can tell which "
-                "patients its versions have seen. Restore data/key with `dvc pull`, or give this study its own task.name."
+                "patients its versions have seen. Restore data/key with `dvc pull`, "
+                "or give this study its own task.name."
             )
 
     def versions(self) -> list[int]:
-        return sorted(
-            int(found.version) for found in self._client.search_model_versions(f"name = '{self._name}'")
-        )
+        return sorted(int(found.version) for found in self._client.search_model_versions(f"name = '{self._name}'"))
 
     def latest(self) -> int | None:
         return max(self.versions(), default=None)
@@ -140,7 +137,5 @@ class Registry:
             return self._client.get_model_version(self._name, str(version))
         except MlflowException as error:
             if error.error_code == "RESOURCE_DOES_NOT_EXIST":
-                raise CxrError(
-                    f"{self._name} has no version {version}. See what it has: cxr status"
-                ) from error
+                raise CxrError(f"{self._name} has no version {version}. See what it has: cxr status") from error
             raise

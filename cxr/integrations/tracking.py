@@ -53,12 +53,7 @@ def track_training(study: Study) -> None:
                 continue
             from cxr.reports import plots
 
-            history = (
-                read_csv(folder / "history.csv")
-                .query("recipe == @recipe")
-                .drop(columns="recipe")
-                .astype(float)
-            )
+            history = read_csv(folder / "history.csv").query("recipe == @recipe").drop(columns="recipe").astype(float)
             curves = [
                 (f"epoch.{name}", value, int(epoch))
                 for epoch, row in history.set_index("epoch").iterrows()
@@ -71,9 +66,7 @@ def track_training(study: Study) -> None:
                 "validation_roc.png": plots.roc({recipe: cases}, summary["synthetic"], "Validation ROC"),
             }
             tags = _tags(study, "training", key, recipe, summary["synthetic"]) | {"cxr.selected": rank == 0}
-            with runs.logging(
-                run_name(f"{recipe} {fit['weights_sha256'][:6]}", summary["synthetic"]), tags
-            ) as run_id:
+            with runs.logging(run_name(f"{recipe} {fit['weights_sha256'][:6]}", summary["synthetic"]), tags) as run_id:
                 runs.log(
                     run_id,
                     fit["settings"],
@@ -105,8 +98,7 @@ def track_candidate(study: Study) -> str:
             for name, png in plots.evaluation_plots({spec.architecture: test}, spec.synthetic).items()
         }
         files |= {
-            name: (study.outputs / name).read_bytes()
-            for name in ("evaluation.json", "audit.json", "leaderboard.csv")
+            name: (study.outputs / name).read_bytes() for name in ("evaluation.json", "audit.json", "leaderboard.csv")
         }
         provenance = _provenance(study)
         files[PROVENANCE] = json.dumps(provenance, indent=1).encode()

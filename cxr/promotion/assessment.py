@@ -24,12 +24,8 @@ def assess(
     key = StudyKey(study.key)
     registry.require_key(key.id)
     approval = log.last_on(log.champion, "approve") if log.champion else None
-    old_marks = (
-        load_review(registry.runs, approval.review).test_labels if approval and approval.review else []
-    )
-    images, gone = with_old_labels(
-        key, images_in_use(study), read_manifest(study.outputs / "manifest.csv"), old_marks
-    )
+    old_marks = load_review(registry.runs, approval.review).test_labels if approval and approval.review else []
+    images, gone = with_old_labels(key, images_in_use(study), read_manifest(study.outputs / "manifest.csv"), old_marks)
 
     contest = Contest(registry, images, version, log.champions)
     test, external = images[images["split"] == "test"], images[images["split"].str.startswith("external.")]
@@ -54,9 +50,7 @@ def assess(
             changes=differences(champion, spec, registry.provenance(contest.champion), origin),
             pair=evidence.champion,
             is_new=~ours["group"].isin(then.loc[was_tested, "group"]),
-            missed=missed.assign(
-                champion_probability=theirs["probability"], pixels=[pixels[row] for row in rows]
-            ),
+            missed=missed.assign(champion_probability=theirs["probability"], pixels=[pixels[row] for row in rows]),
             relabelling=Relabelling(altered, gone, old_verdict),
         )
 

@@ -83,15 +83,14 @@ def _standing_review(registry: Registry, log: DecisionLog, version: int) -> Revi
         raise CxrError(f"Version {version} has not been reviewed. Review it: {redo}")
     if dvc_repo.changed(study) & {dvc_repo.DATA, *stages_until(study, "split")}:
         raise CxrError(
-            f"The data, its labels or its settings changed since version {version} was reviewed. Redo the review: {redo}"
+            f"The data, its labels or its settings changed since version {version} was reviewed. "
+            f"Redo the review: {redo}"
         )
     basis = Basis.now(registry, log, version)
     if standing := [review for review in reviews if review.basis == basis]:
         return standing[0]
     changed = [name for name, value in basis if getattr(reviews[0].basis, name) != value]
-    raise CxrError(
-        f"The {' and '.join(changed)} changed since version {version} was reviewed. Redo the review: {redo}"
-    )
+    raise CxrError(f"The {' and '.join(changed)} changed since version {version} was reviewed. Redo the review: {redo}")
 
 
 def _require_whole(registry: Registry, version: int) -> None:

@@ -28,9 +28,7 @@ class Scored:
 class Contest:
     """`images` has every image in use and any others to score. Those outside train and val are scored."""
 
-    def __init__(
-        self, registry: Registry, images: pd.DataFrame, candidate: int, champions: list[int]
-    ) -> None:
+    def __init__(self, registry: Registry, images: pd.DataFrame, candidate: int, champions: list[int]) -> None:
         study = registry.study
         key = StudyKey(study.key)
         pixels, rows = pixels_of(study, images)
@@ -53,9 +51,7 @@ class Contest:
             self.models[version] = Scored(model.spec, scores, seen)
 
         features = probe_features(images, pixels, rows)
-        probes = probe_scores(
-            features, images["label"].to_numpy(), np.flatnonzero(~held_out), np.flatnonzero(held_out)
-        )
+        probes = probe_scores(features, images["label"].to_numpy(), np.flatnonzero(~held_out), np.flatnonzero(held_out))
         self._probes = pd.DataFrame(probes, index=images.index[held_out])
 
     def cases(self, version: int, images: pd.DataFrame, *also_unseen_by: int) -> pd.DataFrame:
@@ -75,7 +71,5 @@ class Contest:
             champion=self.pair(test, self.champion),
             anchor=self.pair(test, self.anchor),
             probes={str(name): scores.to_numpy() for name, scores in self._probes.loc[cases.index].items()},
-            external={
-                str(name): self.cases(self.candidate, part) for name, part in external.groupby("external")
-            },
+            external={str(name): self.cases(self.candidate, part) for name, part in external.groupby("external")},
         )

@@ -21,9 +21,7 @@ def load_model(ref: str | int | os.PathLike[str] = "champion") -> Model:
 
     with Registry.of(Study.around()) as registry:
         log = DecisionLog(registry)
-        version = (
-            {"champion": log.champion, "challenger": log.challenger}[str(ref)] if ref in ALIASES else int(ref)
-        )
+        version = {"champion": log.champion, "challenger": log.challenger}[str(ref)] if ref in ALIASES else int(ref)
         if version is None:
             raise CxrError(f"The study has no {ref}. See what it has: cxr status")
         with registry.folder(version) as folder:

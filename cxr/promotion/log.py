@@ -55,9 +55,7 @@ class DecisionLog:
         return self._registry.aliases().get("challenger")
 
     def last_on(self, version: int, action: str | None = None) -> Decision | None:
-        return next(
-            (d for d in reversed(self.decisions) if d.version == version and action in (None, d.action)), None
-        )
+        return next((d for d in reversed(self.decisions) if d.version == version and action in (None, d.action)), None)
 
     def append(self, by: str, reason: str, **fields: Any) -> Decision:
         """Succeeds only if nothing was decided since this log was read."""

@@ -68,9 +68,7 @@ def save_review(runs: Runs, review: Review, public_page: str, recipe: str) -> Re
         "cxr.synthetic": review.synthetic,
         "cxr.data_version": review.basis.data,
     }
-    with runs.logging(
-        run_name(f"review of version {review.version}: {verdict}", review.synthetic), tags
-    ) as run_id:
+    with runs.logging(run_name(f"review of version {review.version}: {verdict}", review.synthetic), tags) as run_id:
         files = {
             RECORD: review.model_dump_json(indent=1, exclude={"run_id"}).encode(),
             PAGE: public_page.encode(),
@@ -87,6 +85,4 @@ def load_review(runs: Runs, run_id: str) -> Review:
 
 def reviews_of(runs: Runs, version: int, **tags: str) -> list[Review]:
     """Newest first."""
-    return [
-        load_review(runs, run.info.run_id) for run in runs.finished(kind="review", version=version, **tags)
-    ]
+    return [load_review(runs, run.info.run_id) for run in runs.finished(kind="review", version=version, **tags)]

@@ -10,9 +10,7 @@ from cxr.data.manifest import UNLABELLED
 
 
 def label_marks(key: StudyKey, test: pd.DataFrame) -> list[str]:
-    return sorted(
-        {_mark(key, sha256, label) for sha256, label in zip(test["sha256"], test["label"], strict=True)}
-    )
+    return sorted({_mark(key, sha256, label) for sha256, label in zip(test["sha256"], test["label"], strict=True)})
 
 
 def _mark(key: StudyKey, sha256: str, label: int) -> str:
@@ -27,9 +25,9 @@ def with_old_labels(
     Also returns how many old test images are gone from the study, and so cannot be scored.
     """
     known = set(marks)
-    former = manifest[
-        (manifest["picture"] != "") & ~manifest["sha256"].isin(in_use["sha256"])
-    ].drop_duplicates("sha256")
+    former = manifest[(manifest["picture"] != "") & ~manifest["sha256"].isin(in_use["sha256"])].drop_duplicates(
+        "sha256"
+    )
     group_of = in_use[in_use["patient"] != ""].groupby("patient")["group"].first()
     alone = former["patient"].where(former["patient"] != "", former["sha256"])
     former = former.assign(split="former", group=former["patient"].map(group_of).fillna(alone))
@@ -38,8 +36,6 @@ def with_old_labels(
         next((label for label in (now, 0, 1) if _mark(key, sha256, label) in known), UNLABELLED)
         for sha256, now in zip(images["sha256"], images["label"], strict=True)
     ]
-    images = images[(images["split"] != "former") | (images["old_label"] != UNLABELLED)].reset_index(
-        drop=True
-    )
+    images = images[(images["split"] != "former") | (images["old_label"] != UNLABELLED)].reset_index(drop=True)
     found = label_marks(key, images.assign(label=images["old_label"]))
     return images, len(known - set(found))

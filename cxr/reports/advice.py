@@ -26,7 +26,8 @@ def advice_on_test_size(images: pd.DataFrame, test: pd.DataFrame | None, setting
         return f"A split.test of {math.ceil(share * 100) / 100} gives that many."
 
     floors, comparison = patients_needed(settings.promotion), patients_needed_to_compare(settings.promotion)
-    text = f"The test split gets {'about ' if test is None else ''}{in_test[0]:,} positive and {in_test[1]:,} negative patients"
+    about = "about " if test is None else ""
+    text = f"The test split gets {about}{in_test[0]:,} positive and {in_test[1]:,} negative patients"
     if any(count < need for count, need in zip(in_test, floors, strict=True)):
         return (
             f"warning: {text}: too few for the gate ever to pass. Even a faultless model needs "

@@ -19,10 +19,7 @@ SAMPLES = 8
 
 def audit_page(audit: Audit, manifest: pd.DataFrame, pixels_of: Callable[[str], NDArray[np.uint8]]) -> str:
     def cards(images: pd.DataFrame) -> list[dict[str, Any]]:
-        return [
-            row | {"thumbnail": thumbnail(pixels_of(row["picture"]), 128)}
-            for row in images.to_dict("records")
-        ]
+        return [row | {"thumbnail": thumbnail(pixels_of(row["picture"]), 128)} for row in images.to_dict("records")]
 
     used = manifest[manifest["status"] == "usable"]
     copied = manifest[manifest["copies"].notna() & manifest["copies"].duplicated(keep=False)]

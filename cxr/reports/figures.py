@@ -36,11 +36,7 @@ def verdict_sentence(judgement: Judgement) -> str:
     share = f"{count} of {len(judgement.criteria)} criteria"
     if judgement.verdict == "fail":
         return f"The candidate clearly falls short on {share}."
-    more = (
-        f" About {judgement.more_patients:,} more test patients would settle it."
-        if judgement.more_patients
-        else ""
-    )
+    more = f" About {judgement.more_patients:,} more test patients would settle it." if judgement.more_patients else ""
     return f"The test cases cannot settle {share}.{more}"
 
 

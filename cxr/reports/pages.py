@@ -29,7 +29,5 @@ def data_url(content: bytes, media_type: str) -> str:
 
 def thumbnail(pixels: NDArray[np.uint8], side: int) -> str:
     content = io.BytesIO()
-    Image.fromarray(np.asarray(pixels)).resize((side, side), Image.Resampling.LANCZOS).save(
-        content, "JPEG", quality=85
-    )
+    Image.fromarray(np.asarray(pixels)).resize((side, side), Image.Resampling.LANCZOS).save(content, "JPEG", quality=85)
     return data_url(content.getvalue(), "image/jpeg")

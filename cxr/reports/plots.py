@@ -65,9 +65,7 @@ def evaluation_plots(models: Mapping[str, pd.DataFrame], synthetic: bool) -> dic
         axes.step(points["sensitivity"], points["ppv"], where="pre", color=colour)
     axes.set(xlim=(-0.03, 1.03), ylim=(-0.03, 1.03))
 
-    reliability_figure, axes = _canvas(
-        "Reliability", "Predicted probability", "Share truly positive", synthetic
-    )
+    reliability_figure, axes = _canvas("Reliability", "Predicted probability", "Share truly positive", synthetic)
     points = curves.reliability(candidate)
     axes.plot([0, 1], [0, 1], ":", color="grey", linewidth=1)
     axes.vlines(points["probability"], points["low"], points["high"], color=COLOURS[0], alpha=0.5)

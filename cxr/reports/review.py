@@ -86,9 +86,7 @@ def review_pages(findings: Findings) -> tuple[str, str]:
         comparisons = {
             "all": [summarise(part, prevalence) for part in (ours, theirs)],
             "new": [summarise(part[rivalry.is_new], prevalence) for part in (ours, theirs)],
-            "gained": int(
-                ((ours["label"] == 1) & (ours["predicted"] == 1) & (theirs["predicted"] == 0)).sum()
-            ),
+            "gained": int(((ours["label"] == 1) & (ours["predicted"] == 1) & (theirs["predicted"] == 0)).sum()),
         }
         missed = rivalry.missed.sort_values("probability").to_dict("records")
         cases = {
@@ -110,8 +108,7 @@ def review_pages(findings: Findings) -> tuple[str, str]:
             for name, part in findings.evidence.external.items()
         },
         "plots": {
-            name: data_url(png, "image/png")
-            for name, png in evaluation_plots(curves, findings.spec.synthetic).items()
+            name: data_url(png, "image/png") for name, png in evaluation_plots(curves, findings.spec.synthetic).items()
         },
         "splits": {
             split: (part["group"].nunique(), int(part["label"].sum()), int((part["label"] == 0).sum()))

@@ -27,9 +27,7 @@ def run(study: Study) -> None:
         preprocessing=Preprocessing(stored_side=SIDE, input_side=best["settings"]["input_side"]),
         classes=(_class_name(task.negative, "negative"), _class_name(task.positive, "positive")),
         calibration=calibration,
-        threshold=choose_threshold(
-            probabilities, labels, validation["group"].to_numpy(), study.settings.threshold
-        ),
+        threshold=choose_threshold(probabilities, labels, validation["group"].to_numpy(), study.settings.threshold),
         synthetic=summary["synthetic"],
         weights_sha256=best["weights_sha256"],
         key_id=key.id,

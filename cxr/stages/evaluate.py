@@ -17,17 +17,11 @@ def run(study: Study) -> None:
     model = Model(study.model, choose_device(settings.train.device))
     cases = images_in_use(study).query("split != 'train'").reset_index(drop=True)
     cases = cases.join(model.score(*pixels_of(study, cases)))
-    write_csv(
-        study.outputs / "predictions.csv", cases[["path", "split", "label", "probability", "predicted"]]
-    )
+    write_csv(study.outputs / "predictions.csv", cases[["path", "split", "label", "probability", "predicted"]])
 
-    summaries = {
-        str(split): summarise(part, settings.evaluation.prevalence) for split, part in cases.groupby("split")
-    }
+    summaries = {str(split): summarise(part, settings.evaluation.prevalence) for split, part in cases.groupby("split")}
     plain = {
-        split: {
-            name: estimate.value for name, estimate in summary.metrics.items() if estimate.value is not None
-        }
+        split: {name: estimate.value for name, estimate in summary.metrics.items() if estimate.value is not None}
         for split, summary in summaries.items()
     }
     metrics = {
@@ -36,9 +30,7 @@ def run(study: Study) -> None:
         "test": plain["test"],
         "val": plain["val"],
     }
-    if external := {
-        split.removeprefix("external."): plain[split] for split in plain if split.startswith("external.")
-    }:
+    if external := {split.removeprefix("external."): plain[split] for split in plain if split.startswith("external.")}:
         metrics["external"] = external
     write_json(study.outputs / "metrics.json", metrics)
 
@@ -46,9 +38,7 @@ def run(study: Study) -> None:
     details = {
         "test_set": value_digest(sorted(test["sha256"]))[:12],
         "splits": {split: summary.model_dump() for split, summary in summaries.items()},
-        "subgroups": [
-            group.model_dump() for group in subgroups(test, settings.promotion.subgroup_min_patients)
-        ],
+        "subgroups": [group.model_dump() for group in subgroups(test, settings.promotion.subgroup_min_patients)],
     }
     write_json(study.outputs / "evaluation.json", details)
 

@@ -11,9 +11,7 @@ from cxr.study import Study
 
 
 def pixels_of(study: Study, images: pd.DataFrame) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
-    return PixelStore(study.pixel_cache).load(
-        images["sha256"], [study.root / path for path in images["path"]]
-    )
+    return PixelStore(study.pixel_cache).load(images["sha256"], [study.root / path for path in images["path"]])
 
 
 def images_in_use(study: Study) -> pd.DataFrame:

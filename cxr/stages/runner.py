@@ -19,9 +19,7 @@ def run_stage(study: Study, name: str) -> None:
     importlib.import_module(f"cxr.stages.{name}").run(study)
     # DVC would record the new settings beside the old result.
     if read_settings(study.params) != settings:
-        raise CxrError(
-            f"params.yaml changed while {name} ran, so its result is discarded. Start again: cxr run"
-        )
+        raise CxrError(f"params.yaml changed while {name} ran, so its result is discarded. Start again: cxr run")
     if name in ("train", "evaluate"):
         _track(study, name)
 

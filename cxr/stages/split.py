@@ -40,19 +40,13 @@ def run(study: Study) -> None:
         )
     ledger.record(images, images["split"], settings)
 
-    unused = (
-        surplus(images, settings.seed)
-        if settings.balance == "undersample"
-        else pd.Series(False, images.index)
-    )
+    unused = surplus(images, settings.seed) if settings.balance == "undersample" else pd.Series(False, images.index)
     columns = ["path", "label", "patient", "group", "split"]
     write_csv(study.outputs / "unused.csv", images.loc[unused, columns])
     images = images[~unused]
     write_csv(study.outputs / "splits.csv", images[columns])
     # Training reads only this, so nothing about the test split can reach it or make it stale.
     development = images[images["split"] != "test"].sort_values(["sha256", "path"])
-    write_csv(
-        study.outputs / "development.csv", development[[*columns, "exam", "sha256", "picture", "synthetic"]]
-    )
+    write_csv(study.outputs / "development.csv", development[[*columns, "exam", "sha256", "picture", "synthetic"]])
     sizes = images["split"].value_counts()
     print(", ".join(f"{sizes[split]:,} {split}" for split in SPLITS) + " images", file=sys.stderr)

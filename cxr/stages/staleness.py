@@ -16,9 +16,7 @@ def code_versions(study: Study) -> dict[str, str]:
 def record_code_versions(study: Study) -> None:
     """A study cannot list installed files as dependencies, so its stages list these hashes as parameters."""
     lines = [f'{stage}: "{digest}"\n' for stage, digest in code_versions(study).items()]
-    write_text(
-        study.code_versions, "".join(["# Written by cxr: a hash of the source of each stage.\n", *lines])
-    )
+    write_text(study.code_versions, "".join(["# Written by cxr: a hash of the source of each stage.\n", *lines]))
 
 
 def stale_stages(study: Study, changes: set[str]) -> list[str]:

@@ -24,9 +24,7 @@ def run(study: Study) -> None:
     images = read_csv(study.outputs / "development.csv", label=int)
     pixels, rows = pixels_of(study, images)
     in_val = (images["split"] == "val").to_numpy()
-    train, val = (
-        LabelledImages(pixels, rows[part], images["label"].to_numpy()[part]) for part in (~in_val, in_val)
-    )
+    train, val = (LabelledImages(pixels, rows[part], images["label"].to_numpy()[part]) for part in (~in_val, in_val))
     print(f"Training on {describe(device)}", file=sys.stderr)
 
     recipes = {name: resolve(name, settings) for name in settings.recipes}
@@ -60,9 +58,7 @@ def run(study: Study) -> None:
         digest = hashlib.sha256(weights).hexdigest()
         summaries.append({"recipe": name, "settings": resolved, "metrics": figures, "weights_sha256": digest})
 
-    write_json(
-        folder / "fits.json", {"synthetic": bool((images["synthetic"] != "").any()), "fits": summaries}
-    )
+    write_json(folder / "fits.json", {"synthetic": bool((images["synthetic"] != "").any()), "fits": summaries})
     history = [{"recipe": name, **asdict(epoch)} for name in ranking for epoch in fits[name].history]
     write_csv(folder / "history.csv", pd.DataFrame(history))
     logits = {name: fits[name].val_logits.astype(float) for name in ranking}

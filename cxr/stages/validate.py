@@ -25,9 +25,7 @@ def run(study: Study) -> None:
     manifest = read_manifest(study.outputs / "manifest.csv")
     if not settings.external_shares_patient_ids:
         apart = (manifest["external"] != "") & (manifest["patient"] != "")
-        manifest["patient"] = manifest["patient"].mask(
-            apart, manifest["external"] + "/" + manifest["patient"]
-        )
+        manifest["patient"] = manifest["patient"].mask(apart, manifest["external"] + "/" + manifest["patient"])
     is_radiograph = manifest["status"].isin(["usable", "pending", "no class"])
 
     pictures = manifest[is_radiograph].drop_duplicates("picture").sort_values("picture")
@@ -46,13 +44,9 @@ def run(study: Study) -> None:
         shortcuts = cross_validated_aucs(features, own["label"].to_numpy(), own["group"])
     audit = summarise_audit(manifest, selection, len(near), checks, shortcuts)
 
-    write_csv(
-        study.outputs / "excluded.csv", manifest.loc[manifest["status"] != "usable", ["path", "reason"]]
-    )
+    write_csv(study.outputs / "excluded.csv", manifest.loc[manifest["status"] != "usable", ["path", "reason"]])
     write_json(study.outputs / "audit.json", audit.model_dump())
-    write_text(
-        study.outputs / "audit.html", audit_page(audit, manifest, lambda picture: pixels[row_of[picture]])
-    )
+    write_text(study.outputs / "audit.html", audit_page(audit, manifest, lambda picture: pixels[row_of[picture]]))
     for warning in audit.warnings:
         print(f"warning: {warning}", file=sys.stderr)
     if failed:

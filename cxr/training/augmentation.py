@@ -62,9 +62,7 @@ def augment(images: Tensor, limits: Augmentation | None, mirror: bool, generator
         down * angle.cos(),
         shift_y,
     ]
-    grid = functional.affine_grid(
-        torch.stack(rows, dim=1).view(-1, 2, 3), list(images.shape), align_corners=False
-    )
+    grid = functional.affine_grid(torch.stack(rows, dim=1).view(-1, 2, 3), list(images.shape), align_corners=False)
     images = functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
 
     images = images.clamp_min(1e-4) ** factor(limits.gamma, limits.gamma).view(-1, 1, 1, 1)

@@ -60,9 +60,7 @@ def fit(recipe: Recipe, train: LabelledImages, val: LabelledImages, device: torc
     bf16 = recipe.precision == "auto" and has_native_bf16(device)
 
     network = build(recipe.architecture).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    optimiser = torch.optim.AdamW(
-        network.parameters(), recipe.lr, weight_decay=recipe.weight_decay, fused=True
-    )
+    optimiser = torch.optim.AdamW(network.parameters(), recipe.lr, weight_decay=recipe.weight_decay, fused=True)
     steps = math.ceil(len(train.rows) / recipe.batch_size)
     train_feeder, val_feeder = Feeder(train, device), Feeder(val, device)
     limits = STRENGTHS.get(recipe.augmentation)
@@ -71,9 +69,7 @@ def fit(recipe: Recipe, train: LabelledImages, val: LabelledImages, device: torc
     for epoch in range(1, recipe.epochs + 1):
         network.train()
         loss_sum = torch.zeros((), device=device)
-        batches = train_feeder.batches(
-            balanced_order(train.labels, steps, recipe.batch_size, rng), recipe.batch_size
-        )
+        batches = train_feeder.batches(balanced_order(train.labels, steps, recipe.batch_size, rng), recipe.batch_size)
         title = f"{recipe.architecture} epoch {epoch}/{recipe.epochs}"
         bar = tqdm(batches, title, steps, leave=False, unit="batch", disable=None)
         for step, (pixels, labels) in enumerate(bar, start=(epoch - 1) * steps):

@@ -1,0 +1,86 @@
+# The only list of stages: `cxr run` reads it, and `dvc repro` runs it.
+# code.yaml holds a hash of each stage's source, which `cxr run` keeps current.
+stages:
+  ingest:
+    cmd: cxr stage ingest
+    deps: [data/raw]
+    params:
+      - task.positive
+      - task.negative
+      - data.patient_pattern
+      - data.views
+      - data.keep_secondary_captures
+      - code.yaml: [ingest]
+    outs: [outputs/manifest.csv]
+
+  validate:
+    cmd: cxr stage validate
+    deps: [outputs/manifest.csv]
+    params:
+      - data.external_shares_patient_ids
+      - data.max_unreadable
+      - data.min_patients
+      - code.yaml: [validate]
+    outs: [outputs/cohort.csv, outputs/excluded.csv, outputs/audit.json, outputs/audit.html]
+
+  split:
+    cmd: cxr stage split
+    deps: [outputs/cohort.csv]
+    params:
+      - split
+      - code.yaml: [split]
+    outs:
+      - outputs/ledger.json:
+          persist: true
+      - outputs/splits.csv
+      - outputs/development.csv
+      - outputs/unused.csv
+
+  train:
+    cmd: cxr stage train
+    deps: [outputs/development.csv]
+    params:
+      - train
+      - code.yaml: [train]
+    outs: [outputs/training, outputs/leaderboard.csv]
+
+  calibrate:
+    cmd: cxr stage calibrate
+    deps: [outputs/development.csv, outputs/training, data/key]
+    params:
+      - task.name
+      - task.positive
+      - task.negative
+      - threshold
+      - code.yaml: [calibrate]
+    outs: [outputs/model]
+
+  evaluate:
+    cmd: cxr stage evaluate
+    deps: [outputs/cohort.csv, outputs/splits.csv, outputs/model]
+    params:
+      - evaluation
+      - promotion.subgroup_min_patients
+      - code.yaml: [evaluate]
+    outs: [outputs/predictions.csv, outputs/evaluation.json, outputs/plots]
+    metrics:
+      - outputs/metrics.json:
+          cache: false
+
+plots:
+  - ROC on test:
+      x: false_positive_rate
+      y: {outputs/plots/roc.csv: sensitivity}
+  - Precision and recall on test:
+      x: sensitivity
+      y: {outputs/plots/precision_recall.csv: ppv}
+  - Reliability on test:
+      x: probability
+      y: {outputs/plots/reliability.csv: observed}
+  - Confusion on test:
+      template: confusion
+      x: predicted
+      y: {outputs/plots/confusion.csv: actual}
+  - Validation AUC by epoch:
+      x: epoch
+      y: {outputs/training/history.csv: val_auc}

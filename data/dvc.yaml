@@ -1,0 +1,15 @@
+# Makes what `cxr init --preset demo` gives a study, so that `dvc repro` works in a fresh clone.
+stages:
+  phantoms:
+    wdir: ..
+    cmd: cxr stage phantoms
+    deps: [cxr/data/phantoms.py]
+    outs: [data/raw, data/key]
+
+  code:
+    wdir: ..
+    cmd: cxr stage code
+    deps: [cxr]
+    outs:
+      - code.yaml:
+          cache: false

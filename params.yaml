@@ -1,0 +1,81 @@
+# The demo study. Its images are synthetic phantoms, so its figures say nothing about patients.
+# `cxr run -S key=value` edits this file. `null` leaves a key unset.
+
+task:
+  name: demo  # the registered model is cxr-<name>
+  # The labels of each class, by name or glob, in any letter case. Other labels are left out.
+  positive: ["pneumonia"]
+  negative: ["normal"]
+
+data:
+  # Headings in a label table, read by `cxr data add`. An unset one is looked for under its usual
+  # names. No other column is copied into the study.
+  columns:
+    file: null  # rows join to images by file, or for DICOM by one of the next three
+    instance_uid: null
+    accession: null
+    study_uid: null
+    label: null
+    patient: null
+    sex: null
+    age: null
+    view: null
+    modality: null
+    site: null
+    scanner: null
+    date: null
+  date_format: null  # such as "%d/%m/%Y", for a table whose dates could be read two ways
+  patient_pattern: null  # a regular expression for the patient in an image's path, such as '^(P\d+)_'
+  views: [PA, AP, frontal]  # an image of unknown view is kept
+  keep_secondary_captures: false  # screen captures can show the label
+  external_shares_patient_ids: true  # false if an external set numbers its patients on its own
+  max_unreadable: 0.01  # a larger share of unreadable or missing files stops the run
+  min_patients: 10  # in each class
+
+# A patient's split never changes, so new shares or a new seed affect new patients only.
+split:
+  train: 0.25
+  val: 0.15
+  test: 0.6
+  seed: 0
+  balance: sample  # sample: every image, balanced batches. undersample: equal classes in each split
+
+train:
+  recipes: [pneumonia-cnn, covid-cnn]  # of pneumonia-cnn, covid-cnn; the best on validation goes forward
+  epochs: 3  # unset means the recipe's own, for this and the next three
+  batch_size: 8
+  lr: 0.0005
+  patience: null  # epochs without a better validation score before stopping
+  seed: 0
+  device: auto  # auto, cpu, cuda or cuda:N
+  precision: auto  # auto (bfloat16 where the hardware has it) or fp32
+  augmentation: light  # strong, light or none
+  mirror: false  # the heart has a side
+
+# The operating point, fixed on validation.
+threshold:
+  method: sensitivity  # sensitivity, youden or fixed
+  sensitivity: 0.95
+  confidence: null  # such as 0.95, to hold that sensitivity with this confidence
+  value: null  # the probability, for method fixed
+
+evaluation:
+  prevalence: null  # your clinic's, for PPV and NPV
+
+# The gate. Set these with the review board, before looking at a result.
+promotion:
+  approval: on-pass  # manual, or on-pass to promote each candidate that passes
+  min_sensitivity: 0.9
+  min_specificity: 0.7
+  auc_margin: 0.02
+  matched_specificity_margin: 0.05
+  operating_point_margin: 0.05
+  subgroup_min_patients: 30
+
+# For the review's model card. Only a person can fill these in.
+model_card:
+  intended_use: null
+  population: null
+  reference_standard: null
+  limitations: null
+  owner: null

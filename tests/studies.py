@@ -1,0 +1,96 @@
+"""Drawing inputs for a study, and running it."""
+
+import importlib
+import json
+import subprocess
+import sys
+from functools import cache
+
+from PIL import Image
+
+from cxr.data.manifest import read_manifest
+from cxr.data.phantoms import draw_phantom
+from cxr.environment import with_own_commands
+from cxr.files import read_csv
+from cxr.params import edit_settings
+from cxr.study import Study
+
+
+@cache
+def chest(number):
+    return draw_phantom(number, 0, diseased=False)
+
+
+def draw(path, number):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(chest(number)).save(path)
+    return path
+
+
+def draw_classes(folder, numbers):
+    """Odd numbers have pneumonia."""
+    for number in numbers:
+        draw(folder / ("PNEUMONIA" if number % 2 else "NORMAL") / f"p{number}.png", number)
+    return folder
+
+
+def write(path, *lines):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+    return path
+
+
+def reopened(study, *settings):
+    if settings:
+        edit_settings(study.params, settings)
+    return Study(study.root)
+
+
+def run_stages(study, *names):
+    """In this process and without DVC, which is much quicker."""
+    for name in names:
+        importlib.import_module(f"cxr.stages.{name}").run(study)
+
+
+def by_source(frame):
+    return frame.set_index(frame["path"].str.replace(r"^data/raw/batch-\d+/", "", regex=True).rename(None))
+
+
+def manifest_of(study):
+    run_stages(study, "ingest")
+    return by_source(read_manifest(study.outputs / "manifest.csv"))
+
+
+def output(study, name):
+    return by_source(read_csv(study.outputs / name))
+
+
+def command(folder, *words, status=0):
+    """Runs `cxr`, `dvc` or `git` as a user would."""
+    result = subprocess.run([*map(str, words)], cwd=folder, env=with_own_commands(), capture_output=True, text=True)
+    assert result.returncode == status, result.stdout + result.stderr
+    assert "Traceback" not in result.stderr, result.stderr
+    return result
+
+
+def json_of(folder, *words):
+    return json.loads(command(folder, *words, "--json").stdout)
+
+
+def python_says(folder, code):
+    return command(folder, sys.executable, "-c", code).stdout.strip()
+
+
+def commit(folder):
+    command(folder, "git", "add", "--all")
+    command(
+        folder,
+        "git",
+        "-c",
+        "user.name=test",
+        "-c",
+        "user.email=test@localhost",
+        "commit",
+        "-qm",
+        "Record the run",
+    )

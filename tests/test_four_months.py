@@ -1,0 +1,370 @@
+"""A study's life on phantoms, from the command line, through the real Prefect, DVC, MLflow and Great Expectations.
+
+Each month is a fixture that builds on the one before. A test that changes anything takes a copy.
+"""
+
+import json
+import shutil
+import sqlite3
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+from studies import command, commit, json_of, output, python_says, reopened, write
+
+import cxr
+from cxr.data.phantoms import write_phantoms
+from cxr.environment import with_own_commands
+from cxr.errors import CxrError
+from cxr.files import read_json
+from cxr.intake.changes import correct_labels
+from cxr.intake.remove import remove_patient
+from cxr.integrations import dvc_repo
+from cxr.integrations.registry import Registry
+from cxr.promotion import decisions
+from cxr.promotion.log import DecisionLog
+from cxr.promotion.review import review_now
+from cxr.promotion.status import status
+from cxr.study import Study
+
+SIGNED = ["--by", "Review board", "--reason", "<b>Minutes</b>, item 2"]
+
+
+def copied(study, folder):
+    return Study(shutil.copytree(study.root, folder / "a study é", symlinks=True))
+
+
+def champions(study):
+    with Registry.of(study) as registry:
+        return DecisionLog(registry).champions, registry.aliases()
+
+
+def relabel(study, labels):
+    return write(
+        study.root.parent / "corrections.csv",
+        "file,label",
+        *(f"{path},{label}" for path, label in labels.items()),
+    )
+
+
+@pytest.fixture(scope="module")
+def first(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("first")
+    command(folder, "cxr", "init", "study", "--preset", "demo")
+    command(folder / "study", "cxr", "run", "-S", "train.epochs=2")
+    commit(folder / "study")
+    return Study(folder / "study")
+
+
+@pytest.fixture(scope="module")
+def second(first, tmp_path_factory):
+    """More data, and a sound successor that waits for the board."""
+    folder = tmp_path_factory.mktemp("second")
+    study = copied(first, folder)
+    command(
+        study.root,
+        "cxr",
+        "data",
+        "add",
+        folder / "new",
+        "--labels",
+        write_phantoms(folder / "new", range(600, 640)),
+    )
+    command(
+        study.root,
+        "cxr",
+        "data",
+        "add",
+        folder / "far",
+        "--labels",
+        write_phantoms(folder / "far", range(700, 720)),
+        "--external",
+        "far",
+    )
+    command(study.root, "cxr", "run", "-S", "promotion.approval=manual", "-S", "train.recipes=[pneumonia-cnn]")
+    return study
+
+
+@pytest.fixture(scope="module")
+def third(second, tmp_path_factory):
+    """The successor is approved. Then every training label is corrupted."""
+    study = copied(second, tmp_path_factory.mktemp("third"))
+    command(study.root, "cxr", "approve", 2, *SIGNED)
+    flipped = output(study, "splits.csv").query("split == 'train'")["label"].map({"0": "pneumonia", "1": "normal"})
+    command(study.root, "cxr", "data", "labels", relabel(study, flipped))
+    command(study.root, "cxr", "run", "-S", "promotion.approval=on-pass", "-S", "train.epochs=1")
+    return study
+
+
+def test_the_first_month_ends_with_a_champion(first):
+    facts = json_of(first.root, "cxr", "status")
+    assert [facts[name] for name in ("champion", "challenger", "verdict", "stale")] == [1, None, "pass", []]
+    assert json_of(first.root, "dvc", "status") == {}
+    test = (
+        output(first, "predictions.csv").query("split == 'test'")[["label", "probability", "predicted"]].astype(float)
+    )
+    metrics = read_json(first.outputs / "metrics.json")
+    assert metrics["synthetic"]
+    assert metrics["test"]["auc"] == pytest.approx(roc_auc_score(test["label"], test["probability"]))
+    assert metrics["test"]["sensitivity"] == pytest.approx(test.query("label == 1")["predicted"].mean())
+    assert output(first, "splits.csv").query("split == 'test'").groupby("label")["patient"].nunique().min() >= 150
+    board = pd.read_csv(first.outputs / "leaderboard.csv")
+    assert set(board["recipe"]) == {"pneumonia-cnn", "covid-cnn"}
+    assert board.loc[board["selected"], "val_auc"].item() == board["val_auc"].max()
+
+
+def test_mlflow_has_a_run_for_each_architecture_and_prefect_each_task(first):
+    with Registry.of(first) as registry:
+        runs = registry.runs.finished(kind="training")
+        assert {run.data.tags["cxr.recipe"] for run in runs} == {"pneumonia-cnn", "covid-cnn"}
+        for run in runs:
+            assert run.info.run_name.endswith("(synthetic)")
+            assert run.data.tags["cxr.data_version"] in (first.root / "data/raw.dvc").read_text()
+            assert run.data.params["epochs"] == "2"
+            assert [
+                point.step for point in registry.runs.client.get_metric_history(run.info.run_id, "epoch.val_auc")
+            ] == [1, 2]
+            assert registry.runs.read(run.info.run_id, "loss.png").startswith(b"\x89PNG")
+    with closing(sqlite3.connect(first.local / "prefect/prefect.db")) as prefect:
+        tasks = [
+            name
+            for (name,) in prefect.execute(
+                "SELECT name FROM task_run WHERE state_type = 'COMPLETED' ORDER BY start_time"
+            )
+        ]
+        (summary,) = prefect.execute("SELECT data FROM artifact").fetchone()
+    assert tasks == [
+        "plan",
+        "ingest",
+        "validate",
+        "split",
+        "train",
+        "calibrate",
+        "evaluate",
+        "register",
+        "review",
+        "promote",
+    ]
+    assert "Version 1: pass" in summary
+
+
+def test_every_way_of_scoring_agrees(first, monkeypatch):
+    expected = output(first, "predictions.csv").iloc[::60]
+    paths = list(expected["path"])
+    code = (
+        "import cxr, mlflow, pandas, pathlib;"
+        "model = mlflow.pyfunc.load_model('models:/cxr-demo@champion');"
+        f"images = pandas.DataFrame({{'image': [pathlib.Path(path).read_bytes() for path in {paths}]}});"
+        "print(list(model.predict(images)['probability']))"
+    )
+    monkeypatch.setenv("MLFLOW_ALLOW_PICKLE_DESERIALIZATION", "false")
+    monkeypatch.chdir(first.root)
+    scores = cxr.load_model("champion").predict([*paths, "params.yaml"])
+    for probabilities in (json.loads(python_says(first.root, code)), list(scores["probability"][:-1])):
+        assert probabilities == pytest.approx(list(expected["probability"].astype(float)), abs=1e-4)
+    assert list(scores["status"].str.split(":").str[0]) == ["ok"] * len(paths) + ["unreadable"]
+
+
+def test_an_unchanged_study_does_nothing_and_a_copy_never_writes_home(first, tmp_path):
+    study = copied(first, tmp_path)
+    before = {path: path.stat().st_mtime_ns for path in first.root.rglob("*")}
+    assert command(study.root, "cxr", "run").stderr.count("up to date") == 6
+    with Registry.of(study) as registry:
+        assert (registry.versions(), len(registry.runs.finished()), len(DecisionLog(registry).decisions)) == (
+            [1],
+            4,
+            1,
+        )
+
+    result = command(study.root, "dvc", "exp", "run", "-S", "threshold.method=fixed", "-S", "threshold.value=0.99")
+    assert [line.split("'")[1] for line in result.stdout.splitlines() if line.startswith("Running stage")] == [
+        "calibrate",
+        "evaluate",
+    ]
+    assert json_of(study.root, "dvc", "metrics", "diff")["outputs/metrics.json"]["threshold"]["new"] == 0.99
+    assert len(json_of(study.root, "dvc", "plots", "show")["data"]) == 5
+    with Registry.of(study) as registry:
+        assert (registry.versions(), len(registry.runs.finished(kind="candidate"))) == ([1], 2)
+    assert {path: path.stat().st_mtime_ns for path in first.root.rglob("*")} == before
+
+
+def test_a_clone_needs_its_ledger_and_then_trains_nothing(first, tmp_path):
+    study = copied(first, tmp_path)
+    command(study.root, "dvc", "remote", "add", "--default", "vault", tmp_path / "vault")
+    command(study.root, "dvc", "push")
+    commit(study.root)
+    command(tmp_path, "git", "clone", study.root, "clone")
+    clone = Study(tmp_path / "clone")
+    command(clone.root, "dvc", "pull", "data/raw", "data/key")
+    assert "names a ledger of splits" in command(clone.root, "dvc", "repro", "--no-run-cache", status=255).stderr
+    command(clone.root, "dvc", "pull", "--force")
+    assert command(clone.root, "cxr", "run").stderr.count("up to date") == 6
+    assert champions(clone) == ([1], {"champion": 1})
+
+
+def test_the_second_month_waits_for_the_board(first, second):
+    assert champions(second) == ([1], {"champion": 1, "challenger": 2})
+    before, after = output(first, "splits.csv")["split"], output(second, "splits.csv")["split"]
+    assert after[before.index].equals(before)
+    assert read_json(second.outputs / "metrics.json")["external"]["far"]["auc"] > 0.9
+
+    review = json_of(second.root, "cxr", "review")
+    verdicts = {criterion["key"]: criterion["verdict"] for criterion in review["criteria"]}
+    assert (review["verdict"], verdicts["auc_vs_champion"], verdicts["external.far"]) == (
+        "pass",
+        "pass",
+        "pass",
+    )
+    page = Path(review["page"]).read_text()
+    new_patients = output(second, "splits.csv").drop(before.index).query("split == 'test'")["patient"].nunique()
+    assert f"new since the last promotion: {new_patients}<" in page
+    assert "Setting train.recipes" in page
+    assert "Not filled in" in page
+
+
+@pytest.mark.parametrize("change", ["policy", "labels", "weights"])
+def test_an_approval_is_refused_after_a_change(second, tmp_path, change):
+    study = copied(second, tmp_path)
+    if change == "policy":
+        study = reopened(study, "promotion.min_specificity=0.5")
+    if change == "labels":
+        correct_labels(study, relabel(study, {output(study, "splits.csv").index[0]: "uncertain"}))
+    if change == "weights":
+        for weights in study.local.rglob("weights.safetensors"):
+            weights.write_bytes(weights.read_bytes()[:-1] + b"x")
+    with pytest.raises(
+        CxrError,
+        match="is not the file" if change == "weights" else f"{change}.* changed since version 2 was reviewed",
+    ):
+        decisions.approve(study, 2, "Review board", "Looks sound", override=True)
+    assert champions(study)[0] == [1]
+
+
+def test_a_review_is_redone_and_shows_test_labels_that_changed(second, tmp_path):
+    study = reopened(copied(second, tmp_path), "model_card.owner=<script>Radiology")
+    positives = output(study, "splits.csv").query("split == 'test' and label == '1'").index
+    correct_labels(study, relabel(study, dict.fromkeys(positives[:80], "normal") | {positives[80]: "uncertain"}))
+    reviewed = review_now(study, None)
+    assert (reviewed.review.judgement.verdict, reviewed.review.verdict_under_old_labels) == (
+        "inconclusive",
+        "pass",
+    )
+    page = reviewed.page.read_text()
+    assert all(name in page for name in positives[:81])
+    assert "removed from the test set" in page
+    assert "<script>" not in page
+    assert "&lt;script&gt;Radiology" in page
+    with Registry.of(study) as registry:
+        assert b"phantom-0" not in registry.runs.read(reviewed.review.run_id, "review.html")
+    assert decisions.approve(study, 2, "Review board", "Accepted", override=True).override
+
+
+def test_of_two_approvals_at_once_one_wins(second, tmp_path):
+    study = copied(second, tmp_path)
+    with Registry.of(study) as registry:
+        overtaken = DecisionLog(registry)
+
+    def approve(name):
+        words = ["cxr", "approve", "2", "--by", name, "--reason", "Sound"]
+        return subprocess.run(words, cwd=study.root, env=with_own_commands(), capture_output=True, text=True)
+
+    with ThreadPoolExecutor() as people:
+        winner, loser = sorted(people.map(approve, ["Board A", "Board B"]), key=lambda result: result.returncode)
+    assert (winner.returncode, loser.returncode) == (0, 1)
+    assert "just chose to approve version 2" in loser.stderr or "already the champion" in loser.stderr
+    with pytest.raises(CxrError, match=r"not recorded: Board . just chose to approve version 2"):
+        overtaken.append("Board C", "Late", action="reject", version=2, champion=1)
+    assert champions(study) == ([1, 2], {"champion": 2})
+
+
+def test_the_log_repairs_the_alias_and_shows_tampering(second, tmp_path):
+    study = copied(second, tmp_path)
+    with Registry.of(study) as registry:
+        registry.point("champion", 2)
+        assert status(study)["champion"] == registry.aliases()["champion"] == 1
+        client = registry.runs.client
+        client.set_experiment_tag(
+            client.get_experiment_by_name("cxr-demo decision 0001").experiment_id, "cxr.by", '"Someone else"'
+        )
+    with pytest.raises(CxrError, match="Decision 1 was altered"):
+        status(study)
+
+
+def test_a_withdrawal_lists_the_models_that_saw_the_patient(second, tmp_path):
+    study = copied(second, tmp_path)
+    splits = output(study, "splits.csv")
+    trained, tested = (splits.query("split == @split")["patient"] for split in ("train", "test"))
+    versions = [
+        remove_patient(study, patient, "consent withdrawn").versions
+        for patient in (trained.min(), trained.max(), tested.min())
+    ]
+    assert versions == [[1, 2], [2], []]
+    assert dvc_repo.DATA not in dvc_repo.changed(study)
+
+
+def test_the_third_month_is_refused(third):
+    assert champions(third) == ([1, 2], {"champion": 2, "challenger": 3})
+    reviewed = review_now(third, None)
+    verdicts = {criterion.key: criterion.verdict for criterion in reviewed.review.judgement.criteria}
+    assert (reviewed.review.judgement.verdict, verdicts["auc_vs_champion"], verdicts["auc_vs_anchor"]) == ("fail",) * 3
+    with pytest.raises(CxrError, match=r"verdict on version 3 is fail.*--override"):
+        decisions.approve(third, 3, "Review board", "Hopeful")
+
+    test = output(third, "predictions.csv").query("split == 'test' and label == '1'")
+    page = reviewed.page.read_text()
+    assert page.count('<figure class="large">') == sum(name in page for name in test.query("predicted == '0'").index)
+
+
+def test_the_fourth_month_rolls_back(third, tmp_path):
+    study = copied(third, tmp_path)
+    decisions.approve(study, 3, "Review board", "Against the gate's advice", override=True)
+    assert "Champion: version 2" in command(study.root, "cxr", "rollback", *SIGNED).stdout
+    assert decisions.roll_back(study, "Review board", "And again").champion == 1
+    with pytest.raises(CxrError, match="first champion"):
+        decisions.roll_back(study, "Review board", "Once more")
+    with pytest.raises(CxrError, match="champion changed since version 3"):
+        decisions.approve(study, 3, "Review board", "Again", override=True)
+    decisions.reject(study, 3, "Review board", "Corrupted labels")
+
+    history = json_of(study.root, "cxr", "history")
+    assert [(entry["action"], entry["version"], entry["champion"], entry["override"]) for entry in history] == [
+        ("approve", 1, 1, False),
+        ("approve", 2, 2, False),
+        ("approve", 3, 3, True),
+        ("rollback", 3, 2, False),
+        ("rollback", 2, 1, False),
+        ("reject", 3, 1, False),
+    ]
+    assert (history[1]["by"], history[1]["reason"], history[1]["verdict"]) == (
+        "Review board",
+        SIGNED[-1],
+        "pass",
+    )
+    assert champions(study) == ([1], {"champion": 1})
+    # Version 2 passed once, but a person has since ruled on it.
+    with Registry.of(study) as registry:
+        passed = review_now(study, 2).review
+        assert passed.judgement.verdict == "pass"
+        assert decisions.approve_if_due(registry, DecisionLog(registry), passed) is None
+
+
+def test_no_patient_reaches_mlflow_prefect_the_model_or_git(third, tmp_path):
+    study = copied(third, tmp_path)
+    (study.raw / "batch-0001/phantom-00001-0.png").unlink()
+    assert "dvc checkout" in command(study.root, "cxr", "run", status=1).stderr
+    commit(study.root)
+    places = [
+        study.root / "mlflow.db",
+        *(
+            path
+            for folder in (study.local / "artifacts", study.local / "prefect", study.model)
+            for path in folder.rglob("*")
+        ),
+    ]
+    assert [path for path in places if path.is_file() and b"phantom-0" in path.read_bytes()] == []
+    assert not [path for path in places if path.suffix in (".pkl", ".pt", ".pth")]
+    assert "phantom-0" not in command(study.root, "git", "log", "--all", "--patch").stdout

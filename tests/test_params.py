@@ -1,0 +1,134 @@
+from pathlib import Path
+
+import pytest
+from studies import command
+
+from cxr.cli.pipeline import Preset
+from cxr.config import PromotionSettings, Settings
+from cxr.errors import CxrError
+from cxr.params import edit_settings, flattened, read_settings
+from cxr.presets.studies import params_text, pipeline_text
+from cxr.source import _text, source_digest
+
+CHECKOUT = Path(__file__).parent.parent
+
+
+@pytest.fixture
+def params(tmp_path):
+    path = tmp_path / "params.yaml"
+    path.write_text(params_text("pneumonia"))
+    return path
+
+
+@pytest.mark.parametrize("preset", [preset.value for preset in Preset])
+def test_each_preset_lists_every_key_and_keeps_the_default_gate(params, preset):
+    params.write_text(params_text(preset))
+    settings = read_settings(params)
+    # `dvc exp run -S` can set only keys that the file has.
+    assert flattened(settings.model_dump(exclude_unset=True)).keys() == flattened(settings.model_dump()).keys()
+    assert settings.promotion == PromotionSettings(approval="on-pass" if preset == "demo" else "manual")
+
+
+def test_the_checkout_is_the_demo_preset():
+    assert (CHECKOUT / "params.yaml").read_text() == params_text("demo")
+    assert (CHECKOUT / "dvc.yaml").read_text() == pipeline_text()
+
+
+def test_editing_changes_only_the_values(params):
+    before = params.read_text().splitlines()
+    edit_settings(params, ["train.recipes=[covid-cnn]", "train.lr=1e-4", "task.positive=[1, ill]"])
+    settings = read_settings(params)
+    assert (settings.train.recipes, settings.train.lr, settings.task.positive) == (
+        ["covid-cnn"],
+        1e-4,
+        ["1", "ill"],
+    )
+    after = params.read_text().splitlines()
+    assert [old.split(":")[0].strip() for old, new in zip(before, after, strict=True) if old != new] == [
+        "positive",
+        "recipes",
+        "lr",
+    ]
+    assert params.read_text().count("#") == "".join(before).count("#")
+
+
+@pytest.mark.parametrize(
+    ("assignment", "message"),
+    [
+        (
+            "train.epoch=3",
+            r"train\.epoch \(set to 3\) is unknown\. Did you mean epochs\? Allowed: recipes, epochs",
+        ),
+        ("trian.epochs=3", r"trian .* is unknown\. Did you mean train"),
+        ("train.epochs=0", r"train\.epochs is 0: .*greater than or equal to 1"),
+        ("train.epochs=true", r"train\.epochs is True: must be a number"),
+        ("train.lr=.nan", r"train\.lr is nan"),
+        ("train.recipes=[resnet]", r"train\.recipes is 'resnet': .*'pneumonia-cnn' or 'covid-cnn'"),
+        ("train.recipes=[covid-cnn", "not valid YAML"),
+        ("split.test=0.3", r"must add up to 1, but are 0\.7, 0\.2 and 0\.3"),
+        ("promotion.min_sensitivity=90", r"promotion\.min_sensitivity is 90: .*less than 1"),
+        ("promotion.approval=always", r"'manual' or 'on-pass'"),
+        ("threshold.value=0.5", r"threshold\.method: fixed"),
+        ("task.negative=[Pneumonia]", "'pneumonia' is in both"),
+        ("data.patient_pattern=(", "regular expression"),
+        ("train.epochs.more=1", "not a section"),
+    ],
+)
+def test_a_bad_value_is_named_and_nothing_is_written(params, assignment, message):
+    before = params.read_bytes()
+    with pytest.raises(CxrError, match=message):
+        edit_settings(params, ["train.seed=5", assignment])
+    assert params.read_bytes() == before
+
+
+def test_a_file_from_windows_reads_the_same(params):
+    clean = read_settings(params)
+    params.write_bytes(b"\xef\xbb\xbf" + params.read_bytes().replace(b"\n", b"\r\n"))
+    assert read_settings(params) == clean
+    params.write_text(params_text("pneumonia"), encoding="utf-16")
+    with pytest.raises(CxrError, match="not UTF-8"):
+        read_settings(params)
+
+
+def test_every_setting_that_shapes_an_output_is_a_parameter_of_a_stage():
+    listed = {line.strip(" -") for line in pipeline_text().splitlines()}
+    keys = [
+        f"{section}.{key}" for section, field in Settings.model_fields.items() for key in field.annotation.model_fields
+    ]
+    unlisted = {key for key in keys if key not in listed and key.split(".")[0] not in listed}
+    # These are read by `cxr data` and by the review.
+    assert {key for key in unlisted if not key.startswith(("promotion.", "model_card."))} == {
+        "data.columns",
+        "data.date_format",
+    }
+
+
+@pytest.mark.parametrize(
+    ("file", "stale"),
+    [
+        ("training/augmentation.py", {"train"}),
+        ("evaluation/threshold.py", {"calibrate"}),
+        ("reports/templates/audit.html", {"validate"}),
+        ("data/splitting.py", {"split"}),
+        ("models/cnns.py", {"train", "evaluate"}),
+        ("data/dicom_pixels.py", {"ingest", "validate", "split", "train", "calibrate", "evaluate"}),
+        ("cli/data.py", set()),
+        ("reports/templates/review.html", set()),
+    ],
+)
+def test_a_change_of_code_touches_just_the_stages_that_run_it(file, stale, monkeypatch):
+    stages = ["ingest", "validate", "split", "train", "calibrate", "evaluate"]
+    before = {stage: source_digest(f"cxr.stages.{stage}") for stage in stages}
+    monkeypatch.setattr("cxr.source._text", lambda path: _text(path) + "#" * path.as_posix().endswith(f"cxr/{file}"))
+    assert {stage for stage in stages if source_digest(f"cxr.stages.{stage}") != before[stage]} == stale
+
+
+def test_exit_statuses(new_study, tmp_path):
+    assert "not inside a study" in command(tmp_path, "cxr", "status", status=1).stderr
+    root = new_study().root
+    assert "cxr data add" in command(root, "cxr", "run", status=1).stderr
+    assert "train.epoch " in command(root, "cxr", "run", "-S", "train.epoch=1", status=1).stderr
+    assert "ingest, validate" in command(root, "cxr", "run", "--until", "nowhere", status=2).stderr
+    assert "not an empty folder" in command(root, "cxr", "init", ".", "--preset", "covid", status=1).stderr
+    command(root, "cxr", "approve", "1", status=2)
+    assert command(root, "git", "status", "--porcelain").stdout == ""
