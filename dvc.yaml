@@ -8,6 +8,7 @@ stages:
       - task.positive
       - task.negative
       - data.patient_pattern
+      - data.external_shares_patient_ids
       - data.views
       - data.keep_secondary_captures
       - code.yaml: [ingest]
@@ -17,7 +18,6 @@ stages:
     cmd: cxr stage validate
     deps: [outputs/manifest.csv]
     params:
-      - data.external_shares_patient_ids
       - data.max_unreadable
       - data.min_patients
       - code.yaml: [validate]
@@ -40,7 +40,15 @@ stages:
     cmd: cxr stage train
     deps: [outputs/development.csv]
     params:
-      - train
+      - train.recipes
+      - train.epochs
+      - train.batch_size
+      - train.lr
+      - train.patience
+      - train.seed
+      - train.precision
+      - train.augmentation
+      - train.mirror
       - code.yaml: [train]
     outs: [outputs/training, outputs/leaderboard.csv]
 

@@ -9,7 +9,7 @@ task:
 
 data:
   # Headings in a label table, read by `cxr data add`. An unset one is looked for under its usual
-  # names. No other column is copied into the study.
+  # names, and false ignores it. No other column is copied into the study.
   columns:
     file: null  # rows join to images by file, or for DICOM by one of the next three
     instance_uid: null

@@ -27,6 +27,7 @@ Share = Annotated[float, Field(gt=0, lt=1), Number]
 Count = Annotated[int, Field(ge=1), Number]
 Seed = Annotated[int, Field(ge=0, lt=2**32), Number]
 Labels = Annotated[list[Annotated[str, Field(min_length=1)]], Field(min_length=1), BeforeValidator(_as_labels)]
+Heading = str | Literal[False] | None
 RecipeName = Literal["pneumonia-cnn", "covid-cnn"]
 
 
@@ -48,21 +49,21 @@ class TaskSettings(Section):
 
 
 class Columns(Section):
-    """Headings in a label table. An unset one is looked for under its usual names."""
+    """Headings in a label table. An unset one is looked for under its usual names; false means none."""
 
-    file: str | None = None
-    accession: str | None = None
-    study_uid: str | None = None
-    instance_uid: str | None = None
-    label: str | None = None
-    patient: str | None = None
-    sex: str | None = None
-    age: str | None = None
-    view: str | None = None
-    modality: str | None = None
-    site: str | None = None
-    scanner: str | None = None
-    date: str | None = None
+    file: Heading = None
+    accession: Heading = None
+    study_uid: Heading = None
+    instance_uid: Heading = None
+    label: Heading = None
+    patient: Heading = None
+    sex: Heading = None
+    age: Heading = None
+    view: Heading = None
+    modality: Heading = None
+    site: Heading = None
+    scanner: Heading = None
+    date: Heading = None
 
 
 class DataSettings(Section):

@@ -6,6 +6,8 @@ from functools import cache
 from pathlib import Path
 
 PACKAGE = Path(__file__).parent
+# Every stage imports these. They carry settings, whose values DVC tracks, and shape no result themselves.
+_PLUMBING = {PACKAGE / f"{name}.py" for name in ("config", "errors", "params", "source", "study")}
 # A pattern and not `ast`, because this runs at every start and parsing is ten times slower.
 _IMPORT = re.compile(r"^ *from (cxr[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 _DATA_FILE = re.compile(r"""["']([\w-]+\.(?:yaml|html|css))["']""")
@@ -17,7 +19,7 @@ def source_digest(module: str) -> str:
     waiting = _module_files(module)
     while waiting:
         path = waiting.pop()
-        if path not in found:
+        if path not in found and path not in _PLUMBING:
             found.add(path)
             waiting.extend(_needs(path))
     return _digest(found)

@@ -25,6 +25,7 @@ class Study:
         self.key = self.root / "data/key"
         self.ledger = self.root / LEDGER
         self.outputs = self.root / "outputs"
+        self.best_weights = self.outputs / "training/weights.safetensors"
         self.model = self.outputs / "model"
         self.reviews = self.outputs / "reviews"
         # Neither git nor DVC carries what follows. `dvc exp run --temp` runs stages in a throwaway copy, and
@@ -49,12 +50,21 @@ class Study:
     def model_name(self) -> str:
         return f"cxr-{self.settings.task.name}"
 
+    @property
+    def is_busy(self) -> bool:
+        try:
+            # Long enough to tell a run from someone else asking this.
+            with self.exclusively(wait=0.5):
+                return False
+        except CxrError:
+            return True
+
     @contextmanager
-    def exclusively(self) -> Iterator[None]:
+    def exclusively(self, wait: float = 1) -> Iterator[None]:
         self.local.mkdir(exist_ok=True)
         lock = FileLock(self.local / "lock")
         try:
-            lock.acquire(blocking=False)
+            lock.acquire(wait)
         except Timeout as error:
             raise CxrError("Another cxr command is changing this study. Wait for it to end, then try again.") from error
         try:

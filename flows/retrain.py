@@ -73,7 +73,8 @@ def _review(study: Study, version: int) -> Reviewed:
     print("[review]", file=sys.stderr)
     with Registry.of(study) as registry:
         reviewed = review_version(registry, DecisionLog(registry), version)
-    summary = markdown_summary(reviewed.review.judgement, version, reviewed.review.synthetic)
+    review = reviewed.review
+    summary = markdown_summary(review.judgement, version, review.synthetic, review.cautions)
     create_markdown_artifact(summary, key=f"{study.model_name.lower().replace('_', '-')}-review")
     return reviewed
 

@@ -7,7 +7,7 @@ from cxr.data import pixel_store
 from cxr.data.pixel_store import PixelStore
 from cxr.errors import CxrError
 from cxr.files import file_digest, read_csv, read_json
-from cxr.intake.changes import add_images
+from cxr.intake.changes import add_images, correct_labels
 
 
 def audited(study, source, table=None):
@@ -78,7 +78,19 @@ def test_a_missing_file_counts_until_it_arrives(new_study, source, tmp_path):
     table = write(tmp_path / "labels.csv", "file,label", *(f"p{number}.png,{number % 2}" for number in range(25)))
     with pytest.raises(CxrError, match="unreadable or missing: 1 of 25"):
         audited(study, source, table)
-    assert audited(study, draw_classes(source, [24]), table)["files"] == {"usable": 25}
+    # The same running table, with only the late file.
+    assert audited(study, draw_classes(tmp_path / "late", [24]), table)["files"] == {"usable": 25}
+
+
+def test_a_sound_copy_replaces_a_broken_file_and_a_blank_label_strikes_off_a_missing_one(new_study, source, tmp_path):
+    study = new_study()
+    (draw_classes(source, range(24)) / "NORMAL/p0.png").write_bytes(b"")
+    table = write(tmp_path / "labels.csv", "file,label", *(f"p{number}.png,{number % 2}" for number in range(25)))
+    add_images(study, source, table)
+    correct_labels(study, write(tmp_path / "lost.csv", "file,label", "P24.png,"))
+    mended = write(tmp_path / "mended.csv", "file,label", "p0.png,0")
+    files = audited(study, draw_classes(tmp_path / "again", [0]), mended)["files"]
+    assert files == {"usable": 24, "replaced": 1, "unmatched": 1}
 
 
 @pytest.mark.parametrize("probe", ["border", "file", "metadata"])

@@ -202,7 +202,7 @@ def test_a_clone_needs_its_ledger_and_then_trains_nothing(first, tmp_path):
     command(clone.root, "dvc", "pull", "data/raw", "data/key")
     assert "names a ledger of splits" in command(clone.root, "dvc", "repro", "--no-run-cache", status=255).stderr
     command(clone.root, "dvc", "pull", "--force")
-    assert command(clone.root, "cxr", "run").stderr.count("up to date") == 6
+    assert command(clone.outputs, "cxr", "run").stderr.count("up to date") == 6
     assert champions(clone) == ([1], {"champion": 1})
 
 
@@ -263,6 +263,16 @@ def test_a_review_is_redone_and_shows_test_labels_that_changed(second, tmp_path)
     assert decisions.approve(study, 2, "Review board", "Accepted", override=True).override
 
 
+def test_a_pass_under_a_loosened_gate_waits_for_a_person(second, tmp_path):
+    study = reopened(copied(second, tmp_path), "promotion.approval=on-pass", "promotion.auc_margin=0.2")
+    reviewed = review_now(study, 2)
+    assert reviewed.review.judgement.verdict == "pass"
+    assert "auc_margin is 0.2, and was 0.02" in reviewed.page.read_text()
+    with Registry.of(study) as registry:
+        assert decisions.approve_if_due(registry, DecisionLog(registry), reviewed.review) is None
+    assert "loosened" in decisions.approve(study, 2, "Review board", "Agreed").cautions[0]
+
+
 def test_of_two_approvals_at_once_one_wins(second, tmp_path):
     study = copied(second, tmp_path)
     with Registry.of(study) as registry:
@@ -291,6 +301,12 @@ def test_the_log_repairs_the_alias_and_shows_tampering(second, tmp_path):
             client.get_experiment_by_name("cxr-demo decision 0001").experiment_id, "cxr.by", '"Someone else"'
         )
     with pytest.raises(CxrError, match="Decision 1 was altered"):
+        status(study)
+    client.rename_experiment(client.get_experiment_by_name("cxr-demo decision 0001").experiment_id, "clutter")
+    with pytest.raises(CxrError, match="Decision 1 was deleted or renamed"):
+        status(study)
+    study.key.write_text("another key")
+    with pytest.raises(CxrError, match="a study with another key"):
         status(study)
 
 

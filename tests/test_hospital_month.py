@@ -169,3 +169,39 @@ def test_a_withdrawn_patient_is_gone_for_good(new_study, source, tmp_path, sheet
     assert len(manifest_of(study)) == 24
     with pytest.raises(CxrError, match="no patient 'Zebedee'"):
         remove_patient(study, "Zebedee", "again")
+
+
+def test_an_overlapping_export_and_a_running_worksheet(study, export, sheet, tmp_path):
+    april = tmp_path / "april"
+    april.mkdir()
+    (april / "IM000007").write_bytes((export / "DICOM/2/IM000001").read_bytes())
+    write_dicom(april / "IM000001", chest(9), PatientID="ANONYMOUS", AccessionNumber="0900")
+    rows = ["0100;001;Pneumonia;", "0200;002;normal;", "0300;003;normal;", "0900;009;normal;"]
+    result = add_images(study, april, sheet(*rows))
+    assert (list(result.added["patient"]), result.known, result.newly_labelled) == (["009"], 1, 1)
+    assert not {"pending", "unmatched"} & set(manifest_of(study)["status"])
+
+
+def test_a_withdrawal_takes_reports_and_unmatched_rows_too(study):
+    command(study.root, "dvc", "repro", "ingest")
+    for patient in ("001", "009"):
+        remove_patient(study, patient, "consent withdrawn")
+    files = [path for path in study.root.rglob("*") if path.is_file() and ".git" not in path.parts]
+    assert [
+        path for path in files if any(trace in path.read_bytes() for trace in (b"SR000001", b",0900,", b"\n0900,"))
+    ] == []
+
+
+def test_a_withdrawn_id_that_comes_to_light_later_is_not_used(new_study, source, sheet, tmp_path):
+    study, header = new_study("pneumonia", "data.external_shares_patient_ids=false"), "file;label;patient"
+    add_images(study, draw(source / "a.png", 0).parent, sheet("a.png;normal;712", header=header))
+    add_images(study, draw(tmp_path / "far/x.png", 1).parent, sheet("x.png;normal;712", header=header), "far")
+    add_images(study, draw(tmp_path / "padded/p.png", 3).parent, sheet("p.png;normal;0712", header=header))
+    withdrawal = remove_patient(study, "712", "consent withdrawn")
+    assert (withdrawal.images, withdrawal.similar_ids) == (1, ["0712"])
+    add_images(study, draw(tmp_path / "later/b.png", 2).parent)
+    correct_labels(study, sheet("b.png;normal;0712", header=header))
+    remove_patient(study, "0712", "the same person")
+    add_images(study, draw(tmp_path / "last/c.png", 4).parent)
+    correct_labels(study, sheet("c.png;normal;712", header=header))
+    assert manifest_of(study)["status"].to_dict() == {"x.png": "usable", "c.png": "withdrawn"}

@@ -102,8 +102,23 @@ def test_settings_settle_what_is_ambiguous(tmp_path):
         *[(label, 1) for label in ("COVID-19", " covid 19 ", "COVID-19, ARDS", "Pneumonia/Viral/COVID-19", "1.0")],
         *[(label, 0) for label in ("No_Finding", "Streptococcus", "non-COVID", "No COVID-19", "Effusion|Mass")],
         *[(label, None) for label in ("", "todo", "Unknown", "-1", "-1.0", "N/A", "COVID-19?", "possible COVID", "?")],
+        *[
+            (label, None)
+            for label in ("#N/A", "--", "not reported", "r/o COVID", "COVID ruled out", "COVID-19, negative")
+        ],
+        ("COVID without effusion", None),
     ],
 )
 def test_an_undecided_label_is_never_a_negative(label, expected):
     classes = Classes(TaskSettings(name="t", positive=["*covid*", "1"], negative=["no finding", "*"]))
     assert classes.of(label) == expected
+
+
+def test_a_finding_that_speaks_of_the_disease_is_never_a_negative():
+    classes = Classes(TaskSettings(name="t", positive=["covid-19"], negative=["ards", "*"]))
+    assert [classes.of(label) for label in ("COVID-19 infection, ARDS", "severe COVID-19", "ARDS")] == [None, None, 0]
+
+
+def test_a_guessed_column_can_be_switched_off(tmp_path):
+    rows = read(tmp_path, CLEAN.replace("2024-01-31", "see note"), columns=Columns(patient=False, date=False))
+    assert rows[0] == ["a.png", "pneumonia", "", "4.5", ""]

@@ -129,7 +129,7 @@ def test_nih(new_study, source):
     findings = ["Effusion|Pneumonia", "No Finding", "Mass"]
     for number in range(3):
         draw(source / f"images_00{number}/images/0000000{number}_000.png", number)
-    header = "Image Index,Finding Labels,Follow-up #,Patient ID,Patient Age,Patient Gender,View Position"
+    header = "Image Index,Finding Labels,Follow-up #,Patient ID,Patient Age,Patient Sex,View Position"
     write(
         source / "Data_Entry_2017_v2020.csv",
         header,
@@ -155,7 +155,9 @@ def test_chexpert(new_study, source):
     for number, path in enumerate(paths):
         draw(source / path, number)
     lines = [f"CheXpert-v1.0-small/{path},Female,68,{row}" for path, (_, row) in zip(paths, rows, strict=True)]
-    write(source / "train.csv", "Path,Sex,Age,Frontal/Lateral,AP/PA,No Finding,Pneumonia", *lines)
+    header = "Path,Sex,Age,Frontal/Lateral,AP/PA,No Finding,Pneumonia"
+    write(source / "train.csv", header, *lines)
+    write(source / "valid.csv", header, lines[0].replace("train", "valid").replace("00000", "00009"))
     study = new_study()
     add_images(study, source)
     assert list(usable(study, "label", "patient", "view").values()) == [
@@ -173,6 +175,8 @@ def test_chexpert(new_study, source):
         (["0/a.png", "1/b.png"], [0, 1]),
         (["1/a.png", "2/b.png", "0/c.png"], [-1, -1, -1]),
         (["a.png", "normal/b.png"], [-1, 0]),
+        (["normal/todo/a.png", "normal/b.png", "pneumonia/c.png"], [-1, 0, 1]),
+        (["CellData/OCT/train/NORMAL/a.png", "CellData/chest_xray/train/NORMAL/b.png"], [-1, 0]),
     ],
 )
 def test_which_folder_names_the_class(new_study, source, paths, labels):
@@ -225,6 +229,29 @@ def test_bad_sources_are_refused_and_change_nothing(new_study, source, tmp_path)
     shutil.rmtree(study.raw)
     with pytest.raises(CxrError, match="dvc pull"):
         add_images(study, source)
+
+
+def test_split_folders_added_one_by_one_are_kept(new_study, source):
+    study = new_study()
+    add_images(study, draw_classes(source / "train", range(2)))
+    add_images(study, draw_classes(source / "test", range(2, 4)))
+    assert list(manifest_of(study)["given_split"]) == ["train", "train", "test", "test"]
+
+
+def test_a_set_named_after_the_disease_is_not_all_positive(new_study, source):
+    draw(source / "pneumonia/images/a.png", 0)
+    write(source / "pneumonia/labels.csv", "file,label", "a.png,normal")
+    with pytest.raises(CxrError, match=r"labels\.csv lies beside them"):
+        add_images(new_study(), source)
+
+
+def test_copies_that_a_table_tells_apart_both_reach_the_audit(new_study, source):
+    for folder in "AB":
+        draw(source / folder / "img.png", 0)
+    study = new_study()
+    for _ in range(2):
+        add_images(study, source, write(source / "t.csv", "file,label,patient", "A/img.png,1,a", "B/img.png,0,b"))
+    assert usable(study, "label", "patient") == {"A/img.png": (1, "a"), "B/img.png": (0, "b")}
 
 
 def test_fetch_checks_what_it_downloads(new_study, source, tmp_path, monkeypatch):

@@ -96,10 +96,11 @@ def test_every_setting_that_shapes_an_output_is_a_parameter_of_a_stage():
         f"{section}.{key}" for section, field in Settings.model_fields.items() for key in field.annotation.model_fields
     ]
     unlisted = {key for key in keys if key not in listed and key.split(".")[0] not in listed}
-    # These are read by `cxr data` and by the review.
+    # These are read by `cxr data` or the review, or say only where the work is done.
     assert {key for key in unlisted if not key.startswith(("promotion.", "model_card."))} == {
         "data.columns",
         "data.date_format",
+        "train.device",
     }
 
 
@@ -112,6 +113,7 @@ def test_every_setting_that_shapes_an_output_is_a_parameter_of_a_stage():
         ("data/splitting.py", {"split"}),
         ("models/cnns.py", {"train", "evaluate"}),
         ("data/dicom_pixels.py", {"ingest", "validate", "split", "train", "calibrate", "evaluate"}),
+        ("evaluation/calibration.py", {"calibrate", "evaluate"}),
         ("cli/data.py", set()),
         ("reports/templates/review.html", set()),
     ],

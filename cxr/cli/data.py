@@ -66,7 +66,7 @@ def labels(
     corrected = correct_labels(study, table, dry_run)
     if len(corrected.changes):
         print_table([["Image", "Field", "Was", "Is"], *corrected.changes.replace("", "(none)").to_numpy().tolist()])
-    _print_list("Rows that match no image", corrected.without_image)
+    _print_list("Rows that match no image", corrected.without_image, most=None)
     count = corrected.changes["path"].nunique()
     print(f"Images that would change: {count:,}" if dry_run else f"Images changed: {count:,}. Next: cxr run")
 
@@ -84,17 +84,21 @@ def remove(
     print(f"Images removed: {withdrawal.images:,}. Later imports will leave this patient out.")
     if withdrawal.other_ids:
         print(f"Among them are copies of their pictures filed under: {', '.join(withdrawal.other_ids)}")
+    if withdrawal.similar_ids:
+        print(
+            f"NOT removed, in case it is someone else: {', '.join(withdrawal.similar_ids)}. If not, remove that id too."
+        )
     print(f"Model versions fitted or tuned on them: {', '.join(map(str, withdrawal.versions)) or 'none'}")
     remotes = ", ".join(f"{name} ({url})" for name, url in withdrawal.remotes.items())
     print(f"DVC remotes that still hold whatever was pushed to them: {remotes or 'none'}")
     print("Next: cxr run")
 
 
-def _print_list(title: str, items: list[str]) -> None:
+def _print_list(title: str, items: list[str], most: int | None = MOST_LISTED) -> None:
     if items:
-        print(f"{title}: {len(items):,}", *items[:MOST_LISTED], sep="\n  ")
-    if len(items) > MOST_LISTED:
-        print(f"  and {len(items) - MOST_LISTED:,} more")
+        print(f"{title}: {len(items):,}", *items[:most], sep="\n  ")
+    if most and len(items) > most:
+        print(f"  and {len(items) - most:,} more, which `cxr run` lists in outputs/excluded.csv")
 
 
 def _print_import(study: "Study", result: "Imported") -> None:
@@ -114,6 +118,11 @@ def _print_import(study: "Study", result: "Imported") -> None:
     for (label, text), count in result.added.value_counts(["label", "label_text"]).head(MOST_LISTED).items():
         print(f"  {count:>7,}  {kinds.get(label, 'not used' if text else 'pending')}: {text or 'no label yet'}")
     counts = {
+        **{
+            f"In a given {split} folder": count
+            for split, count in result.added["given_split"].value_counts().items()
+            if split
+        },
         "Images already in the study": result.known,
         "Labels or details new for those": result.newly_labelled,
         "Images of withdrawn patients, left out": result.withdrawn,

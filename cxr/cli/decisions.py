@@ -27,7 +27,9 @@ def review(
 
     reviewed = review_now(study, version)
     if as_json:
-        record = reviewed.review.model_dump(include={"version", "synthetic", "verdict_under_old_labels", "basis"})
+        record = reviewed.review.model_dump(
+            include={"version", "synthetic", "verdict_under_old_labels", "cautions", "basis"}
+        )
         print_json(reviewed.review.judgement.model_dump() | record | {"page": str(reviewed.page)})
     else:
         print_review(reviewed)
@@ -98,4 +100,6 @@ def _print_decision(decision: "Decision") -> None:
             f"{name} {str(decision.evidence[name])[:8]}" for name in ("weights", "data", "labels", "split", "policy")
         )
         print(f"   Evidence: verdict {decision.verdict} in MLflow run {decision.review}; {hashes}")
+    for caution in decision.cautions:
+        print(f"   Caution: {caution}")
     print(f"   Champion: {f'version {decision.champion}' if decision.champion else 'none'}")

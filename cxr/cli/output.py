@@ -40,8 +40,6 @@ def print_review(reviewed: "Reviewed") -> None:
     print(f"Version {review.version}: {judgement.verdict}{synthetic}. {verdict_sentence(judgement)}\n")
     rows = [[criterion.title, *criterion_cells(criterion), criterion.verdict] for criterion in judgement.criteria]
     print_table([["Criterion", "Limit", "Estimate", "Interval", "Result"], *rows])
-    if review.verdict_under_old_labels:
-        print(
-            f"\nTest labels changed since the champion's review. Under the old ones: {review.verdict_under_old_labels}"
-        )
+    for caution in review.cautions:
+        print(f"\nCaution: {caution}")
     print(f"\nReview page: {reviewed.page}")

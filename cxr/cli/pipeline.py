@@ -111,7 +111,7 @@ def status(as_json: AsJson = False) -> None:
         [
             ["Model", facts["model"]],
             ["Data version", (facts["data_version"] or "no images yet") + modified],
-            ["Stale stages", ", ".join(facts["stale"]) or "none"],
+            ["Stale stages", "a run is in progress" if facts["running"] else ", ".join(facts["stale"]) or "none"],
             ["Device", facts["device"]],
             *(
                 [role.title(), f"version {facts[role]}" if facts[role] else "none"]
@@ -119,7 +119,9 @@ def status(as_json: AsJson = False) -> None:
             ),
             [
                 "Verdict",
-                f"{facts['verdict']}, on version {facts['verdict_on']}" if facts["verdict"] else "none",
+                f"{facts['verdict']}, at the last review of version {facts['verdict_on']}"
+                if facts["verdict"]
+                else "none",
             ],
         ]
     )

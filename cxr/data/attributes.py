@@ -21,6 +21,11 @@ _YEAR_FIRST = re.compile(r"(\d{4})[./-]?(\d{2}|(?<=\D)\d(?=\D))[./-]?(\d{1,2})(?
 _NAMED_MONTH = ["%B %d %Y", "%b %d %Y", "%d %B %Y", "%d %b %Y", "%d %b %y"]
 
 
+def patient(text: str) -> str:
+    """A placeholder would make everyone one patient."""
+    return "" if re.fullmatch(r"\W*|#?n/?a|nan|null|none|unknown|anon(ym(ous|i[sz]ed)?)?", comparable(text)) else text
+
+
 def sex(text: str) -> str:
     names = {"m": "M", "male": "M", "man": "M", "f": "F", "w": "F", "female": "F", "woman": "F"}
     return names.get(comparable(text), "")

@@ -9,6 +9,7 @@ from cxr.data.shortcuts import PROBES, WARNING_AUC
 _LOSSES = {
     "unreadable": "Unreadable files: {}.",
     "missing": "Labelled files that are missing: {}.",
+    "withdrawn": "Images of withdrawn patients, unused but still to be deleted with `cxr data remove`: {}.",
     "pending": "Images that wait for a label: {}.",
     "no class": "Images left out because their label fits no single class: {}.",
     "unmatched": "Table rows that match no image: {}.",

@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
-from cxr.data.classes import Classes
+from cxr.data.classes import Classes, is_undecided
+from cxr.presets.layouts import layouts
 
 _SPLITS = {
     "train": r"train(ing)?",
@@ -22,6 +23,8 @@ def why_never_an_image(path: str) -> str:
         return "a system or hidden file"
     if any(_MASK_FOLDER.fullmatch(part) for part in file.parent.parts) or re.search(r"[_-]mask$", file.stem.lower()):
         return "a mask"
+    if any(layout.other_images and layout.other_images.search(f"/{path}") for layout in layouts()):
+        return "not a chest radiograph, by its folder"
     return ""
 
 
@@ -73,7 +76,9 @@ def folder_labels(batch: Sequence[str], classes: Classes) -> list[tuple[str, int
     catch_all = any(named.values())
     labels: dict[str, tuple[str, int | None]] = {}
     for folders, found in named.items():
-        if len(set(found.values())) > 1:
+        if undecided := [name for name in folders.split("/") if is_undecided(name)]:
+            labels[folders] = undecided[0], None
+        elif len(set(found.values())) > 1:
             labels[folders] = " and ".join(found), None
         elif found:
             labels[folders] = next(iter(found.items()))

@@ -41,7 +41,8 @@ def join(table: LabelTable, images: pd.DataFrame, classes: Classes, known_patien
             if in_dicom and row["patient"] and comparable(in_dicom) != comparable(row["patient"]):
                 raise CxrError(
                     f"{table.name}, line {row['line']}: the patient is {row['patient']!r}, but the DICOM file "
-                    f"{images.loc[image, 'source']} says {in_dicom!r}. Correct the table or the export."
+                    f"{images.loc[image, 'source']} says {in_dicom!r}. Correct the table or the export, "
+                    "or, if that column holds no ids, set data.columns.patient to false."
                 )
             _refuse_disagreement(table, matched.setdefault(image, row), row, classes)
     return Join(
@@ -106,7 +107,7 @@ def _by_file(table: LabelTable, images: pd.DataFrame) -> Callable[[dict[str, str
             for start in range(len(parts)):
                 by_ending[parts[start:]].append(image)
     _refuse_lost_zeros(table, "key", [parts[0] for parts in by_ending if len(parts) == 1])
-    digests, sources = images["sha256"].to_dict(), images["source"].to_dict()
+    digests, batches, sources = (images[column].to_dict() for column in ("sha256", "batch", "source"))
     prefixes: dict[Parts, str] = {}
 
     def find(row: dict[str, str]) -> list[int]:
@@ -121,9 +122,11 @@ def _by_file(table: LabelTable, images: pd.DataFrame) -> Callable[[dict[str, str
                 "images are not in. Add the folder above those."
             )
         if len({digests[image] for image in named}) > 1:
+            apart = batches[named[0]] != batches[named[-1]]
+            first, last = (f"{batches[image]}/" * apart + sources[image] for image in (named[0], named[-1]))
             raise CxrError(
-                f"{table.name}, line {row['line']}: {row['key']!r} could be {sources[named[0]]} or "
-                f"{sources[named[-1]]}, which differ. Give more of the path in the table."
+                f"{table.name}, line {row['line']}: {row['key']!r} could be {first} or {last}, which differ. "
+                "Give that much of the path in the table."
             )
         return named
 

@@ -42,6 +42,7 @@ class LabelTable:
     """`rows` has `line`, `key` and each of FIELDS. `key` names images in the way that `key_kind` says."""
 
     name: str
+    is_public: bool
     key_kind: str
     headings: dict[str, str]
     rows: pd.DataFrame
@@ -87,7 +88,7 @@ def read_label_table(path: Path, settings: DataSettings, classes: Classes, corre
     if header.layout:
         rows["label"] = [header.layout.labels.get(label.removesuffix(".0"), label) for label in rows["label"]]
     headings = {field: " + ".join(header.cells[at] for at in places) for field, places in positions.items()}
-    return LabelTable(path.name, key_kind, headings, rows)
+    return LabelTable(path.name, header.layout is not None, key_kind, headings, rows)
 
 
 def is_public_table(path: Path) -> bool:
@@ -109,7 +110,7 @@ def _listed(headings: str | list[str]) -> list[str]:
 
 def _layout_of(plain: list[str]) -> Layout | None:
     for layout in layouts():
-        needed = [*layout.also_has, *(name for names in layout.columns.values() for name in _listed(names))]
+        needed = [*layout.also_has, *(name for names in layout.columns.values() if names for name in _listed(names))]
         if needed and all(_plain(name) in plain for name in needed):
             return layout
     return None
@@ -148,11 +149,13 @@ def _as_header(grid: Grid, cells: list[str], columns: Columns, classes: Classes,
 
     positions, doubts = {}, []
     for field, mapped in columns:
-        if layout and not mapped and field in layout.columns:
-            positions[field] = places(_listed(layout.columns[field]))
+        own = layout.columns.get(field) if layout and mapped is None else None
+        if mapped is False or own is False:
             continue
-        usual = [] if layout else USUAL_HEADINGS[field].split(", ")
-        found = places([mapped] if mapped else usual)
+        if own:
+            positions[field] = places(_listed(own))
+            continue
+        found = places([mapped] if mapped else USUAL_HEADINGS[field].split(", "))
         if field == "label" and not mapped and not found:
             # A column for each finding, as in CheXpert: the task's own is the label.
             found = [at for at, cell in enumerate(cells) if len(cell) > 1 and classes.of(cell, catch_all=False) == 1]
@@ -187,11 +190,11 @@ def _cleaned(rows: pd.DataFrame, table: str, settings: DataSettings) -> pd.DataF
         except ValueError as error:
             raise CxrError(
                 f"{table}, line {line}: cannot read the date {text!r}: {error}. "
-                "Write dates as 2024-01-31, or set data.date_format in params.yaml, such as '%d/%m/%Y'."
+                "Write dates as 2024-01-31, or in params.yaml set data.date_format, such as '%d/%m/%Y', "
+                "or data.columns.date: false."
             ) from error
-    no_id = rows["patient"].map(comparable).isin(["?", "-", "na", "n/a", "#n/a", "nan", "null", "none", "unknown"])
     return rows.assign(
-        patient=rows["patient"].mask(no_id, ""),
+        patient=rows["patient"].map(attributes.patient),
         date=rows["date"].map(dates),
         sex=rows["sex"].map(attributes.sex),
         age=rows["age"].map(attributes.age),

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 import pandas as pd
 
@@ -14,6 +15,7 @@ from cxr.data.folders import folder_labels
 from cxr.data.label_table import FIELDS
 from cxr.data.pixel_store import Decoded
 from cxr.data.records import Records
+from cxr.data.withdrawn import Withdrawn
 from cxr.errors import check_format
 from cxr.files import read_csv
 from cxr.presets.layouts import layouts
@@ -59,8 +61,15 @@ def describe_images(records: Records, settings: Settings) -> pd.DataFrame:
     images["view"] = images["view"].map(attributes.view)
     images["exam"] = images["study_uid"]
 
-    from_paths = [_read_path(source, settings.data.patient_pattern) for source in images["source"]]
+    from_paths = [read_path(source, settings.data.patient_pattern) for source in images["source"]]
     images["patient"] = [known or patient for known, (patient, _) in zip(images["patient"], from_paths, strict=True)]
+
+    if not settings.data.external_shares_patient_ids:
+        apart = (images["external"] != "") & (images["patient"] != "")
+        images["patient"] = [
+            f"{name}/{patient}" if own else patient
+            for name, patient, own in zip(images["external"], images["patient"], apart, strict=True)
+        ]
 
     from_folders = {}
     for _, batch in images.groupby("batch"):
@@ -76,11 +85,11 @@ def describe_images(records: Records, settings: Settings) -> pd.DataFrame:
             labels.append(from_folders[image])
     images["label_text"] = [text for text, _ in labels]
     images["label"] = [UNLABELLED if value is None else value for _, value in labels]
-    images["bytes"] = 0
+
     return images
 
 
-def _read_path(source: str, patient_pattern: str | None) -> tuple[str, str]:
+def read_path(source: str, patient_pattern: str | None) -> tuple[str, str]:
     """The patient and the label that a path shows."""
     patient = label = ""
     for layout in layouts():
@@ -105,15 +114,20 @@ def why_left_out(row: Mapping[str, str], settings: DataSettings) -> tuple[str, s
 
 
 def build_manifest(
-    records: Records, settings: Settings, on_disk: pd.DataFrame, decoded: Mapping[str, Decoded]
+    records: Records, settings: Settings, on_disk: pd.DataFrame, decoded: Mapping[str, Decoded], key: Path
 ) -> pd.DataFrame:
     """`on_disk` gives `sha256` and `bytes` by path, for the files that are really there."""
     rows = []
     present = on_disk.to_dict("index")
-    for image in describe_images(records, settings).to_dict("records"):
+    images = describe_images(records, settings)
+    # An id can come to light after its images did, from a later table or pattern.
+    images["withdrawn"] = Withdrawn(records, key, staying=images["patient"]).patients(images["patient"])
+    for image in images.to_dict("records"):
         file = present.pop(image["path"], None)
         facts = decoded[file["sha256"]] if file else Decoded()
-        if left_out := why_left_out(image, settings.data):
+        if image["withdrawn"]:
+            status, reason = "withdrawn", "withdrawn: delete the image with `cxr data remove`"
+        elif left_out := why_left_out(image, settings.data):
             status, reason = left_out
         elif not file:
             status, reason = "missing", "missing: the file is no longer in data/raw"
@@ -127,6 +141,8 @@ def build_manifest(
         else:
             status, reason = "no class", f"the label {image['label_text']!r} fits no single class of the task"
         rows.append({**image, **(file or {}), **asdict(facts), "status": status, "reason": reason})
+
+    _mark_replaced(rows)
 
     skipped = records.catalog[records.catalog["skipped"] != ""]
     rows += [
@@ -145,3 +161,15 @@ def build_manifest(
     manifest = pd.DataFrame(rows, columns=COLUMNS).assign(format_version=FORMAT)
     manifest = manifest.fillna(dict.fromkeys(COLUMNS, "") | dict.fromkeys(NUMBERS, 0) | {"label": UNLABELLED})
     return manifest.astype(NUMBERS).sort_values("path", kind="stable", ignore_index=True)
+
+
+def _mark_replaced(images: list[dict[str, Any]]) -> None:
+    """A broken file stops counting once a later batch has a sound one of the same name, label and patient."""
+
+    def identity(image: Mapping[str, Any]) -> tuple[object, ...]:
+        return image["instance_uid"] or PurePosixPath(image["source"]).name, image["label"], image["patient"]
+
+    sound = {identity(image): image["batch"] for image in images if image["picture"]}
+    for image in images:
+        if image["status"] in ("unreadable", "missing") and sound.get(identity(image), "") > image["batch"]:
+            image.update(status="replaced", reason=f"replaced: {sound[identity(image)]} has a sound copy")

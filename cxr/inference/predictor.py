@@ -13,7 +13,7 @@ from safetensors.torch import load_file
 from tqdm import tqdm
 
 from cxr.data.images import UnreadableImage, read_image, to_square
-from cxr.inference.model_folder import WEIGHTS, model_digest, read_spec
+from cxr.inference.model_folder import WEIGHTS, read_spec
 from cxr.models import build
 from cxr.models.preprocessing import logits_of
 
@@ -24,7 +24,6 @@ Source = str | os.PathLike[str] | bytes
 class Model:
     def __init__(self, folder: Path, device: torch.device | None = None) -> None:
         self.spec = read_spec(folder)
-        self.digest = model_digest(folder)
         self._device = device or torch.device("cuda" if torch.cuda.is_available() else "cpu")
         self._network = build(self.spec.architecture)
         self._network.load_state_dict(load_file(folder / WEIGHTS))

@@ -2,24 +2,28 @@
 
 import re
 import shutil
+from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import pandas as pd
 from tqdm import tqdm
 
 from cxr.data.classes import Classes
 from cxr.data.identity import comparable
-from cxr.data.label_join import join
+from cxr.data.label_join import Join, join
 from cxr.data.label_table import LabelTable, is_public_table, read_label_table
 from cxr.data.manifest import describe_images
 from cxr.data.records import Records
+from cxr.data.sheets import WORKBOOKS
+from cxr.data.withdrawn import Withdrawn
 from cxr.errors import CxrError
 from cxr.files import timestamp
-from cxr.intake.labelling import apply_labels, record_unmatched
+from cxr.intake.labelling import apply_labels, record_unmatched, refuse_relabelling, settle_earlier_rows
 from cxr.intake.sources import list_files, survey
-from cxr.intake.withdrawn import are_withdrawn, withdrawn_patients
 from cxr.study import RAW, Study
 
 
@@ -37,111 +41,127 @@ class Imported:
     without_image: list[str] = field(default_factory=list)
 
 
-def import_batch(study: Study, folder: Path, table: Path | None, external: str | None) -> Imported:
+def import_batch(study: Study, folder: Path, table_file: Path | None, external: str | None) -> Imported:
     if external is not None and not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}", external):
-        raise CxrError(
-            f"--external is {external!r}, but may hold only up to 40 letters, digits, dashes and underscores."
-        )
-    records, classes, when = Records.read(study.raw), Classes(study.settings.task), timestamp()
-    files = list_files(folder, study)
-    table_files = [table] if table else [file for file in files if is_public_table(file)]
-    result = Imported([read_label_table(file, study.settings.data, classes) for file in table_files])
-    found = survey(folder, files)
-    if (found["skipped"] != "").all():
-        raise CxrError(
-            f"None of the {len(found):,} files there is a PNG, JPEG, TIFF, BMP, WebP or DICOM image. Check the path."
-        )
+        raise CxrError(f"--external is {external!r}, but may hold only up to 40 letters, digits, - and _.")
+    settings, records, when = study.settings, Records.read(study.raw), timestamp()
+    classes, files = Classes(settings.task), list_files(folder, study)
+    table_files = [table_file] if table_file else [file for file in files if is_public_table(file)]
+    tables = [read_label_table(file, settings.data, classes) for file in table_files]
 
-    taken = {*records.catalog["batch"], *(path.name for path in study.raw.glob("batch-*"))}
-    batch = f"batch-{1 + max((int(name[6:]) for name in taken if name[6:].isdecimal()), default=0):04}"
+    batch, found = _next_batch(study, records), survey(folder, files)
     found = found.assign(path=f"{RAW}/{batch}/" + found["source"], batch=batch, added=when, external=external or "")
-    if external:
-        found["given_split"] = ""
     images = found[found["skipped"] == ""]
-    _refuse_mixing(pd.concat([records.images, images]))
+    _refuse_unusable(found, images, records, classes, has_table=bool(tables))
+    earlier = describe_images(records, settings).query("external == @external", local_dict={"external": external or ""})
+    joins = _joined(tables, images, classes, earlier)
+    if external:
+        images = images.assign(given_split="")
+    if tables:
+        images = images.assign(folders="")
 
-    known_patients = describe_images(records, study.settings)["patient"]
-    joins = [join(table, images, classes, known_patients) for table in result.tables]
-    if joins and not any(len(joined.labels) for joined in joins):
-        first = result.tables[0]
-        raise CxrError(
-            f"No row of {first.name} matches an image. Its column {first.headings[first.key_kind]!r} begins with "
-            f"{first.rows['key'].iloc[0]!r}, and the first image is {images['source'].iloc[0]}. "
-            "Check the table, and data.columns in params.yaml."
-        )
-    home = _homes(records.images, images, classes, by_table=bool(joins))
-    is_new = home == images["path"]
-    result.known = int((~is_new).sum())
-    # With a table, a folder's name labels nothing.
-    records.append("catalog", images[is_new].assign(folders="") if joins else images[is_new])
-    for label_table, joined in zip(result.tables, joins, strict=True):
-        changes = apply_labels(records, joined.labels.assign(path=home), study.settings, label_table.name, when)
-        _refuse_relabelling(changes, label_table, classes)
-        result.newly_labelled += int((~changes["path"].isin(images.loc[is_new, "path"])).sum())
+    home = _homes(records.images, images, classes, joins)
+    new = images[home == images["path"]]
+    result = Imported(tables, known=len(images) - len(new))
+    records.append("catalog", new)
+    withdrawn = Withdrawn(records, study.key, staying=earlier["patient"])
+    for table, joined in zip(tables, joins, strict=True):
+        older = settle_earlier_rows(table, joined.unmatched, records, earlier, classes)
+        labels = pd.concat([joined.labels.assign(path=home.loc[joined.labels.index]), older.labels])
+        changes = apply_labels(records, labels, settings, table.name, when)
+        refuse_relabelling(changes, table, classes)
+        result.newly_labelled += len(set(changes["path"]) - set(new["path"]))
+        unmatched = older.unmatched[~withdrawn.patients(older.unmatched["patient"])]
+        record_unmatched(records, table, unmatched)
+        result.without_image += [f"line {line}: {key}" for line, key in unmatched[["line", "key"]].to_numpy()]
 
-    new = images[is_new]
-    described = describe_images(records, study.settings).set_index("path").loc[new["path"]].reset_index()
-    barred = are_withdrawn(study, records, described.assign(file=new["file"].to_numpy()), known_patients).to_numpy()
+    described = describe_images(records, settings).set_index("path").loc[new["path"]].reset_index().set_axis(new.index)
+    barred = withdrawn.images(described, list(new["file"]))
     records.forget(set(new.loc[barred, "path"]))
     result.added, result.withdrawn = described[~barred], int(barred.sum())
-    for label_table, joined in zip(result.tables, joins, strict=True):
-        unmatched = joined.unmatched[~withdrawn_patients(study, records, joined.unmatched["patient"], known_patients)]
-        record_unmatched(records, label_table, unmatched)
-        result.without_image += [f"line {line}: {key}" for line, key in unmatched[["line", "key"]].to_numpy()]
-    named = {image for joined in joins for image in joined.labels.index}
-    result.without_row = [
-        source for image, source in new.loc[~barred, "source"].items() if joins and image not in named
-    ]
+    if tables:
+        named = {image for joined in joins for image in joined.labels.index}
+        result.without_row = [source for image, source in result.added["source"].items() if image not in named]
 
-    skipped = found[found["skipped"] != ""]
+    skipped = found[(found["skipped"] != "") & ~withdrawn.patients(found["patient"])]
     result.skipped = skipped["skipped"].value_counts().to_dict()
     if len(result.added):
-        repeats = images[~is_new & home.isin(result.added["path"])].assign(
-            skipped="the same file is elsewhere in this batch"
-        )
-        records.append("catalog", pd.concat([skipped, repeats])[["path", "source", "batch", "added", "skipped"]])
+        repeats = images[(home != images["path"]) & home.isin(result.added["path"])]
+        not_copied = pd.concat([skipped, repeats.assign(skipped="the same file is elsewhere in this batch")])
+        records.append("catalog", not_copied[["path", "source", "batch", "added", "patient", "skipped"]])
         _copy(new[~barred], study, batch)
     records.write(study.raw)
     return result
 
 
-def _refuse_mixing(images: pd.DataFrame) -> None:
-    if images["synthetic"].nunique() > 1:
+def _next_batch(study: Study, records: Records) -> str:
+    taken = {*records.catalog["batch"], *(path.name for path in study.raw.glob("batch-*"))}
+    return f"batch-{1 + max((int(name[6:]) for name in taken if name[6:].isdecimal()), default=0):04}"
+
+
+def _refuse_unusable(
+    found: pd.DataFrame, images: pd.DataFrame, records: Records, classes: Classes, has_table: bool
+) -> None:
+    if images.empty:
         raise CxrError(
-            "Synthetic phantoms and other images never share a study. Make another one: cxr init DIR --preset NAME"
+            f"None of the {len(found):,} files there is a PNG, JPEG, TIFF, BMP, WebP or DICOM image. Check the path."
+        )
+    if len({*records.images["synthetic"], *images["synthetic"]}) > 1:
+        raise CxrError(
+            "Synthetic phantoms and other images never share a study. Make another: cxr init DIR --preset NAME"
+        )
+    sheets = [name for name in found["source"] if PurePosixPath(name).suffix.lower() in {".csv", ".tsv", *WORKBOOKS}]
+    folder, *others = set(images["folders"])
+    if sheets and not has_table and not others and classes.of(folder, catch_all=False) is not None:
+        raise CxrError(
+            f"Every image would get the label {folder!r} from its folder, but {sheets[0]} lies beside them. "
+            "If it holds their labels, name it with --labels. If not, move it away."
         )
 
 
-def _homes(known: pd.DataFrame, images: pd.DataFrame, classes: Classes, by_table: bool) -> pd.Series:
+def _joined(tables: list[LabelTable], images: pd.DataFrame, classes: Classes, earlier: pd.DataFrame) -> list[Join]:
+    # A public set's ids are its own, so the study's say nothing about their leading zeros.
+    joins = [join(table, images, classes, [] if table.is_public else earlier["patient"]) for table in tables]
+    if joins and not any(len(joined.labels) for joined in joins):
+        first = tables[0]
+        raise CxrError(
+            f"No row of {first.name} matches an image. Its column {first.headings[first.key_kind]!r} begins with "
+            f"{first.rows['key'].iloc[0]!r}, and the first image is {images['source'].iloc[0]}. "
+            "Check the table, and data.columns in params.yaml."
+        )
+    return joins
+
+
+def _homes(known: pd.DataFrame, images: pd.DataFrame, classes: Classes, joins: list[Join]) -> pd.Series:
     """Where each image is or will be in the study. It is there already if name, content and role are the same.
 
-    The same picture under another name, class or split is a new file, so that the audit sees the duplicate.
+    The same picture under another name, class, patient or split is a new file, so that the audit sees the duplicate.
     """
-    paths: dict[tuple[object, ...], str] = {}
+    class_of = cache(lambda name: classes.of(name, catch_all=False))
+
+    def identity(image: Any) -> tuple[object, ...]:
+        source = PurePosixPath(image.source)
+        by_folder = None if joins else frozenset(map(class_of, source.parent.parts)) - {None}
+        # An export names the same DICOM instance anew each time.
+        name = image.instance_uid or comparable(source.name)
+        return image.sha256, name, image.external, image.given_split == "test", by_folder
+
+    stored: dict[tuple[object, ...], dict[str, str]] = defaultdict(dict)
+    for image in known.itertuples():
+        stored[identity(image)][image.source] = image.path
+    said = {
+        image: (row["label"], row["patient"])
+        for joined in joins
+        for image, row in joined.labels.to_dict("index").items()
+    }
+    coming: dict[tuple[object, ...], str] = {}
     homes = []
-    for image in pd.concat([known, images]).itertuples():
-        folder_classes = frozenset(
-            classes.of(name, catch_all=False) for name in PurePosixPath(image.source).parent.parts
-        ) - {None}
-        name = comparable(PurePosixPath(image.source).name)
-        identity = (
-            image.sha256,
-            name,
-            image.external,
-            image.given_split == "test",
-            None if by_table else folder_classes,
-        )
-        homes.append(paths.setdefault(identity, image.path))
-    return pd.Series(homes[len(known) :], index=images.index)
-
-
-def _refuse_relabelling(changes: pd.DataFrame, table: LabelTable, classes: Classes) -> None:
-    for path, before, after in changes.loc[changes["field"] == "label", ["path", "before", "after"]].to_numpy():
-        if classes.of(before) not in (None, classes.of(after)):
-            raise CxrError(
-                f"{table.name} labels {path} {after!r}, but the study has {before!r}. "
-                "Adding never changes a label. To correct labels: cxr data labels TABLE"
-            )
+    for image in images.itertuples():
+        if paths := stored.get(identity(image)):
+            homes.append(paths.get(image.source, min(paths.values())))
+        else:
+            homes.append(coming.setdefault((identity(image), said.get(image.Index)), image.path))
+    return pd.Series(homes, index=images.index)
 
 
 def _copy(images: pd.DataFrame, study: Study, batch: str) -> None:

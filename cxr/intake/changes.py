@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from cxr.data.classes import Classes
+from cxr.data.identity import comparable
 from cxr.data.label_join import join
 from cxr.data.label_table import read_label_table
 from cxr.data.manifest import describe_images
@@ -49,14 +50,16 @@ def correct_labels(study: Study, path: Path, dry_run: bool = False) -> Corrected
         if records.images.empty:
             raise CxrError("The study has no images to label. Add them: cxr data add FOLDER --labels TABLE")
         joined = join(table, records.images, classes, describe_images(records, study.settings)["patient"])
-        if joined.labels.empty:
+        # A correction makes no file missing. It only updates or strikes off rows that were unmatched before.
+        waiting = {comparable(key) for key in records.unmatched["key"]}
+        was_unmatched = joined.unmatched.loc[[comparable(key) in waiting for key in joined.unmatched["key"]]]
+        if joined.labels.empty and was_unmatched.empty:
             raise CxrError(
                 f"No row of {table.name} matches an image. Check its column {table.headings[table.key_kind]!r}."
             )
-        labels = joined.labels.assign(path=records.images["path"])
+        labels = joined.labels.assign(path=records.images.loc[joined.labels.index, "path"])
         changes = apply_labels(records, labels, study.settings, table.name, timestamp())
-        # A correction makes no file missing. It only updates or strikes off rows that were unmatched before.
-        record_unmatched(records, table, joined.unmatched[joined.unmatched["key"].isin(records.unmatched["key"])])
+        record_unmatched(records, table, was_unmatched)
         if not dry_run:
             records.write(study.raw)
     return Corrected(changes, [f"line {line}: {key}" for line, key in joined.unmatched[["line", "key"]].to_numpy()])

@@ -1,12 +1,18 @@
 """Writing what a label table says into the records."""
 
+from dataclasses import replace
+from pathlib import PureWindowsPath
+
 import pandas as pd
 
 from cxr.config import Settings
+from cxr.data.classes import Classes
 from cxr.data.identity import comparable
+from cxr.data.label_join import Join, join
 from cxr.data.label_table import FIELDS, LabelTable
-from cxr.data.manifest import describe_images
+from cxr.data.manifest import UNLABELLED, describe_images
 from cxr.data.records import Records
+from cxr.errors import CxrError
 
 
 def apply_labels(records: Records, labels: pd.DataFrame, settings: Settings, table: str, when: str) -> pd.DataFrame:
@@ -34,3 +40,32 @@ def record_unmatched(records: Records, table: LabelTable, unmatched: pd.DataFram
     keys = set(table.rows["key"].map(comparable))
     records.unmatched = earlier[~((earlier["key_kind"] == table.key_kind) & earlier["key"].map(comparable).isin(keys))]
     records.append("unmatched", unmatched.assign(key_kind=table.key_kind, table=table.name))
+
+
+def settle_earlier_rows(
+    table: LabelTable, rows: pd.DataFrame, records: Records, earlier: pd.DataFrame, classes: Classes
+) -> Join:
+    """A running worksheet also has rows for earlier batches. `rows` matched nothing new; labels get a `path`."""
+    if table.key_kind != "file":
+        joined = join(replace(table, rows=rows), records.catalog.loc[earlier.index], classes, [])
+        return replace(joined, labels=joined.labels.assign(path=earlier.loc[joined.labels.index, "path"]))
+
+    # File names repeat between batches, so a row is an earlier image's only if it also says the same of it.
+    said = set()
+    for source, label, patient in earlier[["source", "label", "patient"]].to_numpy():
+        name, value = PureWindowsPath(comparable(source)), None if label == UNLABELLED else label
+        said |= {(form, value, who) for form in (name.name, name.stem) for who in ("", comparable(patient))}
+    is_new = [
+        (PureWindowsPath(comparable(key)).name, classes.of(label), comparable(patient)) not in said
+        for key, label, patient in rows[["key", "label", "patient"]].to_numpy()
+    ]
+    return Join(pd.DataFrame(columns=["path", *FIELDS]), rows.loc[is_new])
+
+
+def refuse_relabelling(changes: pd.DataFrame, table: LabelTable, classes: Classes) -> None:
+    for path, before, after in changes.loc[changes["field"] == "label", ["path", "before", "after"]].to_numpy():
+        if classes.of(before) not in (None, classes.of(after)):
+            raise CxrError(
+                f"{table.name} labels {path} {after!r}, but the study has {before!r}. "
+                "Adding never changes a label. Correct it first: cxr data labels TABLE"
+            )

@@ -4,6 +4,7 @@ import os
 import shutil
 import tarfile
 import zipfile
+import zlib
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 from tqdm import tqdm
 
+from cxr.data import attributes
 from cxr.data.dicom import read_header
 from cxr.data.folders import class_folders, given_split, why_never_an_image
 from cxr.data.images import PHANTOM_MARK, UnreadableImage, kind_of
@@ -41,18 +43,19 @@ def as_folder(source: Path, study: Study) -> Iterator[Path]:
         try:
             if kind_of(source):
                 shutil.copyfile(source, Path(scratch, source.name))
-            elif zipfile.is_zipfile(source):
-                with zipfile.ZipFile(source) as zipped:
-                    _require_room(source, sum(member.file_size for member in zipped.infolist()), scratch)
-                    zipped.extractall(scratch)
-            else:
+            # Tar first: a workbook near a tar's end would pass for a zip.
+            elif tarfile.is_tarfile(source):
                 with tarfile.open(source) as tarred:
                     _require_room(source, sum(member.size for member in tarred), scratch)
                     tarred.extractall(scratch, filter="data")
-        except (zipfile.BadZipFile, tarfile.TarError, EOFError, RuntimeError) as error:
+            else:
+                with zipfile.ZipFile(source) as zipped:
+                    _require_room(source, sum(member.file_size for member in zipped.infolist()), scratch)
+                    zipped.extractall(scratch)
+        except (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, RuntimeError) as error:
             raise CxrError(
                 f"{source} is not a folder, an image, or a whole zip or tar archive without a password "
-                f"({str(error).splitlines()[0]}). Unpack it yourself, and add the folder."
+                f"({error}). Unpack it yourself, and add the folder."
             ) from error
         yield Path(scratch)
 
@@ -91,15 +94,22 @@ def survey(folder: Path, files: list[Path]) -> pd.DataFrame:
         )
     found = found.fillna("")
     images = found[found["skipped"] == ""]
-    found.loc[images.index, "given_split"] = [given_split(source) for source in images["source"]]
-    # The folders of a DICOM file set are made up by the exporter.
-    if not any(file.name.upper() == "DICOMDIR" for file in files):
-        found.loc[images.index, "folders"] = class_folders(list(images["source"]))
+    found.loc[images.index, "given_split"] = [
+        given_split(f"{folder.resolve().name}/{source}") for source in images["source"]
+    ]
+    file_sets = {file.parent for file in files if file.name.upper() == "DICOMDIR"}
+    # The folders inside a DICOM file set are made up by the exporter.
+    places = [next((parent for parent in file.parents if parent in file_sets), file.parent) for file in images["file"]]
+    found.loc[images.index, "folders"] = class_folders([_text(place.relative_to(folder) / "image") for place in places])
     return found
 
 
+def _text(path: Path) -> str:
+    return path.as_posix().encode(errors="replace").decode()
+
+
 def _survey_file(folder: Path, file: Path) -> dict[str, object]:
-    source = file.relative_to(folder).as_posix().encode(errors="replace").decode()
+    source = _text(file.relative_to(folder))
     row: dict[str, object] = {"file": file, "source": source}
     if reason := why_never_an_image(source):
         return row | {"skipped": reason}
@@ -118,6 +128,7 @@ def _survey_file(folder: Path, file: Path) -> dict[str, object]:
         except UnreadableImage:
             return row  # copied, so that ingest counts it as unreadable
         if header.not_an_image:
-            return row | {"skipped": header.not_an_image}
-        row |= asdict(header) | {"screen_capture": "yes" if header.screen_capture else ""}
+            return row | {"skipped": header.not_an_image, "patient": header.patient}
+        row |= asdict(header)
+        row |= {"patient": attributes.patient(header.patient), "screen_capture": "yes" if header.screen_capture else ""}
     return row

@@ -49,3 +49,9 @@ def data_version(study: Study) -> str | None:
     """DVC's hash of the data as last added."""
     pointer = _read(study.root / f"{RAW}.dvc")
     return str(pointer["outs"][0]["md5"]) if pointer else ingested_version(study) or None
+
+
+def stage_parameters(study: Study, stage: str) -> list[str]:
+    """The keys and sections of `params.yaml` that a stage depends on."""
+    listed = _read(study.root / "dvc.yaml")["stages"][stage].get("params", [])
+    return [key for key in listed if isinstance(key, str)]

@@ -7,6 +7,8 @@ from contextlib import chdir, contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
+
 from cxr.environment import with_own_commands
 from cxr.errors import CxrError
 from cxr.files import write_text
@@ -22,12 +24,11 @@ def _opened(study: Study) -> Iterator[Any]:
     from dvc.exceptions import DvcException
     from dvc.repo import Repo
 
+    study.local.mkdir(exist_ok=True)
+    # DVC gives up on its own lock after three seconds, so cxr's commands queue for it.
+    queue = FileLock(study.local / "dvc-queue")
     try:
-        with (
-            chdir(study.root),
-            redirect_stdout(sys.stderr),
-            Repo(str(study.root), uninitialized=False) as repo,
-        ):
+        with queue, chdir(study.root), redirect_stdout(sys.stderr), Repo(str(study.root)) as repo:
             yield repo
     except DvcException as error:
         raise CxrError(f"DVC stopped: {error}") from error

@@ -75,7 +75,7 @@ def check_manifest(manifest: pd.DataFrame, settings: DataSettings) -> list[Check
     """`manifest` has groups, and the statuses that the audit gave."""
     in_use = (manifest["status"] == "usable") & (manifest["external"] == "")
     # An empty cell is a row that an expectation does not apply to.
-    is_radiograph = ~manifest["status"].isin(["skipped", "unmatched", "unsuitable"])
+    is_radiograph = ~manifest["status"].isin(["skipped", "unmatched", "unsuitable", "replaced", "withdrawn"])
     frame = pd.DataFrame(
         {
             "readable": manifest["status"]

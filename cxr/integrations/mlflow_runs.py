@@ -9,8 +9,9 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param, Run
+from mlflow.entities import Metric, Param, Run, ViewType
 
+from cxr.data.identity import StudyKey
 from cxr.errors import CxrError
 from cxr.integrations.mlflow_store import artifact_root
 from cxr.study import Study
@@ -20,9 +21,16 @@ class Runs:
     def __init__(self, study: Study, client: MlflowClient) -> None:
         self._study = study
         self.client = client
+        self._key_id = StudyKey(study.key).id
+        experiment = client.get_experiment_by_name(study.model_name)
+        if experiment and experiment.tags.get("cxr.key_id") != self._key_id:
+            raise CxrError(
+                f"In this MLflow store, {study.model_name} belongs to a study with another key. "
+                "Restore data/key with `dvc pull`, or give this study its own task.name."
+            )
 
     def finished(self, **tags: object) -> list[Run]:
-        """Newest first. Each keyword is a tag, less its `cxr.`."""
+        """Newest first, also those deleted in the UI, which still happened. Each keyword is a tag, less its `cxr.`."""
         experiment = self.client.get_experiment_by_name(self._study.model_name)
         if experiment is None:
             return []
@@ -33,7 +41,9 @@ class Runs:
         found: list[Run] = []
         token = None
         while True:
-            page = self.client.search_runs([experiment.experiment_id], " and ".join(conditions), page_token=token)
+            page = self.client.search_runs(
+                [experiment.experiment_id], " and ".join(conditions), ViewType.ALL, page_token=token
+            )
             found += page
             if not (token := page.token):
                 return found
@@ -73,8 +83,8 @@ class Runs:
         name = self._study.model_name
         experiment = self.client.get_experiment_by_name(name)
         if experiment is None:
-            kind = {"mlflow.experimentKind": "custom_model_development"}
-            return self.client.create_experiment(name, artifact_root(self._study), kind)
+            tags = {"mlflow.experimentKind": "custom_model_development", "cxr.key_id": self._key_id}
+            return self.client.create_experiment(name, artifact_root(self._study), tags)
         if experiment.lifecycle_stage != "active":
             raise CxrError(
                 f"The MLflow experiment {name} was deleted. "

@@ -11,6 +11,7 @@ import mlflow
 from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
+from requests import RequestException
 from sqlalchemy.exc import SQLAlchemyError
 
 from cxr.errors import CxrError
@@ -59,7 +60,7 @@ def connected(study: Study) -> Iterator[MlflowClient]:
                 client = MlflowClient(tracking_uri(study), tracking_uri(study))
                 _follow_move(study)
         yield client
-    except (MlflowException, SQLAlchemyError) as error:
+    except (MlflowException, RequestException, SQLAlchemyError) as error:
         advice = "Check MLFLOW_TRACKING_URI and the server" if NAMED_SERVER else f"Check {database(study)}"
         raise CxrError(f"MLflow failed: {str(error).splitlines()[0][:400]}. {advice}.") from error
 

@@ -15,7 +15,7 @@ from mlflow.store.artifact.artifact_repository_registry import get_artifact_repo
 from cxr.errors import CxrError
 from cxr.inference.model_folder import ModelSpec, model_digest
 from cxr.integrations.mlflow_runs import Runs
-from cxr.integrations.mlflow_store import artifact_root, connected, tracking_uri
+from cxr.integrations.mlflow_store import artifact_root, as_default_store, connected, tracking_uri
 from cxr.integrations.tracking import PROVENANCE
 from cxr.study import Study
 
@@ -36,28 +36,29 @@ class Registry:
     def register(self, run_id: str, spec: ModelSpec) -> int:
         """The version that holds this run's model, made now if there is none."""
         tags = self._client.get_run(run_id).data.tags
-        self.require_key(spec.key_id)
         if self._model() is None:
             about = f"{spec.classes[1]} against {spec.classes[0]} on chest radiographs."
             synthetic = " Trained on synthetic phantoms." if spec.synthetic else ""
-            self._client.create_registered_model(self._name, {"cxr.key_id": spec.key_id}, about + synthetic)
+            self._client.create_registered_model(self._name, description=about + synthetic)
         if same := self._client.search_model_versions(
             f"name = '{self._name}' and tags.`cxr.model` = '{tags['cxr.model']}'"
         ):
             return min(int(version.version) for version in same)
         kept = {name: tags[name] for name in ("cxr.model", "cxr.recipe", "cxr.synthetic", "cxr.data_version")}
         model_id = tags["cxr.logged_model"]
-        created = self._client.create_model_version(self._name, f"models:/{model_id}", run_id, kept, model_id=model_id)
+        # MLflow looks the logged model up in its default store, whatever the client's is.
+        with as_default_store(self.study):
+            tags = kept | {"cxr.weights": spec.weights_sha256}
+            created = self._client.create_model_version(
+                self._name, f"models:/{model_id}", run_id, tags, model_id=model_id
+            )
         return int(created.version)
 
-    def require_key(self, key_id: str) -> None:
-        model = self._model()
-        if model and model.tags.get("cxr.key_id") != key_id:
-            raise CxrError(
-                f"The registered model {self._name} belongs to a study with another key, so nobody can tell which "
-                "patients its versions have seen. Restore data/key with `dvc pull`, "
-                "or give this study its own task.name."
-            )
+    def same_network(self, version: int) -> set[int]:
+        """The versions with this one's weights, whatever their thresholds."""
+        weights = self._version(version).tags["cxr.weights"]
+        query = f"name = '{self._name}' and tags.`cxr.weights` = '{weights}'"
+        return {int(found.version) for found in self._client.search_model_versions(query)}
 
     def versions(self) -> list[int]:
         return sorted(int(found.version) for found in self._client.search_model_versions(f"name = '{self._name}'"))
@@ -103,6 +104,14 @@ class Registry:
                     f"The files of version {version} changed after it was registered. Restore them from a backup."
                 )
             yield folder
+
+    def log_length(self) -> int | None:
+        """How many decisions there are at least. None if there is no registered model."""
+        model = self._model()
+        return int(model.tags.get("cxr.decisions", 0)) if model else None
+
+    def note_log_length(self, length: int) -> None:
+        self._client.set_registered_model_tag(self._name, "cxr.decisions", str(length))
 
     def log_entries(self) -> list[dict[str, str]]:
         entries: list[dict[str, str]] = []

@@ -3,6 +3,7 @@
 import re
 from functools import cache
 from pathlib import Path
+from typing import Literal
 
 from pydantic import BaseModel
 from ruamel.yaml import YAML
@@ -12,7 +13,8 @@ class Layout(BaseModel):
     name: str
     path_pattern: re.Pattern[str] | None = None
     tables: list[str] = []
-    columns: dict[str, str | list[str]] = {}
+    columns: dict[str, str | list[str] | Literal[False]] = {}
+    other_images: re.Pattern[str] | None = None
     also_has: list[str] = []
     labels: dict[str, str] = {}
 

@@ -1,11 +1,14 @@
 # How the public sets are laid out as downloaded.
 #   path_pattern: searched in each image's path; the groups `patient` and `label` are used
 #   tables:       the label tables' file names, used when `--labels` is not given
-#   columns:      a table with all these headings has this layout; a list joins several columns
+#   columns:      a table with all these headings has this layout; a list joins several columns,
+#                 false ignores one, and the rest are found under their usual names
+#   other_images: paths of pictures that are no radiographs
 #   also_has:     more headings that the layout is known by
 #   labels:       what the set's own codes mean
 
 - name: Kermany
+  other_images: '/OCT(2017)? ?/'  # retina scans, in the same download
   path_pattern: '/(?P<patient>person\d+(?=_(?:bacteria|virus)_)|(?:NORMAL2-)?IM-\d+(?=-\d)|(?:BACTERIA|VIRUS|NORMAL)-\d+(?=-\d))[^/]*\.jpe?g$'
 
 - name: NLM Shenzhen and Montgomery
@@ -14,7 +17,7 @@
 
 - name: Cohen
   tables: [metadata.csv]
-  columns: {file: filename, label: finding, patient: patientid, sex: sex, age: age, view: view, modality: modality, site: location}
+  columns: {file: filename, label: finding, patient: patientid, site: location, date: false}
   also_has: [offset, doi]
 
 - name: RSNA
@@ -25,9 +28,9 @@
 
 - name: NIH ChestX-ray14
   tables: [Data_Entry_2017_v2020.csv, Data_Entry_2017.csv]
-  columns: {file: Image Index, label: Finding Labels, patient: Patient ID, age: Patient Age, sex: Patient Gender, view: View Position}
+  columns: {file: Image Index, label: Finding Labels, patient: Patient ID}
 
 - name: CheXpert
   path_pattern: '/(?P<patient>patient\d+)/study\d+/view\d+_\w+\.\w+$'
   tables: [train.csv, valid.csv]
-  columns: {file: Path, sex: Sex, age: Age, view: [Frontal/Lateral, AP/PA]}
+  columns: {file: Path, view: [Frontal/Lateral, AP/PA]}

@@ -4,7 +4,7 @@ pneumonia:
   negative: [normal, healthy, no finding, no pneumonia, non-pneumonia, negative, "no", "false", "0"]
   recipes: [pneumonia-cnn]
 covid:
-  positive: [covid, covid-19, covid19, sars-cov-2, positive, "yes", "true", "1"]
+  positive: [covid, covid-19, covid19, covid-19 pneumonia, sars-cov-2, positive, "yes", "true", "1"]
   negative: [normal, healthy, no finding, non-covid, no covid, non-covid-19, no covid-19, negative, "no", "false", "0",
     pneumonia, viral pneumonia, "*bacterial pneumonia", bacterial, lung opacity, ards, sars, mers, influenza, varicella,
     pneumocystis, streptococcus, klebsiella, legionella, e.coli, chlamydophila, lipoid, tuberculosis]

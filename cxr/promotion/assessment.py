@@ -1,20 +1,24 @@
 """Putting a version through the gate, and gathering everything that its review page shows."""
 
+import numpy as np
 import pandas as pd
 
 from cxr.data.audit import Audit
 from cxr.data.identity import StudyKey
 from cxr.data.manifest import UNLABELLED, read_manifest
-from cxr.evaluation.gate import judge
+from cxr.evaluation.gate import Pair, judge
 from cxr.files import read_json, timestamp, value_digest
 from cxr.integrations.registry import Registry
+from cxr.promotion.cautions import about_labels, about_limits, about_the_store
 from cxr.promotion.changes import differences
 from cxr.promotion.evidence import Contest
 from cxr.promotion.log import DecisionLog
-from cxr.promotion.record import Basis, Review, load_review
-from cxr.promotion.relabelling import label_marks, with_old_labels
+from cxr.promotion.record import Basis, Review, limits, reviews_since
+from cxr.promotion.relabelling import label_marks, were_judged, with_old_labels
 from cxr.reports.review import Findings, Relabelling, Rivalry
-from cxr.stages.inputs import images_in_use, pixels_of
+from cxr.stages.inputs import images_in_use
+from cxr.stages.pixels import pixels_of
+from cxr.study import Study
 
 
 def assess(
@@ -22,36 +26,38 @@ def assess(
 ) -> tuple[Review, Findings]:
     study, policy = registry.study, registry.study.settings.promotion
     key = StudyKey(study.key)
-    registry.require_key(key.id)
     approval = log.last_on(log.champion, "approve") if log.champion else None
-    old_marks = load_review(registry.runs, approval.review).test_labels if approval and approval.review else []
-    images, gone = with_old_labels(key, images_in_use(study), read_manifest(study.outputs / "manifest.csv"), old_marks)
+    earlier = reviews_since(registry.runs, approval.review if approval else None)
+    manifest = read_manifest(study.outputs / "manifest.csv")
+    images, gone = with_old_labels(key, images_in_use(study), manifest, [review.test_labels for review in earlier])
 
-    contest = Contest(registry, images, version, log.champions)
-    test, external = images[images["split"] == "test"], images[images["split"].str.startswith("external.")]
-    evidence = contest.evidence(test, external)
+    contest = Contest(registry, images, version, [] if version == log.champion else log.champions)
+    then = images[~images["split"].isin(["train", "val"])]
+    today = then[then["split"] != "former"]
+    evidence = contest.evidence(today)
     judgement = judge(evidence, policy)
-    spec, origin = contest.models[version].spec, registry.provenance(version)
 
+    restored = then.assign(label=then["old_label"].where(then["old_label"] != UNLABELLED, then["label"]))
+    altered = then[(then["split"] == "former") | (then["label"] != restored["label"])]
+    relabelling = Relabelling(
+        altered, gone, judge(contest.evidence(restored), policy).verdict if len(altered) else None
+    )
+
+    spec, origin = contest.models[version].spec, registry.provenance(version) | {"limits": limits(study)}
     rivalry = None
-    if contest.champion and evidence.champion:
-        then = images[images["split"].isin(["test", "former"])]
-        was_tested = then["old_label"] != UNLABELLED
-        altered = then[was_tested & ((then["split"] == "former") | (then["label"] != then["old_label"]))]
-        restored = then.assign(label=then["old_label"].where(was_tested, then["label"]))
-        old_verdict = judge(contest.evidence(restored, external), policy).verdict if len(altered) else None
-        ours, theirs = evidence.champion.candidate, evidence.champion.reference
-        missed = ours[(ours["label"] == 1) & (ours["predicted"] == 0) & (theirs["predicted"] == 1)]
-        pixels, rows = pixels_of(study, missed)
+    if contest.champion in contest.models and evidence.champion:
+        approved = {decision.review for decision in log.decisions if decision.action == "approve"}
+        promotions = [review.test_labels for review in earlier if review.run_id in approved]
+        old_groups = then.loc[were_judged(key, then, promotions), "group"]
         champion = contest.models[contest.champion].spec
+        champion_origin = registry.provenance(contest.champion) | {"limits": earlier[0].limits}
         rivalry = Rivalry(
             version=contest.champion,
             spec=champion,
-            changes=differences(champion, spec, registry.provenance(contest.champion), origin),
+            changes=differences(champion, spec, champion_origin, origin),
             pair=evidence.champion,
-            is_new=~ours["group"].isin(then.loc[was_tested, "group"]),
-            missed=missed.assign(champion_probability=theirs["probability"], pixels=[pixels[row] for row in rows]),
-            relabelling=Relabelling(altered, gone, old_verdict),
+            is_new=~evidence.champion.candidate["group"].isin(old_groups),
+            missed=_missed(study, evidence.champion),
         )
 
     review = Review(
@@ -61,8 +67,10 @@ def assess(
         synthetic=spec.synthetic,
         basis=basis,
         judgement=judgement,
-        verdict_under_old_labels=rivalry.relabelling.verdict if rivalry else None,
-        test_labels=label_marks(key, test),
+        verdict_under_old_labels=relabelling.verdict,
+        limits=limits(study),
+        cautions=[*about_limits(limits(study), earlier), *about_labels(relabelling), *about_the_store(log)],
+        test_labels=label_marks(key, today),
     )
     findings = Findings(
         model_name=study.model_name,
@@ -72,11 +80,15 @@ def assess(
         settings=study.settings,
         judgement=judgement,
         evidence=evidence,
+        champion=log.champion,
         rivalry=rivalry,
+        relabelling=relabelling,
+        cautions=review.cautions,
+        trained_on=None if origin["data_version"] == basis.data else origin["images"],
         images=images[images["split"] != "former"],
         audit=Audit(**read_json(study.outputs / "audit.json")),
         leaderboard=origin["leaderboard"],
-        looks=_looks(registry, test, basis.weights),
+        looks=_looks(registry, today[today["split"] == "test"], basis.weights),
         hashes={
             "Data (DVC)": basis.data,
             "Labels": basis.labels,
@@ -84,9 +96,19 @@ def assess(
             "Weights": spec.weights_sha256,
             "Model folder": basis.weights,
             "Policy": basis.policy,
+            "The gate's code": basis.gate,
         },
     )
     return review, findings
+
+
+def _missed(study: Study, pair: Pair) -> pd.DataFrame:
+    """The positive images that the champion caught and the candidate misses."""
+    ours, theirs = pair.candidate, pair.reference
+    missed = ours.assign(champion_probability=theirs["probability"])
+    missed = missed[(ours["label"] == 1) & (ours["predicted"] == 0) & (theirs["predicted"] == 1)]
+    pixels, rows = pixels_of(study, missed)
+    return missed.assign(pixels=pd.Series([np.array(pixels[row]) for row in rows], missed.index, object))
 
 
 def _looks(registry: Registry, test: pd.DataFrame, model: str) -> tuple[int, int]:

@@ -9,7 +9,7 @@ from cxr.inference.model_folder import ModelSpec
 def differences(
     old: ModelSpec, new: ModelSpec, old_origin: Mapping[str, Any], new_origin: Mapping[str, Any]
 ) -> list[tuple[str, str, str]]:
-    """What changed, from what, to what. An origin is a version's provenance."""
+    """What changed, from what, to what. An origin is a version's provenance, with its review's `limits`."""
 
     def facts(spec: ModelSpec, origin: Mapping[str, Any]) -> dict[str, str]:
         return {
@@ -22,6 +22,7 @@ def differences(
                 f"Setting {name}": "unset" if value is None else str(value)
                 for name, value in origin["settings"].items()
             },
+            **{f"Gate limit {name}": str(value) for name, value in origin["limits"].items()},
             **{f"Code of the {stage} stage": digest for stage, digest in origin["code"].items()},
         }
 

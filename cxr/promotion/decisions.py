@@ -28,13 +28,15 @@ def approve(study: Study, version: int, by: str, reason: str, override: bool = F
 
 
 def approve_if_due(registry: Registry, log: DecisionLog, review: Review) -> Decision | None:
-    """Never a version that a person has ruled on, nor one that passes only since test labels were corrected."""
+    """Never past a caution, nor a network that a person has turned down, whatever its threshold is now."""
     if (
         registry.study.settings.promotion.approval == "on-pass"
         and review.judgement.verdict == "pass"
-        and review.verdict_under_old_labels in (None, "pass")
+        and not review.cautions
         and review.basis.champion == log.champion
         and not log.last_on(review.version)
+        and not registry.same_network(review.version)
+        & {past.version for past in log.decisions if past.action != "approve"}
     ):
         return _promote(registry, log, review, AUTOMATIC, "It met every criterion of the gate.")
     return None
@@ -65,13 +67,14 @@ def roll_back(study: Study, by: str, reason: str, leave_none: bool = False) -> D
         if log.champion is None:
             raise CxrError("There is no champion to roll back. See the decisions so far: cxr history")
         earlier = log.champions[-2] if len(log.champions) > 1 else None
-        if earlier:
+        try:
+            if earlier is None:
+                raise CxrError(f"Version {log.champion} is the first champion, so there is none to go back to.")
             _require_whole(registry, earlier)
-        elif not leave_none:
-            raise CxrError(
-                f"Version {log.champion} is the first champion, so there is none to go back to. "
-                "To withdraw it and leave no champion, add --leave-none."
-            )
+        except CxrError as obstacle:
+            if not leave_none:
+                raise CxrError(f"{obstacle}\nTo withdraw the champion and leave none, add --leave-none.") from obstacle
+            earlier = None
         return log.append(by, reason, action="rollback", version=log.champion, champion=earlier)
 
 
@@ -81,6 +84,8 @@ def _standing_review(registry: Registry, log: DecisionLog, version: int) -> Revi
     reviews = reviews_of(registry.runs, version)
     if not reviews:
         raise CxrError(f"Version {version} has not been reviewed. Review it: {redo}")
+    if study.is_busy:
+        raise CxrError("A cxr command is changing this study, which may outdate the review. Wait for it to end.")
     if dvc_repo.changed(study) & {dvc_repo.DATA, *stages_until(study, "split")}:
         raise CxrError(
             f"The data, its labels or its settings changed since version {version} was reviewed. "
@@ -101,6 +106,7 @@ def _require_whole(registry: Registry, version: int) -> None:
 def _grounds(review: Review) -> dict[str, object]:
     return {
         "verdict": review.judgement.verdict,
+        "cautions": review.cautions,
         "review": review.run_id,
         "evidence": review.basis.model_dump(),
     }

@@ -12,7 +12,7 @@ from cxr.evaluation.gate import Evidence, Pair
 from cxr.inference.model_folder import ModelSpec
 from cxr.inference.predictor import Model
 from cxr.integrations.registry import Registry
-from cxr.stages.inputs import pixels_of
+from cxr.stages.pixels import pixels_of
 from cxr.training.devices import choose_device
 
 
@@ -38,7 +38,7 @@ class Contest:
         self.candidate = candidate
 
         self.models: dict[int, Scored] = {}
-        for version in {candidate, *champions[:1], *champions[-1:]}:
+        for version in {candidate, *champions[:1], *champions[-1:]}.intersection(registry.versions()):
             with registry.folder(version) as folder:
                 model = Model(folder, choose_device(study.settings.train.device))
             if model.spec.key_id != key.id:
@@ -62,9 +62,14 @@ class Contest:
     def pair(self, images: pd.DataFrame, rival: int | None) -> Pair | None:
         if rival is None:
             return None
+        if rival not in self.models:
+            # Deleted from the registry. An empty comparison never passes.
+            nothing = self.cases(self.candidate, images.iloc[:0])
+            return Pair(nothing, nothing)
         return Pair(self.cases(self.candidate, images, rival), self.cases(rival, images, self.candidate))
 
-    def evidence(self, test: pd.DataFrame, external: pd.DataFrame) -> Evidence:
+    def evidence(self, held_out: pd.DataFrame) -> Evidence:
+        test, external = held_out[held_out["external"] == ""], held_out[held_out["external"] != ""]
         cases = self.cases(self.candidate, test)
         return Evidence(
             test=cases,

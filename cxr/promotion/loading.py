@@ -6,6 +6,7 @@ from pathlib import Path
 from cxr.errors import CxrError
 from cxr.inference.predictor import Model
 from cxr.study import Study
+from cxr.training.devices import choose_device
 
 ALIASES = ("champion", "challenger")
 
@@ -25,4 +26,4 @@ def load_model(ref: str | int | os.PathLike[str] = "champion") -> Model:
         if version is None:
             raise CxrError(f"The study has no {ref}. See what it has: cxr status")
         with registry.folder(version) as folder:
-            return Model(folder)
+            return Model(folder, choose_device(registry.study.settings.train.device))

@@ -26,6 +26,7 @@ class Decision(BaseModel):
     reason: str
     verdict: str | None = None
     override: bool = False
+    cautions: list[str] = []
     review: str | None = None  # the id of its MLflow run
     evidence: dict[str, str | int | None] = {}
 
@@ -33,17 +34,18 @@ class Decision(BaseModel):
 class DecisionLog:
     def __init__(self, registry: Registry) -> None:
         self._registry = registry
+        self._marks = registry.study.local / "decisions-seen" / registry.study.model_name
         self._read()
 
     @property
     def champions(self) -> list[int]:
         """Those not rolled back, oldest first. The first is the anchor and the last reigns."""
-        stack = []
+        stack: list[int] = []
         for decision in self.decisions:
             if decision.action == "approve":
                 stack.append(decision.version)
             elif decision.action == "rollback":
-                stack.pop()
+                stack = stack[:-1] if decision.champion else []
         return stack
 
     @property
@@ -53,6 +55,10 @@ class DecisionLog:
     @property
     def challenger(self) -> int | None:
         return self._registry.aliases().get("challenger")
+
+    def longest_seen(self) -> int:
+        """The most decisions that this folder has seen in any store."""
+        return max((int(mark.name) for mark in self._marks.glob("[0-9]*")), default=0)
 
     def last_on(self, version: int, action: str | None = None) -> Decision | None:
         return next((d for d in reversed(self.decisions) if d.version == version and action in (None, d.action)), None)
@@ -71,6 +77,8 @@ class DecisionLog:
             **fields,
         )
         entry = {name: json.dumps(value, ensure_ascii=False) for name, value in decision.model_dump().items()}
+        # First a harmless write, which stops an account that may only read the model.
+        self._registry.note_log_length(len(self.decisions))
         won = self._registry.claim_entry(decision.number, entry | {"seal": value_digest([self._seal, entry])})
         self._read()
         if not won:
@@ -82,9 +90,16 @@ class DecisionLog:
         return decision
 
     def _read(self) -> None:
+        noted = self._registry.log_length()
+        entries = self._registry.log_entries()
+        if len(entries) < (noted or 0) or (entries and noted is None):
+            lost = "The registered model" if noted is None else f"Decision {len(entries) + 1}"
+            raise CxrError(
+                f"{lost} was deleted or renamed in MLflow. Restore it, or start anew under another task.name."
+            )
         self.decisions: list[Decision] = []
         self._seal = ""
-        for number, entry in enumerate(self._registry.log_entries(), start=1):
+        for number, entry in enumerate(entries, start=1):
             check_format("The decision log", int(entry.get("format", FORMAT)), FORMAT)
             # MLflow lets tags be edited, so each entry is sealed with the hash of itself and the one before.
             seal = entry.pop("seal", "")
@@ -94,6 +109,20 @@ class DecisionLog:
                 )
             self._seal = seal
             self.decisions.append(Decision(**{name: json.loads(value) for name, value in entry.items()}))
-        self._registry.point("champion", self.champion)
+        if entries:
+            self._follow(noted)
+
+    def _follow(self, noted: int | None) -> None:
+        """Brings the registry into line with the log."""
+        registry = self._registry
+        self._marks.mkdir(parents=True, exist_ok=True)
+        (self._marks / str(len(self.decisions))).touch()
+        if noted != len(self.decisions):
+            registry.note_log_length(len(self.decisions))
         if (challenger := self.challenger) and self.last_on(challenger):
-            self._registry.point("challenger", None)
+            registry.point("challenger", None)
+        champion = self.champion if self.champion in registry.versions() else None
+        if registry.aliases().get("champion") != champion:
+            registry.point("champion", champion)
+            # The alias may have been right, and this log out of date.
+            self._read()

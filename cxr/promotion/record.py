@@ -12,10 +12,16 @@ from cxr.integrations.mlflow_runs import Runs
 from cxr.integrations.registry import Registry
 from cxr.integrations.tracking import run_name
 from cxr.promotion.log import DecisionLog
+from cxr.source import source_digest
 from cxr.stages.inputs import images_in_use
+from cxr.study import Study
 
 FORMAT = 1
 RECORD, PAGE = "review.json", "review.html"
+
+
+def limits(study: Study) -> dict[str, float]:
+    return study.settings.promotion.model_dump(exclude={"approval"})
 
 
 class Basis(BaseModel):
@@ -28,6 +34,7 @@ class Basis(BaseModel):
     labels: str
     split: str
     policy: str
+    gate: str
 
     @classmethod
     def now(cls, registry: Registry, log: DecisionLog, version: int) -> "Basis":
@@ -40,7 +47,8 @@ class Basis(BaseModel):
             data=ingested_version(study),
             labels=value_digest(images[["sha256", "label", "split"]].to_numpy().tolist()),
             split=file_digest(study.outputs / "splits.csv"),
-            policy=value_digest(study.settings.promotion.model_dump(exclude={"approval"})),
+            policy=value_digest(limits(study)),
+            gate=source_digest("cxr.evaluation.gate"),
         )
 
 
@@ -53,7 +61,9 @@ class Review(BaseModel):
     basis: Basis
     judgement: Judgement
     verdict_under_old_labels: Verdict | None
-    test_labels: list[str]  # a keyed fingerprint of each test image with its label
+    limits: dict[str, float]
+    cautions: list[str]  # what a person must weigh before a pass counts
+    test_labels: list[str]  # a keyed fingerprint of each test and external image with its label
     run_id: str = ""
 
 
@@ -86,3 +96,9 @@ def load_review(runs: Runs, run_id: str) -> Review:
 def reviews_of(runs: Runs, version: int, **tags: str) -> list[Review]:
     """Newest first."""
     return [load_review(runs, run.info.run_id) for run in runs.finished(kind="review", version=version, **tags)]
+
+
+def reviews_since(runs: Runs, first: str | None) -> list[Review]:
+    """Oldest first, from the review with this run id on, or else all."""
+    ids = [run.info.run_id for run in reversed(runs.finished(kind="review"))]
+    return [load_review(runs, run_id) for run_id in ids[ids.index(first) if first in ids else 0 :]]

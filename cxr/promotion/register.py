@@ -10,9 +10,9 @@ def register_candidate(registry: Registry) -> int:
     """Tracks the outputs again first, which covers pulled outputs and an earlier outage."""
     study = registry.study
     spec = read_spec(study.model)
-    registry.require_key(spec.key_id)
+    log = DecisionLog(registry)
     track_training(study)
     version = registry.register(track_candidate(study), spec)
-    if not DecisionLog(registry).last_on(version):
+    if not log.last_on(version):
         registry.point("challenger", version)
     return version

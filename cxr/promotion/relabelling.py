@@ -1,4 +1,4 @@
-"""Which test labels changed since the champion's review.
+"""Which held-out labels changed since earlier reviews.
 
 Cases that a model gets wrong are the ones that get re-read, so corrections tend to flatter the next model.
 """
@@ -18,13 +18,14 @@ def _mark(key: StudyKey, sha256: str, label: int) -> str:
 
 
 def with_old_labels(
-    key: StudyKey, in_use: pd.DataFrame, manifest: pd.DataFrame, marks: list[str]
+    key: StudyKey, in_use: pd.DataFrame, manifest: pd.DataFrame, reviews: list[list[str]]
 ) -> tuple[pd.DataFrame, int]:
-    """Adds `old_label`, and the old test images that are no longer in use, with the split `former`.
+    """Adds `old_label`, from the first of these reviews to know an image, and the images that they judged and that
+    are no longer in use, with the split `former`.
 
     Also returns how many old test images are gone from the study, and so cannot be scored.
     """
-    known = set(marks)
+    known = [set(marks) for marks in reviews]
     former = manifest[(manifest["picture"] != "") & ~manifest["sha256"].isin(in_use["sha256"])].drop_duplicates(
         "sha256"
     )
@@ -32,10 +33,20 @@ def with_old_labels(
     alone = former["patient"].where(former["patient"] != "", former["sha256"])
     former = former.assign(split="former", group=former["patient"].map(group_of).fillna(alone))
     images = pd.concat([in_use, former], ignore_index=True)
-    images["old_label"] = [
-        next((label for label in (now, 0, 1) if _mark(key, sha256, label) in known), UNLABELLED)
-        for sha256, now in zip(images["sha256"], images["label"], strict=True)
+    marks = [
+        {label: _mark(key, sha256, label) for label in (now, 0, 1)}
+        for sha256, now in images[["sha256", "label"]].to_numpy()
     ]
-    images = images[(images["split"] != "former") | (images["old_label"] != UNLABELLED)].reset_index(drop=True)
-    found = label_marks(key, images.assign(label=images["old_label"]))
-    return images, len(known - set(found))
+    images["old_label"] = [
+        next((label for review in known for label, mark in possible.items() if mark in review), UNLABELLED)
+        for possible in marks
+    ]
+    gone = set[str]().union(*known) - {mark for possible in marks for mark in possible.values()}
+    return images[(images["split"] != "former") | (images["old_label"] != UNLABELLED)].reset_index(drop=True), len(gone)
+
+
+def were_judged(key: StudyKey, images: pd.DataFrame, reviews: list[list[str]]) -> pd.Series:
+    known = set[str]().union(*reviews)
+    return pd.Series(
+        [any(_mark(key, sha256, label) in known for label in (0, 1)) for sha256 in images["sha256"]], images.index, bool
+    )

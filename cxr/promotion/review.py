@@ -29,29 +29,30 @@ def review_now(study: Study, version: int | None) -> Reviewed:
         if version is None:
             raise CxrError("There is no model to review yet. Train one: cxr run")
         registry.digest(version)
-        if version != log.champion:
-            stale = prepare(study)
-            for stage in stages_until(study, "split"):
-                if stage in stale:
-                    dvc_repo.reproduce(study, stage)
+        stale = prepare(study)
+        for stage in stages_until(study, "split"):
+            if stage in stale:
+                dvc_repo.reproduce(study, stage)
         return review_version(registry, log, version)
 
 
 def review_version(registry: Registry, log: DecisionLog, version: int) -> Reviewed:
-    """The champion's review is the one that it was approved on. Any other is redone if what it rests on changed."""
+    """Redone only if what it rests on has changed. Until then a champion's is the one that it was approved on."""
     study = registry.study
+    basis = Basis.now(registry, log, version)
     approval = log.last_on(version, "approve")
     if version == log.champion and approval and approval.review:
         review = load_review(registry.runs, approval.review)
-        page = _page_path(study, version, review.key)
-        if not page.is_file():
-            with replacing(page) as draft:
-                draft.write_bytes(registry.runs.read(review.run_id, PAGE))
-        return Reviewed(review, page)
+        if all(getattr(review.basis, name) == getattr(basis, name) for name in ("data", "labels", "split", "policy")):
+            page = _page_path(study, version, review.key)
+            if not page.is_file():
+                with replacing(page) as draft:
+                    draft.write_bytes(registry.runs.read(review.run_id, PAGE))
+            return Reviewed(review, page)
 
-    basis = Basis.now(registry, log, version)
     shown = study.settings.model_dump(include={"evaluation", "model_card"})
-    key = value_digest([version, basis.model_dump(), shown, source_digest("cxr.promotion.assessment")])[:16]
+    looks = len(registry.runs.finished(kind="candidate"))
+    key = value_digest([version, basis.model_dump(), shown, looks, source_digest("cxr.promotion.assessment")])[:16]
     page = _page_path(study, version, key)
     saved = reviews_of(registry.runs, version, key=key)
     if not (saved and page.is_file()):

@@ -19,7 +19,8 @@ def status(study: Study) -> dict[str, Any]:
         device = describe(choose_device(study.settings.train.device))
     except CxrError:
         device = f"{study.settings.train.device} (not available)"
-    changes = dvc_repo.changed(study)
+    busy = study.is_busy
+    changes = set() if busy else dvc_repo.changed(study)
     champion = challenger = version = verdict = None
     if has_store(study):
         with Registry.of(study) as registry:
@@ -31,7 +32,8 @@ def status(study: Study) -> dict[str, Any]:
         "model": study.model_name,
         "data_version": data_version(study),
         "data_modified": dvc_repo.DATA in changes,
-        "stale": stale_stages(study, changes),
+        "running": busy,
+        "stale": None if busy else stale_stages(study, changes),
         "device": device,
         "champion": champion,
         "challenger": challenger,

@@ -11,7 +11,7 @@ LARGEST_SENSIBLE_SHARE = 0.6
 
 
 def advice_on_test_size(images: pd.DataFrame, test: pd.DataFrame | None, settings: Settings) -> str:
-    """Both frames have `label` and `person`. Without `test`, its size follows from `split.test`."""
+    """Both frames have `label`, `given_split` and `person`. Without `test`, its size follows from `split.test`."""
 
     def patients(part: pd.DataFrame) -> list[int]:
         return [part.loc[part["label"] == label, "person"].nunique() for label in (1, 0)]
@@ -20,6 +20,8 @@ def advice_on_test_size(images: pd.DataFrame, test: pd.DataFrame | None, setting
     in_test = [round(count * settings.split.test) for count in in_all] if test is None else patients(test)
 
     def share_for(needed: tuple[int, int]) -> str:
+        if (images["given_split"] == "test").any():
+            return "The test folder is kept as it is, so add patients to it."
         share = max(need / max(count, 1) for need, count in zip(needed, in_all, strict=True))
         if share > LARGEST_SENSIBLE_SHARE:
             return "No sensible share gives that many: the study needs more patients."

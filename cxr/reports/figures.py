@@ -40,16 +40,17 @@ def verdict_sentence(judgement: Judgement) -> str:
     return f"The test cases cannot settle {share}.{more}"
 
 
-def markdown_summary(judgement: Judgement, version: int, synthetic: bool) -> str:
+def markdown_summary(judgement: Judgement, version: int, synthetic: bool, cautions: list[str]) -> str:
     # An external set's name is the only user's text here, and it is limited to letters, digits and dashes.
     rows = [
-        f"| {criterion.key.split(':')[0]} | {' | '.join(criterion_cells(criterion))} | {criterion.verdict} |"
+        f"| {criterion.key} | {' | '.join(criterion_cells(criterion))} | {criterion.verdict} |"
         for criterion in judgement.criteria
     ]
     return "\n".join(
         [
             f"# Version {version}: {judgement.verdict}{' (synthetic phantoms)' if synthetic else ''}",
             verdict_sentence(judgement),
+            *(f"\n**Caution:** {caution}" for caution in cautions),
             "",
             "| Criterion | Limit | Estimate | Interval | Result |",
             "|---|---|---|---|---|",

@@ -36,7 +36,7 @@ METRICS = {
 
 @dataclass(frozen=True)
 class Relabelling:
-    """Test images whose label changed or went since the champion's review; `gone` ones left the study."""
+    """Held-out images whose label changed or went since earlier reviews; `gone` ones left the study."""
 
     altered: pd.DataFrame
     gone: int
@@ -53,7 +53,6 @@ class Rivalry:
     pair: Pair
     is_new: pd.Series
     missed: pd.DataFrame
-    relabelling: Relabelling
 
 
 @dataclass(frozen=True)
@@ -65,7 +64,11 @@ class Findings:
     settings: Settings
     judgement: Judgement
     evidence: Evidence
+    champion: int | None
     rivalry: Rivalry | None
+    relabelling: Relabelling
+    cautions: list[str]
+    trained_on: dict[str, int] | None  # images by split, if that was other data than today's
     images: pd.DataFrame
     audit: Audit
     leaderboard: list[dict[str, Any]]
@@ -78,7 +81,7 @@ def review_pages(findings: Findings) -> tuple[str, str]:
     rivalry, test, settings = findings.rivalry, findings.evidence.test, findings.settings
     prevalence, smallest = settings.evaluation.prevalence, settings.promotion.subgroup_min_patients
     curves = {f"version {findings.version}": test}
-    comparisons, cases = {}, dict[str, Any](missed=[], altered=[])
+    comparisons, cases = {}, {"missed": [], "altered": findings.relabelling.altered.to_dict("records")}
     if rivalry:
         ours, theirs = rivalry.pair.candidate, rivalry.pair.reference
         if len(ours) == len(test):
@@ -89,10 +92,7 @@ def review_pages(findings: Findings) -> tuple[str, str]:
             "gained": int(((ours["label"] == 1) & (ours["predicted"] == 1) & (theirs["predicted"] == 0)).sum()),
         }
         missed = rivalry.missed.sort_values("probability").to_dict("records")
-        cases = {
-            "missed": [case | {"thumbnail": thumbnail(case["pixels"], 224)} for case in missed],
-            "altered": rivalry.relabelling.altered.to_dict("records"),
-        }
+        cases["missed"] = [case | {"thumbnail": thumbnail(case["pixels"], 224)} for case in missed]
     by_split = dict(list(findings.images.groupby("split")))
     values = {
         "findings": findings,

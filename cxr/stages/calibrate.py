@@ -8,7 +8,7 @@ from cxr.data.pixel_store import SIDE
 from cxr.evaluation.calibration import fit_calibration
 from cxr.evaluation.threshold import choose_threshold
 from cxr.files import read_csv, read_json
-from cxr.inference.model_folder import WEIGHTS, ModelSpec, Preprocessing, write_model
+from cxr.inference.model_folder import ModelSpec, Preprocessing, write_model
 from cxr.study import Study
 
 
@@ -33,7 +33,7 @@ def run(study: Study) -> None:
         key_id=key.id,
         seen=key.fingerprints(read_csv(study.outputs / "development.csv")),
     )
-    write_model(study.model, spec, training / WEIGHTS)
+    write_model(study.model, spec, study.best_weights)
     print(f"{best['recipe']} goes forward, with the threshold {spec.threshold:.4f}", file=sys.stderr)
 
 

@@ -7,7 +7,8 @@ from cxr.evaluation.metrics import summarise
 from cxr.evaluation.subgroups import subgroups
 from cxr.files import value_digest, write_csv, write_json
 from cxr.inference.predictor import Model
-from cxr.stages.inputs import images_in_use, pixels_of
+from cxr.stages.inputs import images_in_use
+from cxr.stages.pixels import pixels_of
 from cxr.study import Study
 from cxr.training.devices import choose_device
 

@@ -25,7 +25,7 @@ def run(study: Study) -> None:
         index=[path.relative_to(study.root).as_posix() for path in paths],
     )
     decoded = PixelStore(study.pixel_cache).decode(dict(zip(digests, paths, strict=True)))
-    manifest = build_manifest(records, study.settings, on_disk, decoded)
+    manifest = build_manifest(records, study.settings, on_disk, decoded, study.key)
     write_csv(study.outputs / "manifest.csv", manifest)
     print(
         f"{(manifest['status'] == 'usable').sum():,} labelled radiographs among {len(manifest):,} files",

@@ -4,8 +4,10 @@ import ctypes
 import importlib
 import platform
 import sys
+from operator import attrgetter
 
 from cxr.errors import CxrError
+from cxr.integrations.dvc_files import stage_parameters
 from cxr.params import read_settings
 from cxr.study import Study
 
@@ -18,7 +20,10 @@ def run_stage(study: Study, name: str) -> None:
         keep_freed_memory()
     importlib.import_module(f"cxr.stages.{name}").run(study)
     # DVC would record the new settings beside the old result.
-    if read_settings(study.params) != settings:
+    if any(
+        attrgetter(key)(read_settings(study.params)) != attrgetter(key)(settings)
+        for key in stage_parameters(study, name)
+    ):
         raise CxrError(f"params.yaml changed while {name} ran, so its result is discarded. Start again: cxr run")
     if name in ("train", "evaluate"):
         _track(study, name)
@@ -38,5 +43,5 @@ def _track(study: Study, stage: str) -> None:
 
     try:
         (tracking.track_training if stage == "train" else tracking.track_candidate)(study)
-    except CxrError as error:
-        print(f"warning: {error} The next `cxr run` tracks this result.", file=sys.stderr)
+    except Exception as error:  # each artifact store has errors of its own
+        print(f"warning: not tracked in MLflow, which the next `cxr run` makes up for: {error}", file=sys.stderr)

@@ -25,7 +25,7 @@ def run(study: Study) -> None:
         if not (negative and positive):
             raise CxrError(
                 f"The {split} split would have {positive} positive and {negative} negative images, and needs both. "
-                f"Add images with `cxr data add`, or raise split.{split}."
+                f"Add images with `cxr data add`, or, unless a folder gives that split, raise split.{split}."
             )
     if not ledger.rounds:
         patients = images.rename(columns={"group": "person"})

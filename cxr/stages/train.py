@@ -5,12 +5,13 @@ import sys
 from dataclasses import asdict
 
 import pandas as pd
+import torch
 from safetensors.torch import save
 
+from cxr.errors import CxrError
 from cxr.files import read_csv, write_csv, write_json
-from cxr.inference.model_folder import WEIGHTS
 from cxr.models import ARCHITECTURES
-from cxr.stages.inputs import pixels_of
+from cxr.stages.pixels import pixels_of
 from cxr.study import Study
 from cxr.training.batches import LabelledImages
 from cxr.training.devices import choose_device, describe
@@ -28,7 +29,10 @@ def run(study: Study) -> None:
     print(f"Training on {describe(device)}", file=sys.stderr)
 
     recipes = {name: resolve(name, settings) for name in settings.recipes}
-    fits = {name: fit(recipe, train, val, device) for name, recipe in recipes.items()}
+    try:
+        fits = {name: fit(recipe, train, val, device) for name, recipe in recipes.items()}
+    except torch.OutOfMemoryError as error:
+        raise CxrError(f"{describe(device)} ran out of memory. Free some, or lower train.batch_size.") from error
     ranking = sorted(fits, key=lambda name: fits[name].best.merit, reverse=True)
 
     folder = study.outputs / "training"
@@ -37,7 +41,7 @@ def run(study: Study) -> None:
     for name in ranking:
         result, weights = fits[name], save(fits[name].weights)
         if name == ranking[0]:
-            (folder / WEIGHTS).write_bytes(weights)
+            study.best_weights.write_bytes(weights)
         figures = {
             "val_auc": result.best.val_auc,
             "val_loss": result.best.val_loss,

@@ -15,7 +15,7 @@ from cxr.files import write_csv, write_json, write_text
 from cxr.integrations.dvc_files import locked_ledger
 from cxr.integrations.expectations import check_manifest
 from cxr.reports.audit import audit_page
-from cxr.stages.inputs import pixels_of
+from cxr.stages.pixels import pixels_of
 from cxr.study import Study
 
 
@@ -23,9 +23,6 @@ def run(study: Study) -> None:
     settings = study.settings.data
     ledger = Ledger(study.ledger, locked_ledger(study))
     manifest = read_manifest(study.outputs / "manifest.csv")
-    if not settings.external_shares_patient_ids:
-        apart = (manifest["external"] != "") & (manifest["patient"] != "")
-        manifest["patient"] = manifest["patient"].mask(apart, manifest["external"] + "/" + manifest["patient"])
     is_radiograph = manifest["status"].isin(["usable", "pending", "no class"])
 
     pictures = manifest[is_radiograph].drop_duplicates("picture").sort_values("picture")

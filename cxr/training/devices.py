@@ -12,7 +12,7 @@ def choose_device(setting: str | None) -> torch.device:
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         raise CxrError(
             f"train.device is {setting!r}, but PyTorch sees {torch.cuda.device_count()} CUDA devices. "
-            "Check the driver, or run: cxr run -S train.device=auto"
+            "Check the driver, or set train.device to auto in params.yaml, which retrains nothing."
         )
     return device
 

@@ -1,0 +1,39 @@
+"""Recognising withdrawn patients, of whom the study keeps only keyed fingerprints."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import pandas as pd
+
+from cxr.data.identity import StudyKey, comparable, without_padding
+from cxr.data.pixel_store import decode_files
+from cxr.data.records import Records
+
+
+def exact_id(patient: str) -> str:
+    return f"withdrawn:{comparable(patient)}"
+
+
+class Withdrawn:
+    def __init__(self, records: Records, key: Path, staying: Iterable[str]) -> None:
+        """`staying` are the ids that the study has. `7` stands for a withdrawn `007` unless it is one of them."""
+        self._barred = set(records.withdrawn["fingerprint"])
+        self._key = StudyKey(key) if self._barred else None
+        self._staying = {comparable(patient) for patient in staying}
+
+    def patients(self, patients: pd.Series) -> pd.Series:
+        return pd.Series([self._is_barred(patient) for patient in patients], patients.index, bool)
+
+    def images(self, images: pd.DataFrame, files: list[Path]) -> pd.Series:
+        """By patient, examination, file or picture."""
+        by_patient = self.patients(images["patient"])
+        if self._key is None:
+            return by_patient
+        pictures = [facts.picture for facts, _ in decode_files(files)]
+        return by_patient | self._key.recognises(images.assign(patient="", picture=pictures), self._barred)
+
+    def _is_barred(self, patient: str) -> bool:
+        if self._key is None:
+            return False
+        name = exact_id(patient) if comparable(patient) in self._staying else f"patient:{without_padding(patient)}"
+        return self._key.fingerprint(name) in self._barred

@@ -1,0 +1,40 @@
+"""What can make a pass worth less than it looks. Any caution leaves the decision to a person."""
+
+from cxr.promotion.log import DecisionLog
+from cxr.promotion.record import Review
+from cxr.reports.review import Relabelling
+
+
+def about_labels(relabelling: Relabelling) -> list[str]:
+    cautions = []
+    if relabelling.verdict not in (None, "pass"):
+        cautions.append(
+            f"Test labels changed since earlier reviews: {len(relabelling.altered):,}. "
+            f"Under the old labels the verdict is {relabelling.verdict}."
+        )
+    if relabelling.gone:
+        cautions.append(
+            f"Test images of earlier reviews have left the study, and cannot be scored: {relabelling.gone:,}."
+        )
+    return cautions
+
+
+def about_limits(limits: dict[str, float], earlier: list[Review]) -> list[str]:
+    cautions = []
+    for name, value in limits.items():
+        # A floor is stricter when higher. A margin, and the size from which a subgroup counts, when lower.
+        strictest = (max if name.startswith("min_") else min)(
+            [value, *(review.limits.get(name, value) for review in earlier)]
+        )
+        if strictest != value:
+            cautions.append(
+                f"The gate was loosened since an earlier review: {name} is {value:g}, and was {strictest:g}."
+            )
+    return cautions
+
+
+def about_the_store(log: DecisionLog) -> list[str]:
+    """A forgotten MLFLOW_TRACKING_URI gives an empty store, in which any candidate looks like the first."""
+    if len(log.decisions) < log.longest_seen():
+        return ["This study has had decisions that this MLflow store lacks, so its real champion may not be here."]
+    return []
