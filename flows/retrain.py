@@ -3,8 +3,8 @@
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 from cxr.flows.privacy import Result, discreetly
 from prefect import flow, task
@@ -37,7 +37,7 @@ def retrain(study_folder: str, until: str | None = None) -> Outcome | None:
     with study.exclusively():
         stale = _step("plan", lambda: prepare(study))
         for stage in stages_until(study, until):
-            _step(stage, lambda stage=stage: _run_stage(study, stage, stage in stale))  # type: ignore[misc]
+            _step(stage, partial(_run_stage, study, stage, stage in stale))
         if until:
             return None
         version = _step("register", lambda: _register(study))
@@ -46,15 +46,11 @@ def retrain(study_folder: str, until: str | None = None) -> Outcome | None:
 
 
 def _step(name: str, work: Callable[[], Result]) -> Result:
-    as_task: Any = task(
-        lambda: discreetly(name, work),
-        name=name,
-        task_run_name=name,
-        cache_policy=NO_CACHE,
-        persist_result=False,
-    )
-    result: Result = as_task()
-    return result
+    @task(name=name, task_run_name=name, cache_policy=NO_CACHE, persist_result=False)
+    def step() -> Result:
+        return discreetly(name, work)
+
+    return step()
 
 
 def _run_stage(study: Study, stage: str, may_be_stale: bool) -> None:

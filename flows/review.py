@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import Literal
 
 from prefect import flow, get_run_logger
-from prefect.states import Failed, State
+from prefect.client.schemas.objects import State
+from prefect.states import Failed
 
 from cxr.errors import CxrError
 from cxr.promotion.decisions import approve, reject

@@ -142,7 +142,7 @@ def test_a_correction_keeps_the_patient_and_must_say_which_file(new_study, sourc
 
 
 def test_a_withdrawn_patient_is_gone_for_good(new_study, source, tmp_path, sheet):
-    study = new_study("pneumonia", r"data.patient_pattern=^(p\d+|Zebedee)")
+    study = new_study("pneumonia", r"data.patient_pattern=^(\w+)")
     secret = draw(draw_classes(source, range(24)) / "NORMAL/Zebedee-1.png", 100)
     add_images(study, source)
     command(study.root, "dvc", "remote", "add", "vault", tmp_path / "vault")

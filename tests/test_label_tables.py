@@ -60,6 +60,10 @@ def test_a_workbook_with_a_title_numbers_dates_and_a_spare_sheet(tmp_path):
     expected = [["a.png", "1", "007", "4.5", "2024-01-31"], ["b.png", "0", "123456789012", "", "2024-02-01"]]
     assert read(tmp_path, None, "labels.xlsx") == expected
 
+    sheet.merge_cells("D4:D5")
+    book.save(tmp_path / "labels.xlsx")
+    assert [row[2] for row in read(tmp_path, None, "labels.xlsx")] == ["007", "007"]
+
     sheet.append([None, "c.png", 0, 1234567890123456789])
     book.save(tmp_path / "labels.xlsx")
     with pytest.raises(CxrError, match=r"line 6.*spreadsheet took it for a number"):

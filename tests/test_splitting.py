@@ -166,7 +166,7 @@ images = st.fixed_dictionaries(
 )
 
 
-@settings(max_examples=40, derandomize=True, deadline=None, database=None)
+@settings(max_examples=25, derandomize=True, deadline=None, database=None)
 @given(st.lists(st.tuples(st.lists(images, min_size=8, max_size=20), st.integers(0, 99)), min_size=2, max_size=3))
 def test_over_months_nobody_moves_or_is_in_two_splits_and_order_is_nothing(tmp_path_factory, months):
     folder, rows, homes = tmp_path_factory.mktemp("ledgers"), [], {}

@@ -26,7 +26,7 @@ class Ledger:
         self._path = path
         self._md5 = file_digest(path, "md5") if path.is_file() else None
         try:
-            content = read_json(path) if self._md5 else {"format": FORMAT, "rounds": []}
+            content: dict[str, Any] = read_json(path) if self._md5 else {"format": FORMAT, "rounds": []}
         except ValueError as error:
             raise CxrError(f"The ledger is damaged. Restore it: dvc checkout --force outputs/{path.name}") from error
         check_format("The ledger", content["format"], FORMAT)

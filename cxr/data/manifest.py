@@ -59,6 +59,7 @@ def describe_images(records: Records, settings: Settings) -> pd.DataFrame:
         first, second = (images[field], from_table) if field in ("view", "modality") else (from_table, images[field])
         images[field] = first.where(first != "", second)
     images["view"] = images["view"].map(attributes.view)
+    images["age"] = images["age"].map(attributes.age)
     images["exam"] = images["study_uid"]
 
     from_paths = [read_path(source, settings.data.patient_pattern) for source in images["source"]]
@@ -71,7 +72,7 @@ def describe_images(records: Records, settings: Settings) -> pd.DataFrame:
             for name, patient, own in zip(images["external"], images["patient"], apart, strict=True)
         ]
 
-    from_folders = {}
+    from_folders: dict[int, tuple[str, int | None]] = {}
     for _, batch in images.groupby("batch"):
         from_folders |= dict(zip(batch.index, folder_labels(list(batch["folders"]), classes), strict=True))
     class_of = {text: classes.of(text) for text in {*table["label"].dropna(), *(label for _, label in from_paths)}}

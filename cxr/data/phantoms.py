@@ -33,18 +33,18 @@ SITES = (
 
 def _inside(distance: Field, softness: float) -> Field:
     """Near 1 where `distance` is under 1, near 0 beyond."""
-    return 0.5 + 0.5 * np.tanh((1 - distance) / softness)
+    return np.asarray(0.5 + 0.5 * np.tanh((1 - distance) / softness))
 
 
 def _texture(rng: np.random.Generator, scale: float) -> Field:
-    field: Field = gaussian_filter(rng.standard_normal((SIDE, SIDE), dtype=np.float32), scale)
-    return field / field.std()
+    field = gaussian_filter(rng.standard_normal((SIDE, SIDE), dtype=np.float32), scale)
+    return np.asarray(field / field.std())
 
 
 def draw_phantom(anatomy: int, exposure: int, diseased: bool, site: Site = SITES[0]) -> NDArray[np.uint8]:
     """One frontal chest. `anatomy` seeds the patient's build; `exposure` the pose, the lesions and the noise."""
     build, rng = np.random.default_rng(anatomy), np.random.default_rng([anatomy, exposure])
-    down, across = np.mgrid[-1 : 1 : SIDE * 1j, -1 : 1 : SIDE * 1j].astype(np.float32)  # type: ignore[misc]
+    down, across = np.mgrid[-1 : 1 : SIDE * 1j, -1 : 1 : SIDE * 1j].astype(np.float32)
     tilt, shift_x, shift_y = rng.uniform(-0.05, 0.05, 3).tolist()
     x = (across + tilt * down + shift_x) / build.uniform(0.92, 1.08)
     y = (down - tilt * across + shift_y) / build.uniform(0.92, 1.08)

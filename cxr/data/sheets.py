@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
+from typing import Any
 
 from cxr.errors import CxrError
 
 MAX_MEGABYTES = 200
-WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls"}
 EXACT_DIGITS = 15  # a spreadsheet keeps no more of a number
 
 Row = tuple[int, list[str]]
@@ -58,7 +59,7 @@ def _workbook_grids(path: Path) -> list[Grid]:
     try:
         book = CalamineWorkbook.from_path(path)
         sheets = {
-            sheet.name: book.get_sheet_by_name(sheet.name).to_python(skip_empty_area=False)
+            sheet.name: _unmerged(book.get_sheet_by_name(sheet.name, load_merged_cells=True))
             for sheet in book.sheets_metadata
             if sheet.visible == SheetVisibleEnum.Visible
         }
@@ -68,6 +69,16 @@ def _workbook_grids(path: Path) -> list[Grid]:
         Grid(name, iter([(line, [_cell_text(cell) for cell in row]) for line, row in enumerate(rows, start=1)]))
         for name, rows in sheets.items()
     ]
+
+
+def _unmerged(sheet: Any) -> list[list[object]]:
+    """A patient's id that spans several rows holds for each of them."""
+    rows: list[list[object]] = sheet.to_python(skip_empty_area=False)
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges:
+        for row in rows[top + 1 : bottom + 1]:
+            if left < len(row):
+                row[left] = rows[top][left]
+    return rows
 
 
 def _cell_text(cell: object) -> str:

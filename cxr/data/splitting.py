@@ -34,8 +34,10 @@ def assign(cohort: pd.DataFrame, ledger: Ledger, settings: SplitSettings) -> pd.
     wanted[0] = (sum(sizes[group] for group in free) - wanted[1:].sum(axis=0)).clip(0)
     at_first = wanted.copy()
     for group in free:
-        # The split that is furthest from full, in the classes that this group brings.
-        need = ((wanted - sizes[group] / 2) / np.maximum(at_first, 1e-6)) @ sizes[group]
+        # The split that is furthest from full in this group's classes. The group's size plays no part, or patients
+        # with many images would shun the small splits, unless it would fill a held-out split on its own.
+        need = (wanted / np.maximum(at_first, 1e-6)) @ sizes[group]
+        need[1:][at_first[1:].sum(axis=1) < sizes[group].sum()] = -np.inf
         chosen[group] = max(allowed[group], key=lambda split: need[SPLITS.index(split)])
         wanted[SPLITS.index(chosen[group])] -= sizes[group]
     return cohort["group"].map(chosen)

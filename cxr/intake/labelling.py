@@ -23,7 +23,7 @@ def apply_labels(records: Records, labels: pd.DataFrame, settings: Settings, tab
     labels = labels.drop_duplicates("path").set_index("path")[FIELDS]
     before = records.current_labels.reindex(labels.index)[FIELDS].fillna("")
     after = labels.where(labels != "", before).assign(label=labels["label"])
-    before["label"] = describe_images(records, settings).set_index("path")["label_text"]
+    before["label"] = describe_images(records, settings).set_index("path")["label_text"].reindex(labels.index)
     differs = before.map(comparable) != after.map(comparable)
     records.append("labels", after[differs.any(axis=1)].reset_index().assign(recorded=when, table=table))
     changes = [

@@ -1,5 +1,6 @@
 """Withdrawing a patient for good."""
 
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -61,6 +62,7 @@ def remove_patient(study: Study, patient: str, reason: str) -> Withdrawal:
         md5s = {file_digest(study.root / path, "md5") for path in content["path"]}
         Traces(patient, paths, list(their_rows["key"]), md5s).erase(cache, study.outputs)
         store.erase(content["sha256"])
+        shutil.rmtree(study.local / "dvc", ignore_errors=True)  # DVC's index of file names, which it rebuilds
 
         records.forget(set(paths))
         records.unmatched = records.unmatched.drop(their_rows.index)

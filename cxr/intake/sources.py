@@ -92,7 +92,7 @@ def survey(folder: Path, files: list[Path]) -> pd.DataFrame:
             tqdm(rows, "reading", len(files), leave=False, disable=None),
             columns=[*COLUMNS["catalog"], "file"],
         )
-    found = found.fillna("")
+    found = found.astype(object).fillna("")
     images = found[found["skipped"] == ""]
     found.loc[images.index, "given_split"] = [
         given_split(f"{folder.resolve().name}/{source}") for source in images["source"]

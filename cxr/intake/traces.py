@@ -17,7 +17,7 @@ class Traces:
 
     def erase(self, dvc_cache: Path, outputs: Path) -> None:
         """Their images, and every table, page and listing, old or current, that names one."""
-        for file in (*dvc_cache.glob("files/md5/*/*"), *outputs.rglob("*")):
+        for file in (*dvc_cache.glob("*/*"), *outputs.rglob("*")):
             if file.is_file() and (file.parent.name + file.name in self.md5s or self._named_in(file)):
                 file.unlink()
 

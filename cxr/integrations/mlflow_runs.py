@@ -68,7 +68,7 @@ class Runs:
         self.client.log_batch(
             run_id,
             metrics=[Metric(name, value, now, step) for name, value, step in metrics],
-            params=[Param(name, str(value)) for name, value in params.items()],  # type: ignore[no-untyped-call]
+            params=[Param(name, str(value)) for name, value in params.items()],
         )
         with TemporaryDirectory() as folder:
             for name, content in files.items():

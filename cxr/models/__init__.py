@@ -1,9 +1,11 @@
 """Network architectures by name."""
 
+from collections.abc import Callable
+
 from cxr.errors import CxrError
 from cxr.models.cnns import Classifier, CovidCnn, PneumoniaCnn
 
-ARCHITECTURES: dict[str, type[Classifier]] = {"pneumonia-cnn": PneumoniaCnn, "covid-cnn": CovidCnn}
+ARCHITECTURES: dict[str, Callable[[], Classifier]] = {"pneumonia-cnn": PneumoniaCnn, "covid-cnn": CovidCnn}
 
 __all__ = ["ARCHITECTURES", "Classifier", "build"]
 

@@ -41,7 +41,8 @@ DVCIGNORE = ".cxr/\n__pycache__/\n.DS_Store\n"
 def params_text(preset: str) -> str:
     values = YAML(typ="safe").load(_FOLDER / "presets.yaml")[preset]
     source = (_FOLDER / "params.yaml.j2").read_text(encoding="utf-8")
-    return Template(source, undefined=StrictUndefined, keep_trailing_newline=True).render(_USUAL | values, name=preset)
+    template: Template = Template(source, undefined=StrictUndefined, keep_trailing_newline=True)
+    return template.render(_USUAL | values, name=preset)
 
 
 def pipeline_text() -> str:

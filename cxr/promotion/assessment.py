@@ -1,5 +1,7 @@
 """Putting a version through the gate, and gathering everything that its review page shows."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -43,7 +45,7 @@ def assess(
         altered, gone, judge(contest.evidence(restored), policy).verdict if len(altered) else None
     )
 
-    spec, origin = contest.models[version].spec, registry.provenance(version) | {"limits": limits(study)}
+    spec, origin = contest.models[version].spec, dict[str, Any](registry.provenance(version), limits=limits(study))
     rivalry = None
     if contest.champion in contest.models and evidence.champion:
         approved = {decision.review for decision in log.decisions if decision.action == "approve"}

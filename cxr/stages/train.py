@@ -10,7 +10,6 @@ from safetensors.torch import save
 
 from cxr.errors import CxrError
 from cxr.files import read_csv, write_csv, write_json
-from cxr.models import ARCHITECTURES
 from cxr.stages.pixels import pixels_of
 from cxr.study import Study
 from cxr.training.batches import LabelledImages
@@ -55,7 +54,7 @@ def run(study: Study) -> None:
             "precision": result.precision,
             "device": describe(device),
             "parameters": result.parameters,
-            "input_side": ARCHITECTURES[recipes[name].architecture].input_side,
+            "input_side": result.input_side,
             "train_images": len(train.rows),
             "val_images": len(val.rows),
         }

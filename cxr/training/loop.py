@@ -47,6 +47,7 @@ class Fit:
     best: Epoch
     history: list[Epoch]
     parameters: int
+    input_side: int
     precision: str
     seconds: float
 
@@ -78,7 +79,7 @@ def fit(recipe: Recipe, train: LabelledImages, val: LabelledImages, device: torc
             images = augment(resized(pixels, network.input_side), limits, recipe.mirror, generator)
             with torch.autocast(device.type, torch.bfloat16, enabled=bf16):
                 loss = binary_cross_entropy_with_logits(network.logit(standardised(images)), labels)
-            loss.backward()  # type: ignore[no-untyped-call]
+            loss.backward()
             optimiser.step()
             optimiser.zero_grad()
             loss_sum += loss.detach()  # summed on the device: reading it here would stall every step
@@ -105,7 +106,7 @@ def fit(recipe: Recipe, train: LabelledImages, val: LabelledImages, device: torc
 
     parameters = sum(value.numel() for value in network.parameters())
     seconds = time.perf_counter() - started
-    return Fit(weights, best_logits, best, history, parameters, "bf16" if bf16 else "fp32", seconds)
+    return Fit(weights, best_logits, best, history, parameters, network.input_side, "bf16" if bf16 else "fp32", seconds)
 
 
 def one_cycle(progress: float) -> float:
