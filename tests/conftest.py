@@ -31,3 +31,17 @@ def real_data():
     if "CXR_REAL_DATA" not in os.environ:
         pytest.skip("CXR_REAL_DATA is not set")
     return Path(os.environ["CXR_REAL_DATA"])
+
+
+@pytest.fixture(scope="session")
+def first(tmp_path_factory):
+    """The demo, run once and committed."""
+    from studies import command, commit
+
+    from cxr.study import Study
+
+    folder = tmp_path_factory.mktemp("first")
+    command(folder, "cxr", "init", "study", "--preset", "demo")
+    command(folder / "study", "cxr", "run", "-S", "train.epochs=2")
+    commit(folder / "study")
+    return Study(folder / "study")

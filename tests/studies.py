@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import shutil
 import subprocess
 import sys
 from functools import cache
@@ -12,7 +13,9 @@ from cxr.data.manifest import read_manifest
 from cxr.data.phantoms import draw_phantom
 from cxr.environment import with_own_commands
 from cxr.files import read_csv
+from cxr.integrations.registry import Registry
 from cxr.params import edit_settings
+from cxr.promotion.log import DecisionLog
 from cxr.study import Study
 
 
@@ -94,3 +97,12 @@ def commit(folder):
         "-qm",
         "Record the run",
     )
+
+
+def copied(study, folder):
+    return Study(shutil.copytree(study.root, folder / "a study é", symlinks=True))
+
+
+def champions(study):
+    with Registry.of(study) as registry:
+        return DecisionLog(registry).champions, registry.aliases()

@@ -1,22 +1,12 @@
-"""A study's life on phantoms, from the command line, through the real Prefect, DVC, MLflow and Great Expectations.
+"""A study's first four months on phantoms. Each is a fixture; a test that changes anything takes a copy."""
 
-Each month is a fixture that builds on the one before. A test that changes anything takes a copy.
-"""
-
-import json
-import shutil
-import sqlite3
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from pathlib import Path
 
-import pandas as pd
 import pytest
-from sklearn.metrics import roc_auc_score
-from studies import command, commit, json_of, output, python_says, reopened, write
+from studies import champions, command, commit, copied, json_of, output, reopened, write
 
-import cxr
 from cxr.data.phantoms import write_phantoms
 from cxr.environment import with_own_commands
 from cxr.errors import CxrError
@@ -29,18 +19,9 @@ from cxr.promotion import decisions
 from cxr.promotion.log import DecisionLog
 from cxr.promotion.review import review_now
 from cxr.promotion.status import status
-from cxr.study import Study
 
+pytestmark = pytest.mark.months
 SIGNED = ["--by", "Review board", "--reason", "<b>Minutes</b>, item 2"]
-
-
-def copied(study, folder):
-    return Study(shutil.copytree(study.root, folder / "a study é", symlinks=True))
-
-
-def champions(study):
-    with Registry.of(study) as registry:
-        return DecisionLog(registry).champions, registry.aliases()
 
 
 def relabel(study, labels):
@@ -49,15 +30,6 @@ def relabel(study, labels):
         "file,label",
         *(f"{path},{label}" for path, label in labels.items()),
     )
-
-
-@pytest.fixture(scope="module")
-def first(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("first")
-    command(folder, "cxr", "init", "study", "--preset", "demo")
-    command(folder / "study", "cxr", "run", "-S", "train.epochs=2")
-    commit(folder / "study")
-    return Study(folder / "study")
 
 
 @pytest.fixture(scope="module")
@@ -98,112 +70,6 @@ def third(second, tmp_path_factory):
     command(study.root, "cxr", "data", "labels", relabel(study, flipped))
     command(study.root, "cxr", "run", "-S", "promotion.approval=on-pass", "-S", "train.epochs=1")
     return study
-
-
-def test_the_first_month_ends_with_a_champion(first):
-    facts = json_of(first.root, "cxr", "status")
-    assert [facts[name] for name in ("champion", "challenger", "verdict", "stale")] == [1, None, "pass", []]
-    assert json_of(first.root, "dvc", "status") == {}
-    test = (
-        output(first, "predictions.csv").query("split == 'test'")[["label", "probability", "predicted"]].astype(float)
-    )
-    metrics = read_json(first.outputs / "metrics.json")
-    assert metrics["synthetic"]
-    assert metrics["test"]["auc"] == pytest.approx(roc_auc_score(test["label"], test["probability"]))
-    assert metrics["test"]["sensitivity"] == pytest.approx(test.query("label == 1")["predicted"].mean())
-    assert output(first, "splits.csv").query("split == 'test'").groupby("label")["patient"].nunique().min() >= 150
-    board = pd.read_csv(first.outputs / "leaderboard.csv")
-    assert set(board["recipe"]) == {"pneumonia-cnn", "covid-cnn"}
-    assert board.loc[board["selected"], "val_auc"].item() == board["val_auc"].max()
-
-
-def test_mlflow_has_a_run_for_each_architecture_and_prefect_each_task(first):
-    with Registry.of(first) as registry:
-        runs = registry.runs.finished(kind="training")
-        assert {run.data.tags["cxr.recipe"] for run in runs} == {"pneumonia-cnn", "covid-cnn"}
-        for run in runs:
-            assert run.info.run_name.endswith("(synthetic)")
-            assert run.data.tags["cxr.data_version"] in (first.root / "data/raw.dvc").read_text()
-            assert run.data.params["epochs"] == "2"
-            assert [
-                point.step for point in registry.runs.client.get_metric_history(run.info.run_id, "epoch.val_auc")
-            ] == [1, 2]
-            assert registry.runs.read(run.info.run_id, "loss.png").startswith(b"\x89PNG")
-    with closing(sqlite3.connect(first.local / "prefect/prefect.db")) as prefect:
-        tasks = [
-            name
-            for (name,) in prefect.execute(
-                "SELECT name FROM task_run WHERE state_type = 'COMPLETED' ORDER BY start_time"
-            )
-        ]
-        (summary,) = prefect.execute("SELECT data FROM artifact").fetchone()
-    assert tasks == [
-        "plan",
-        "ingest",
-        "validate",
-        "split",
-        "train",
-        "calibrate",
-        "evaluate",
-        "register",
-        "review",
-        "promote",
-    ]
-    assert "Version 1: pass" in summary
-
-
-def test_every_way_of_scoring_agrees(first, monkeypatch):
-    expected = output(first, "predictions.csv").iloc[::60]
-    paths = list(expected["path"])
-    code = (
-        "import cxr, mlflow, pandas, pathlib;"
-        "model = mlflow.pyfunc.load_model('models:/cxr-demo@champion');"
-        f"images = pandas.DataFrame({{'image': [pathlib.Path(path).read_bytes() for path in {paths}]}});"
-        "print(list(model.predict(images)['probability']))"
-    )
-    monkeypatch.setenv("MLFLOW_ALLOW_PICKLE_DESERIALIZATION", "false")
-    monkeypatch.chdir(first.root)
-    scores = cxr.load_model("champion").predict([*paths, "params.yaml"])
-    for probabilities in (json.loads(python_says(first.root, code)), list(scores["probability"][:-1])):
-        assert probabilities == pytest.approx(list(expected["probability"].astype(float)), abs=1e-4)
-    assert list(scores["status"].str.split(":").str[0]) == ["ok"] * len(paths) + ["unreadable"]
-
-
-def test_an_unchanged_study_does_nothing_and_a_copy_never_writes_home(first, tmp_path):
-    study = copied(first, tmp_path)
-    before = {path: path.stat().st_mtime_ns for path in first.root.rglob("*")}
-    assert command(study.root, "cxr", "run").stderr.count("up to date") == 6
-    with Registry.of(study) as registry:
-        assert (registry.versions(), len(registry.runs.finished()), len(DecisionLog(registry).decisions)) == (
-            [1],
-            4,
-            1,
-        )
-
-    result = command(study.root, "dvc", "exp", "run", "-S", "threshold.method=fixed", "-S", "threshold.value=0.99")
-    assert [line.split("'")[1] for line in result.stdout.splitlines() if line.startswith("Running stage")] == [
-        "calibrate",
-        "evaluate",
-    ]
-    assert json_of(study.root, "dvc", "metrics", "diff")["outputs/metrics.json"]["threshold"]["new"] == 0.99
-    assert len(json_of(study.root, "dvc", "plots", "show")["data"]) == 5
-    with Registry.of(study) as registry:
-        assert (registry.versions(), len(registry.runs.finished(kind="candidate"))) == ([1], 2)
-    assert {path: path.stat().st_mtime_ns for path in first.root.rglob("*")} == before
-
-
-def test_a_clone_needs_its_ledger_and_then_trains_nothing(first, tmp_path):
-    study = copied(first, tmp_path)
-    command(study.root, "dvc", "remote", "add", "--default", "vault", tmp_path / "vault")
-    command(study.root, "dvc", "push")
-    commit(study.root)
-    command(tmp_path, "git", "clone", study.root, "clone")
-    clone = Study(tmp_path / "clone")
-    command(clone.root, "dvc", "pull", "data/raw", "data/key")
-    assert "names a ledger of splits" in command(clone.root, "dvc", "repro", "--no-run-cache", status=255).stderr
-    command(clone.root, "dvc", "pull", "--force")
-    assert command(clone.outputs, "cxr", "run").stderr.count("up to date") == 6
-    assert champions(clone) == ([1], {"champion": 1})
 
 
 def test_the_second_month_waits_for_the_board(first, second):

@@ -4,6 +4,7 @@ import openpyxl
 import pytest
 
 from cxr.config import Columns, DataSettings, TaskSettings
+from cxr.data import attributes
 from cxr.data.classes import Classes
 from cxr.data.label_table import read_label_table
 from cxr.errors import CxrError
@@ -126,3 +127,7 @@ def test_a_finding_that_speaks_of_the_disease_is_never_a_negative():
 def test_a_guessed_column_can_be_switched_off(tmp_path):
     rows = read(tmp_path, CLEAN.replace("2024-01-31", "see note"), columns=Columns(patient=False, date=False))
     assert rows[0] == ["a.png", "pneumonia", "", "4.5", ""]
+
+
+def test_one_site_has_one_spelling():
+    assert attributes.one_spelling(["NORTH.", "South", "North", ""]) == ["North", "South", "North", ""]

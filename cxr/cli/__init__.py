@@ -20,6 +20,8 @@ app.add_typer(data.app, name="data", help="Add, correct and withdraw images.")
 
 
 def main() -> None:
+    # A file's name must not end a command on a terminal that cannot show it.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="cxr")
     except (CxrError, OSError) as error:

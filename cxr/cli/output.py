@@ -40,6 +40,9 @@ def print_review(reviewed: "Reviewed") -> None:
     print(f"Version {review.version}: {judgement.verdict}{synthetic}. {verdict_sentence(judgement)}\n")
     rows = [[criterion.title, *criterion_cells(criterion), criterion.verdict] for criterion in judgement.criteria]
     print_table([["Criterion", "Limit", "Estimate", "Interval", "Result"], *rows])
+    for criterion in judgement.criteria:
+        if criterion.estimate.value is None:
+            print(f"\n{criterion.title} {criterion.note}")
     for caution in review.cautions:
         print(f"\nCaution: {caution}")
     print(f"\nReview page: {reviewed.page}")

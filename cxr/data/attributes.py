@@ -32,7 +32,7 @@ def sex(text: str) -> str:
 
 
 def age(text: str) -> str:
-    match = re.fullmatch(r"(\d+(?:[.,]\d+)?) ?(?:([ymwd])[a-z ]*|\+)?", comparable(text))
+    match = re.fullmatch(r"(\d+(?:[.,]\d+)?(?:e[+-]?\d\d?)?) ?(?:([ymwd])[a-z ]*|\+)?", comparable(text))
     if not match:
         return ""
     years = float(match[1].replace(",", ".")) * _YEARS_PER_UNIT[match[2] or "y"]
@@ -41,6 +41,14 @@ def age(text: str) -> str:
 
 def view(text: str) -> str:
     return next((name for name, pattern in _VIEWS.items() if re.search(pattern, comparable(text))), text.strip())
+
+
+def one_spelling(names: list[str]) -> list[str]:
+    """`North` and `NORTH.` are one site. Apart, each could be too small a subgroup to be checked."""
+    spellings: dict[str, str] = {}
+    for name in sorted(set(names), reverse=True):
+        spellings.setdefault(comparable(name).rstrip("."), name.rstrip("."))
+    return [spellings[comparable(name).rstrip(".")] for name in names]
 
 
 def is_cross_sectional(modality: str) -> bool:

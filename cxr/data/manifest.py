@@ -60,6 +60,8 @@ def describe_images(records: Records, settings: Settings) -> pd.DataFrame:
         images[field] = first.where(first != "", second)
     images["view"] = images["view"].map(attributes.view)
     images["age"] = images["age"].map(attributes.age)
+    for field in ("site", "scanner"):
+        images[field] = attributes.one_spelling(list(images[field]))
     images["exam"] = images["study_uid"]
 
     from_paths = [read_path(source, settings.data.patient_pattern) for source in images["source"]]

@@ -18,11 +18,8 @@ def differences(
             "Threshold": f"{spec.threshold:.4f}",
             "Data version": origin["data_version"][:12],
             **{f"Images in {split}": f"{origin['images'][split]:,}" for split in ("train", "val", "test")},
-            **{
-                f"Setting {name}": "unset" if value is None else str(value)
-                for name, value in origin["settings"].items()
-            },
-            **{f"Gate limit {name}": str(value) for name, value in origin["limits"].items()},
+            **{f"Setting {name}": _text(value) for name, value in origin["settings"].items()},
+            **{f"Gate limit {name}": f"{value:g}" for name, value in origin["limits"].items()},
             **{f"Code of the {stage} stage": digest for stage, digest in origin["code"].items()},
         }
 
@@ -32,3 +29,9 @@ def differences(
         for name in after | before
         if before.get(name, "unset") != after.get(name, "unset")
     ]
+
+
+def _text(value: object) -> str:
+    if isinstance(value, list):
+        return ", ".join(value)
+    return "unset" if value is None else str(value)

@@ -4,6 +4,7 @@ from cxr.evaluation.criteria import Criterion
 from cxr.evaluation.gate import Judgement
 from cxr.evaluation.intervals import Estimate
 
+_DIFFERENCES = ("_vs_", "_matched_", "beats_")
 _PLAIN_NUMBERS = ("auc", "average_precision", "f1", "loss", "brier", "calibration", "beats_shortcuts")
 
 
@@ -11,7 +12,8 @@ def figure(value: float | None, key: str) -> str:
     """`key` names a metric or a criterion, which decides between a percentage and a plain number."""
     if value is None:
         return "–"
-    text = f"{value:.3f}" if key.startswith(_PLAIN_NUMBERS) else f"{100 * value:.1f}%"
+    sign = "+" if any(mark in key for mark in _DIFFERENCES) and value else ""
+    text = f"{value:{sign}.3f}" if key.startswith(_PLAIN_NUMBERS) else f"{100 * value:{sign}.1f}%"
     return text.replace("-", "−")
 
 

@@ -11,7 +11,8 @@ from matplotlib.ticker import MaxNLocator
 
 from cxr.evaluation import curves
 
-COLOURS = ["#1f5fbf", "#d9730d"]
+LINES = {"#1f5fbf": "solid", "#d9730d": "dashed"}  # told apart in grey print, and where they overlap
+COLOURS = list(LINES)
 
 
 def _canvas(title: str, across: str, up: str, synthetic: bool) -> tuple[Figure, Axes]:
@@ -47,7 +48,9 @@ def roc(models: Mapping[str, pd.DataFrame], synthetic: bool, title: str = "ROC")
     axes.plot([0, 1], [0, 1], ":", color="grey", linewidth=1)
     for colour, (name, cases) in zip(COLOURS, models.items(), strict=False):
         points = curves.roc(cases)
-        axes.plot(points["false_positive_rate"], points["sensitivity"], color=colour, label=name)
+        axes.plot(
+            points["false_positive_rate"], points["sensitivity"], color=colour, linestyle=LINES[colour], label=name
+        )
         if cases["predicted"].nunique() > 1:
             rates = cases.groupby("label")["predicted"].mean()
             axes.plot(rates.get(0), rates.get(1), "o", color=colour)
@@ -62,7 +65,7 @@ def evaluation_plots(models: Mapping[str, pd.DataFrame], synthetic: bool) -> dic
     recall_figure, axes = _canvas("Precision and recall", "Sensitivity", "PPV", synthetic)
     for colour, cases in zip(COLOURS, models.values(), strict=False):
         points = curves.precision_recall(cases)
-        axes.step(points["sensitivity"], points["ppv"], where="pre", color=colour)
+        axes.step(points["sensitivity"], points["ppv"], where="pre", color=colour, linestyle=LINES[colour])
     axes.set(xlim=(-0.03, 1.03), ylim=(-0.03, 1.03))
 
     reliability_figure, axes = _canvas("Reliability", "Predicted probability", "Share truly positive", synthetic)
