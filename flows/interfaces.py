@@ -33,7 +33,7 @@ def serve_interfaces(study: Study, mlflow_port: int, prefect_port: int) -> None:
         wait_for_prefect()
         parameters = {"study_folder": str(study.root)}
         form = review.to_deployment(study.model_name, parameters=parameters, entrypoint_type=EntrypointType.MODULE_PATH)
-        runs = f"/#/experiments/{experiment.experiment_id}/runs" if experiment else ""
+        runs = f"/#/experiments/{experiment.experiment_id}/runs?workflowType=machine_learning" if experiment else ""
         print(f"MLflow:  {mlflow_address}{runs}")
         print(f"Prefect: {os.environ['PREFECT_API_URL'].removesuffix('/api')}")
         print(f"The review form is in Prefect: Deployments, {study.model_name}, Run, Custom run.")

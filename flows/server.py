@@ -32,6 +32,9 @@ def prefect_api(study: Study, ui_port: int | None = None) -> Iterator[Callable[[
         "PREFECT_SERVER_UI_ENABLED": str(ui_port is not None),
         "PREFECT_SERVER_UI_API_URL": "/api",
         "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(home / "ui"),
+        "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+        # By default any web page could read this server, and submit the review form.
+        "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": f"http://{HOST}:{ui_port or 0}",
         "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
     }
     arguments = ["uvicorn", "--factory", "prefect.server.api.server:create_app", "--log-level", "warning"]

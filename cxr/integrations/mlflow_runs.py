@@ -51,7 +51,9 @@ class Runs:
     @contextmanager
     def logging(self, name: str, tags: Mapping[str, object]) -> Iterator[str]:
         """Yields a new run's id. The run counts only once the block has ended well."""
-        all_tags = {"mlflow.user": getpass.getuser(), "mlflow.source.name": "cxr", **tags}
+        all_tags = {"mlflow.user": getpass.getuser(), "mlflow.source.name": "cxr"} | {
+            name: str(value) for name, value in tags.items()
+        }
         run = self.client.create_run(self._experiment_id(), run_name=name, tags=all_tags)
         yield run.info.run_id
         self.client.set_terminated(run.info.run_id)

@@ -108,7 +108,7 @@ def track_candidate(study: Study) -> str:
             "cxr.test_set": read_json(study.outputs / "evaluation.json")["test_set"],
         }
         with runs.logging(
-            run_name(f"candidate {spec.architecture} {spec.weights_sha256[:6]}", spec.synthetic), tags
+            run_name(f"candidate {spec.weights_sha256[:6]} {spec.architecture}", spec.synthetic), tags
         ) as run_id:
             params = {"architecture": spec.architecture, **provenance["settings"]}
             runs.log(

@@ -78,7 +78,7 @@ def save_review(runs: Runs, review: Review, public_page: str, recipe: str) -> Re
         "cxr.synthetic": review.synthetic,
         "cxr.data_version": review.basis.data,
     }
-    with runs.logging(run_name(f"review of version {review.version}: {verdict}", review.synthetic), tags) as run_id:
+    with runs.logging(run_name(f"review v{review.version}: {verdict}", review.synthetic), tags) as run_id:
         files = {
             RECORD: review.model_dump_json(indent=1, exclude={"run_id"}).encode(),
             PAGE: public_page.encode(),
