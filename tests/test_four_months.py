@@ -90,6 +90,7 @@ def test_the_second_month_waits_for_the_board(first, second):
     assert f"new since the last promotion: {new_patients}<" in page
     assert "Setting train.recipes" in page
     assert "Not filled in" in page
+    assert page.count(">not checked<") == 1  # the small external set
 
 
 @pytest.mark.parametrize("change", ["policy", "labels", "weights"])
@@ -238,6 +239,7 @@ def test_no_patient_reaches_mlflow_prefect_the_model_or_git(third, tmp_path):
     study = copied(third, tmp_path)
     (study.raw / "batch-0001/phantom-00001-0.png").unlink()
     assert "dvc checkout" in command(study.root, "cxr", "run", status=1).stderr
+    write(study.root / "worksheet.csv", "phantom-00001")
     commit(study.root)
     places = [
         study.root / "mlflow.db",

@@ -38,10 +38,10 @@ def print_review(reviewed: "Reviewed") -> None:
     review, judgement = reviewed.review, reviewed.review.judgement
     synthetic = " (synthetic phantoms)" if review.synthetic else ""
     print(f"Version {review.version}: {judgement.verdict}{synthetic}. {verdict_sentence(judgement)}\n")
-    rows = [[criterion.title, *criterion_cells(criterion), criterion.verdict] for criterion in judgement.criteria]
+    rows = [[criterion.title, *criterion_cells(criterion), criterion.result] for criterion in judgement.criteria]
     print_table([["Criterion", "Limit", "Estimate", "Interval", "Result"], *rows])
     for criterion in judgement.criteria:
-        if criterion.estimate.value is None:
+        if criterion.estimate.value is None and criterion.result != "pass":
             print(f"\n{criterion.title} {criterion.note}")
     for caution in review.cautions:
         print(f"\nCaution: {caution}")

@@ -22,6 +22,11 @@ class Criterion(Result):
     verdict: Verdict
     more_patients: int | None = None
     note: str = ""
+    checked: bool = True  # False for a row that cannot block for want of patients, and so shows nothing
+
+    @property
+    def result(self) -> str:
+        return self.verdict if self.checked else "not checked"
 
 
 @dataclass(frozen=True)
@@ -59,6 +64,9 @@ class Question:
         elif self.verdict(estimate_at(MOST_GROWTH)) == "fail":
             note += " The estimate is under the limit: if it holds, more patients would settle this as a fail."
         return self.row(verdict, note, estimate, more)
+
+    def unchecked(self, reason: str) -> Criterion:
+        return self.row("pass", reason, Estimate()).model_copy(update={"checked": False})
 
     def unanswered(self, reason: str) -> Criterion:
         return self.row("inconclusive", reason, Estimate())

@@ -67,7 +67,7 @@ def subgroup_floors(frame: pd.DataFrame, test: Cases, policy: PromotionSettings)
         note = f"Checked {checked} of {counted(len(groups), 'subgroup')}, in {counted(len(checks), 'check')}."
         if len(checks) < 2 * len(groups):
             note += f" A class with fewer than {policy.subgroup_min_patients} patients is not checked."
-    return blocking or [overall.row("pass", note, Estimate())]
+    return blocking or [overall.row("pass", note, Estimate()) if checks else overall.unchecked(note)]
 
 
 def external_floors(frames: dict[str, pd.DataFrame], policy: PromotionSettings) -> list[Criterion]:
@@ -84,7 +84,7 @@ def external_floors(frames: dict[str, pd.DataFrame], policy: PromotionSettings) 
         if reason := obstacle(cases, positives=False, negatives=False):
             criteria.append(overall.unanswered(reason))
         elif not large:
-            criteria.append(overall.row("pass", f"Too small to block, so it shows nothing. {note}", Estimate()))
+            criteria.append(overall.unchecked(f"Too small to block, so it shows nothing. {note}"))
         else:
             worst = min(large, key=lambda rate: rate.headroom(tail))
             question = _blocker(key, f"Does {worst.name} hold up on the external set {name}?", worst, policy)

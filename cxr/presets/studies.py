@@ -16,16 +16,21 @@ _USUAL = {
 }
 DEMO_PATIENTS = 520
 
-# Whatever DVC does not track under outputs/ and data/ may still name patients, so git takes only these.
 GITIGNORE = """\
-.cxr/
-/mlflow.db*
-/dvc_plots/
+# Anything else here may name patients, so git takes only what is listed.
+/*
+!/.dvc
+!/.dvcignore
+!/.gitignore
+!/*.md
+!/*.yaml
+!/dvc.lock
+!/data
+/data/*
+!/data/*.dvc
+!/outputs
 /outputs/*
 !/outputs/metrics.json
-/data/raw
-/data/key
-/data/.incoming-*
 """
 # DVC's index holds file names, and would otherwise go to a folder that every user of the machine can read.
 DVC_CONFIG = """\

@@ -56,6 +56,7 @@ def assess(
         rivalry = Rivalry(
             version=contest.champion,
             spec=champion,
+            verdict=earlier[0].judgement.verdict,
             changes=differences(champion, spec, champion_origin, origin),
             pair=evidence.champion,
             is_new=~evidence.champion.candidate["group"].isin(old_groups),

@@ -33,7 +33,8 @@ def criterion_cells(criterion: Criterion) -> list[str]:
 
 def verdict_sentence(judgement: Judgement) -> str:
     if judgement.verdict == "pass":
-        return "The candidate meets every criterion."
+        checked = all(criterion.checked for criterion in judgement.criteria)
+        return f"The candidate meets every criterion{'' if checked else ' that could be checked'}."
     count = sum(criterion.verdict == judgement.verdict for criterion in judgement.criteria)
     share = f"{count} of {len(judgement.criteria)} criteria"
     if judgement.verdict == "fail":
@@ -45,7 +46,7 @@ def verdict_sentence(judgement: Judgement) -> str:
 def markdown_summary(judgement: Judgement, version: int, synthetic: bool, cautions: list[str]) -> str:
     # An external set's name is the only user's text here, and it is limited to letters, digits and dashes.
     rows = [
-        f"| {criterion.key} | {' | '.join(criterion_cells(criterion))} | {criterion.verdict} |"
+        f"| {criterion.key} | {' | '.join(criterion_cells(criterion))} | {criterion.result} |"
         for criterion in judgement.criteria
     ]
     return "\n".join(

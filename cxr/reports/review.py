@@ -49,6 +49,7 @@ class Rivalry:
 
     version: int
     spec: ModelSpec
+    verdict: Verdict  # on which it was approved
     changes: list[tuple[str, str, str]]
     pair: Pair
     is_new: pd.Series
