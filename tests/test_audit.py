@@ -8,6 +8,7 @@ from cxr.data.pixel_store import PixelStore
 from cxr.errors import CxrError
 from cxr.files import file_digest, read_csv, read_json
 from cxr.intake.changes import add_images, correct_labels
+from cxr.stages.runner import run_stage
 
 
 def audited(study, source, table=None):
@@ -126,3 +127,13 @@ def test_only_new_or_damaged_pixels_are_decoded(source, tmp_path, monkeypatch):
     pixels, rows = PixelStore(tmp_path / "cache").load(digests, paths)
     assert decoded[3:] == ["0", "2"]
     assert (pixels[rows] == expected).all()
+
+
+def test_a_stage_is_discarded_if_its_own_settings_changed_under_it(new_study, source):
+    study = new_study()
+    add_images(study, draw_classes(source, range(2)))
+    reopened(study, "model_card.owner=Radiology")
+    run_stage(study, "ingest")
+    reopened(study, "data.views=[PA]")
+    with pytest.raises(CxrError, match="changed while ingest ran"):
+        run_stage(study, "ingest")

@@ -1,5 +1,6 @@
 """The demo from the command line, through the real Prefect, DVC, MLflow and Great Expectations."""
 
+import io
 import json
 import sqlite3
 from contextlib import closing
@@ -80,7 +81,13 @@ def test_every_way_of_scoring_agrees(first, monkeypatch):
     monkeypatch.setenv("MLFLOW_ALLOW_PICKLE_DESERIALIZATION", "false")
     monkeypatch.chdir(first.root)
     scores = cxr.load_model("champion").predict([*paths, "params.yaml"])
-    for probabilities in (json.loads(python_says(first.root, code)), list(scores["probability"][:-1])):
+    table = pd.read_csv(io.StringIO(command(first.root, "cxr", "predict", *paths, "--model", first.model).stdout))
+    assert list(table["prediction"]) == list(expected["predicted"].map({"0": "normal", "1": "pneumonia"}))
+    for probabilities in (
+        list(table["probability"]),
+        json.loads(python_says(first.root, code)),
+        list(scores["probability"][:-1]),
+    ):
         assert probabilities == pytest.approx(list(expected["probability"].astype(float)), abs=1e-4)
     assert list(scores["status"].str.split(":").str[0]) == ["ok"] * len(paths) + ["unreadable"]
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from studies import champions, command, commit, copied, json_of, output, reopened, write
+from studies import champions, command, commit, copied, json_of, output, python_says, reopened, write
 
 from cxr.data.phantoms import write_phantoms
 from cxr.environment import with_own_commands
@@ -138,6 +138,24 @@ def test_a_pass_under_a_loosened_gate_waits_for_a_person(second, tmp_path):
     with Registry.of(study) as registry:
         assert decisions.approve_if_due(registry, DecisionLog(registry), reviewed.review) is None
     assert "loosened" in decisions.approve(study, 2, "Review board", "Agreed").cautions[0]
+
+
+def test_the_review_flow_takes_the_same_decision(second, tmp_path):
+    study = copied(second, tmp_path)
+    code = """
+from cxr.flows.server import prefect_api
+from cxr.study import Study
+with prefect_api(Study.around()) as wait:
+    from cxr.flows.review import review
+    wait()
+    for _ in range(2):
+        state = review(2, "approve", "Review board", "From the form", return_state=True)
+        print(state.name, state.message)
+"""
+    said = python_says(study.root, code).splitlines()
+    assert said[0].startswith("Completed")
+    assert said[1].startswith("Failed Version 2 is already the champion")
+    assert champions(study) == ([1, 2], {"champion": 2})
 
 
 def test_of_two_approvals_at_once_one_wins(second, tmp_path):

@@ -102,6 +102,7 @@ def _print_list(title: str, items: list[str], most: int | None = MOST_LISTED) ->
 
 
 def _print_import(study: "Study", result: "Imported") -> None:
+    from cxr.data.classes import is_undecided
     from cxr.data.manifest import UNLABELLED, describe_images, why_left_out
     from cxr.data.records import Records
     from cxr.integrations.dvc_files import data_version, locked_ledger
@@ -116,7 +117,9 @@ def _print_import(study: "Study", result: "Imported") -> None:
     print(f"Images added: {len(result.added):,}")
     kinds = {1: "positive", 0: "negative"}
     for (label, text), count in result.added.value_counts(["label", "label_text"]).head(MOST_LISTED).items():
-        print(f"  {count:>7,}  {kinds.get(label, 'not used' if text else 'pending')}: {text or 'no label yet'}")
+        print(
+            f"  {count:>7,}  {kinds.get(label, 'pending' if is_undecided(text) else 'not used')}: {text or 'no label yet'}"
+        )
     counts = {
         **{
             f"In a given {split} folder": count
