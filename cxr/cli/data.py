@@ -117,9 +117,8 @@ def _print_import(study: "Study", result: "Imported") -> None:
     print(f"Images added: {len(result.added):,}")
     kinds = {1: "positive", 0: "negative"}
     for (label, text), count in result.added.value_counts(["label", "label_text"]).head(MOST_LISTED).items():
-        print(
-            f"  {count:>7,}  {kinds.get(label, 'pending' if is_undecided(text) else 'not used')}: {text or 'no label yet'}"
-        )
+        kind = kinds.get(label, "pending" if is_undecided(text) else "not used")
+        print(f"  {count:>7,}  {kind}: {text or 'no label yet'}")
     counts = {
         **{
             f"In a given {split} folder": count
