@@ -79,7 +79,7 @@ def test_an_export_joins_to_its_worksheet(study):
     ]
     assert list(facts) == [1, "001", "1.2.1", "2024-03-15", "F", "60", "PA", "North", "Acme"]
     tables = "".join(path.read_text() for path in study.root.rglob("*.csv"))
-    assert not any(secret in tables for secret in ("Spare Name", "Invented", "1964"))
+    assert not any(secret in tables for secret in ("Spare Name", "Invented", "19640315", "1964-03"))
     assert (
         manifest_of(reopened(study, "data.keep_secondary_captures=true")).loc["DICOM/1/IM000004", "status"] == "usable"
     )

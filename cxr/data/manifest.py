@@ -24,18 +24,7 @@ FORMAT = 1
 UNLABELLED = -1
 NUMBERS = {"label": int, "width": int, "height": int, "bytes": int}
 COLUMNS = [
-    *(
-        "path",
-        "status",
-        "reason",
-        "label",
-        "label_text",
-        "patient",
-        "exam",
-        "batch",
-        "external",
-        "given_split",
-    ),
+    *("path", "status", "reason", "label", "label_text", "patient", "exam", "batch", "external", "given_split"),
     *("date", "sex", "age", "view", "site", "scanner", "synthetic"),
     *("width", "height", "bytes", "format", "mode", "sha256", "picture", "format_version"),
 ]

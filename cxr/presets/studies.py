@@ -16,20 +16,21 @@ _USUAL = {
 }
 DEMO_PATIENTS = 520
 
+# To DVC, `/data/*` would also match the folder itself, and hide the .dvc files in it.
 GITIGNORE = """\
 # Anything else here may name patients, so git takes only what is listed.
 /*
-!/.dvc
+!/.dvc/
 !/.dvcignore
 !/.gitignore
 !/*.md
 !/*.yaml
 !/dvc.lock
-!/data
-/data/*
+!/data/
+/data/?*
 !/data/*.dvc
-!/outputs
-/outputs/*
+!/outputs/
+/outputs/?*
 !/outputs/metrics.json
 """
 # DVC's index holds file names, and would otherwise go to a folder that every user of the machine can read.
