@@ -15,7 +15,7 @@ from PIL import Image, ImageOps
 from PIL.PngImagePlugin import PngInfo
 from scipy import ndimage
 
-from cxr.data.images import PHANTOM_MARK, UnreadableImage, decode, kind_of, read_image, to_square
+from cxr.data.images import PHANTOM_MARK, UnreadableImage, decode, is_phantom, kind_of, read_image, to_square
 
 _FIELD = ndimage.gaussian_filter(np.random.default_rng(0).standard_normal((48, 64)), 3)
 GREY = np.rint((_FIELD - _FIELD.min()) / np.ptp(_FIELD) * 255).astype(np.uint8)
@@ -204,11 +204,13 @@ def test_pillows_own_lower_limit_raises_no_warning(monkeypatch):
     assert np.array_equal(read_image(LOSSLESS["PNG"]), EXPECTED)
 
 
-def test_decode_says_how_the_file_was_stored():
+def test_decode_says_how_the_file_was_stored(tmp_path):
     notes = PngInfo()
     notes.add_text("Comment", PHANTOM_MARK)
-    found = [decode(content) for content in (saved(DEEP, "PNG", pnginfo=notes), LOSSY["JPEG CMYK"])]
-    assert [(each.format, each.mode, each.synthetic) for each in found] == [
+    paths = tmp_path / "marked", tmp_path / "plain"
+    paths[0].write_bytes(saved(DEEP, "PNG", pnginfo=notes))
+    paths[1].write_bytes(LOSSY["JPEG CMYK"])
+    assert [(decode(path).format, decode(path).mode, is_phantom(path)) for path in paths] == [
         ("PNG", "I;16", True),
         ("JPEG", "CMYK", False),
     ]

@@ -27,12 +27,10 @@ def predict(
     for path in paths:
         if not path.exists():
             raise CxrError(f"{path} does not exist. Check the path.")
-        inside = list_files(path) if path.is_dir() else []
-        files += (
-            [file for file in inside if not why_never_an_image(file.relative_to(path).as_posix())]
-            if path.is_dir()
-            else [path]
-        )
+        if path.is_dir():
+            files += [file for file in list_files(path) if not why_never_an_image(file.relative_to(path).as_posix())]
+        else:
+            files.append(path)
     if out and out.suffix.lower() != ".csv":
         raise typer.BadParameter("must end in .csv", param_hint="--out")
     loaded = load_model(model)

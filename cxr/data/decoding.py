@@ -35,7 +35,6 @@ class GreyLevels:
     values: np.ndarray
     mode: str
     outside: np.ndarray | None = None
-    comment: object = None
 
 
 @contextmanager

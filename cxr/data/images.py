@@ -19,6 +19,7 @@ __all__ = [
     "Radiograph",
     "UnreadableImage",
     "decode",
+    "is_phantom",
     "kind_of",
     "read_image",
     "to_square",
@@ -46,7 +47,6 @@ class Radiograph:
     pixels: np.ndarray
     format: str
     mode: str
-    synthetic: bool
 
 
 def kind_of(path: Path) -> Literal["picture", "dicom"] | None:
@@ -56,6 +56,12 @@ def kind_of(path: Path) -> Literal["picture", "dicom"] | None:
     if file_format is None:
         return None
     return "dicom" if file_format == "DICOM" else "picture"
+
+
+def is_phantom(path: Path) -> bool:
+    """Phantoms carry their mark in a comment ahead of the pixels, so nothing needs decoding."""
+    with path.open("rb") as file:
+        return PHANTOM_MARK.encode() in file.read(256)
 
 
 def read_image(source: str | os.PathLike[str] | bytes) -> np.ndarray:
@@ -97,7 +103,7 @@ def _decode(file: BinaryIO) -> Radiograph:
         levels = read_dicom(file)
     else:
         levels = read_picture(file, file_format)
-    return Radiograph(_stretch(levels), file_format, levels.mode, levels.comment == PHANTOM_MARK)
+    return Radiograph(_stretch(levels), file_format, levels.mode)
 
 
 def _stretch(levels: GreyLevels) -> np.ndarray:

@@ -50,7 +50,7 @@ def _read_png(file: BinaryIO) -> GreyLevels:
     orientation = image.getexif().get(Tag.Orientation)
     file.seek(0)
     samples = _upright(imagecodecs.png_decode(file.read()), orientation)
-    return _from_samples(samples, f"{image.mode};16", image.has_transparency_data, image.info.get("Comment"))
+    return _from_samples(samples, f"{image.mode};16", image.has_transparency_data)
 
 
 def _read_jpeg(data: bytes) -> GreyLevels:
@@ -115,16 +115,16 @@ def _from_pillow(image: Image.Image) -> GreyLevels:
         grey = image
     else:
         grey = image.convert("LA" if has_alpha else "L")
-    return _from_samples(_upright(np.asarray(grey), orientation), image.mode, has_alpha, image.info.get("Comment"))
+    return _from_samples(_upright(np.asarray(grey), orientation), image.mode, has_alpha)
 
 
-def _from_samples(samples: np.ndarray, mode: str, has_alpha: bool = False, comment: object = None) -> GreyLevels:
+def _from_samples(samples: np.ndarray, mode: str, has_alpha: bool = False) -> GreyLevels:
     if samples.ndim == 2:
-        return GreyLevels(samples, mode, comment=comment)
+        return GreyLevels(samples, mode)
     values = luma(samples) if samples.shape[2] >= 3 else samples[..., 0]
     # An alpha channel that is zero throughout was left unset by its writer.
     transparent = samples[..., -1] == 0 if has_alpha and samples[..., -1].any() else None
-    return GreyLevels(values, mode, transparent, comment)
+    return GreyLevels(values, mode, transparent)
 
 
 def _upright(samples: np.ndarray, orientation: object) -> np.ndarray:

@@ -18,7 +18,7 @@ from tqdm import tqdm
 from cxr.data import attributes
 from cxr.data.dicom import read_header
 from cxr.data.folders import class_folders, given_split, why_never_an_image
-from cxr.data.images import PHANTOM_MARK, UnreadableImage, kind_of
+from cxr.data.images import UnreadableImage, is_phantom, kind_of
 from cxr.data.records import COLUMNS
 from cxr.errors import CxrError
 from cxr.files import file_digest
@@ -120,8 +120,7 @@ def _survey_file(folder: Path, file: Path) -> dict[str, object]:
         return row | {"skipped": "not an image in a supported format"}
     row["sha256"] = file_digest(file)
     if kind == "picture":
-        with file.open("rb") as content:
-            row["synthetic"] = "yes" if PHANTOM_MARK.encode() in content.read(256) else ""
+        row["synthetic"] = "yes" if is_phantom(file) else ""
     if kind == "dicom":
         try:
             header = read_header(file)

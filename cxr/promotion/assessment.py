@@ -9,7 +9,7 @@ from cxr.data.audit import Audit
 from cxr.data.identity import StudyKey
 from cxr.data.manifest import UNLABELLED, read_manifest
 from cxr.evaluation.gate import Pair, judge
-from cxr.files import read_json, timestamp, value_digest
+from cxr.files import read_json, timestamp
 from cxr.integrations.registry import Registry
 from cxr.promotion.cautions import about_labels, about_limits, about_the_store
 from cxr.promotion.changes import differences
@@ -18,7 +18,7 @@ from cxr.promotion.log import DecisionLog
 from cxr.promotion.record import Basis, Review, limits, reviews_since
 from cxr.promotion.relabelling import label_marks, were_judged, with_old_labels
 from cxr.reports.review import Findings, Relabelling, Rivalry
-from cxr.stages.inputs import images_in_use
+from cxr.stages.inputs import images_in_use, set_digest
 from cxr.stages.pixels import pixels_of
 from cxr.study import Study
 
@@ -117,6 +117,6 @@ def _missed(study: Study, pair: Pair) -> pd.DataFrame:
 def _looks(registry: Registry, test: pd.DataFrame, model: str) -> tuple[int, int]:
     """How many models were scored on just this test set, and on it in any of its states."""
     scored = [run.data.tags for run in registry.runs.finished(kind="candidate")]
-    this_set = value_digest(sorted(test["sha256"]))[:12]
+    this_set = set_digest(test)
     here = {tags["cxr.model"] for tags in scored if tags["cxr.test_set"] == this_set}
     return len(here | {model}), len({tags["cxr.model"] for tags in scored} | {model})

@@ -5,9 +5,9 @@ import sys
 from cxr.evaluation import curves
 from cxr.evaluation.metrics import summarise
 from cxr.evaluation.subgroups import subgroups
-from cxr.files import value_digest, write_csv, write_json
+from cxr.files import write_csv, write_json
 from cxr.inference.predictor import Model
-from cxr.stages.inputs import images_in_use
+from cxr.stages.inputs import images_in_use, set_digest
 from cxr.stages.pixels import pixels_of
 from cxr.study import Study
 from cxr.training.devices import choose_device
@@ -37,7 +37,7 @@ def run(study: Study) -> None:
 
     test = cases[cases["split"] == "test"]
     details = {
-        "test_set": value_digest(sorted(test["sha256"]))[:12],
+        "test_set": set_digest(test),
         "splits": {split: summary.model_dump() for split, summary in summaries.items()},
         "subgroups": [group.model_dump() for group in subgroups(test, settings.promotion.subgroup_min_patients)],
     }

@@ -20,10 +20,8 @@ def run_stage(study: Study, name: str) -> None:
         keep_freed_memory()
     importlib.import_module(f"cxr.stages.{name}").run(study)
     # DVC would record the new settings beside the old result.
-    if any(
-        attrgetter(key)(read_settings(study.params)) != attrgetter(key)(settings)
-        for key in stage_parameters(study, name)
-    ):
+    now = read_settings(study.params)
+    if any(value(now) != value(settings) for value in map(attrgetter, stage_parameters(study, name))):
         raise CxrError(f"params.yaml changed while {name} ran, so its result is discarded. Start again: cxr run")
     if name in ("train", "evaluate"):
         _track(study, name)
