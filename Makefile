@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: install demo test test-months lint
+.PHONY: install demo test test-long lint
 
 install: $(INSTALLED)
 
@@ -18,10 +18,10 @@ demo: $(INSTALLED)
 	@echo "Next: open the review page above and demo/outputs/audit.html, or: cd demo && ../.venv/bin/cxr ui"
 
 test: $(INSTALLED)
-	"$(BIN)/python" -m pytest -m "not months"
+	"$(BIN)/python" -m pytest -m "not long"
 
-test-months: $(INSTALLED)
-	"$(BIN)/python" -m pytest -m months
+test-long: $(INSTALLED)
+	"$(BIN)/python" -m pytest -m long
 
 # mypy and import-linter walk real folders, so they get the tree as it is installed, with flows inside cxr.
 lint: $(INSTALLED)

@@ -49,8 +49,9 @@ stages:
       - train.precision
       - train.augmentation
       - train.mirror
+      - sweep
       - code.yaml: [train]
-    outs: [outputs/training, outputs/leaderboard.csv]
+    outs: [outputs/training, outputs/leaderboard.csv, outputs/leaderboard.html]
 
   calibrate:
     cmd: cxr stage calibrate

@@ -41,16 +41,38 @@ split:
   balance: sample  # sample: every image, balanced batches. undersample: equal classes in each split
 
 train:
-  recipes: [pneumonia-cnn, covid-cnn]  # of pneumonia-cnn, covid-cnn; the best on validation goes forward
+  recipes: [pneumonia-cnn, covid-cnn]  # of pneumonia-cnn, covid-cnn, tb-vgg16, sweep; the best on validation goes forward
   epochs: 3  # unset means the recipe's own, for this and the next three
   batch_size: 8
   lr: 0.0005
   patience: null  # epochs without a better validation score before stopping
   seed: 0
   device: auto  # auto, cpu, cuda or cuda:N
+  scheduler: null  # a Dask scheduler's address, such as tcp://10.0.0.5:8786; its workers are sent the images
   precision: auto  # auto (bfloat16 where the hardware has it) or fp32
   augmentation: light  # strong, light or none
   mirror: false  # the heart has a side
+
+# The sweep recipe tries every head on every frozen backbone. tb-vgg16 takes only the folds from here.
+sweep:
+  backbones:  # timm names, or files such as weights/resnet50.ours.safetensors
+  - vgg16.tv_in1k
+  - resnet18.a1_in1k
+  - resnet34.a1_in1k
+  - resnet50.a1_in1k
+  - densenet121.tv_in1k
+  - densenet201.tv_in1k
+  - inception_v3.tv_in1k
+  - mobilenetv2_100.ra_in1k
+  - mobilenetv3_small_100.lamb_in1k
+  - mobilenetv3_large_100.ra_in1k
+  - efficientnet_b0.ra_in1k
+  - tf_efficientnetv2_s.in21k_ft_in1k
+  - convnext_tiny.fb_in1k
+  - vit_small_patch14_dinov2.lvd142m
+  - vit_base_patch16_224.augreg2_in21k_ft_in1k
+  heads: [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15]
+  folds: 5
 
 # The operating point, fixed on validation.
 threshold:

@@ -2,9 +2,9 @@
 
 import math
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 
 def _refuse_boolean(value: Any) -> Any:
@@ -22,13 +22,40 @@ def _as_labels(value: Any) -> list[Any]:
     return [str(item) if isinstance(item, int | float) else item for item in _as_list(value)]
 
 
+def _each_once(values: list[Any]) -> list[Any]:
+    if len(set(values)) < len(values):
+        raise ValueError("must name each one once")
+    return values
+
+
+Item = TypeVar("Item")
 Number = BeforeValidator(_refuse_boolean)
 Share = Annotated[float, Field(gt=0, lt=1), Number]
 Count = Annotated[int, Field(ge=1), Number]
 Seed = Annotated[int, Field(ge=0, lt=2**32), Number]
-Labels = Annotated[list[Annotated[str, Field(min_length=1)]], Field(min_length=1), BeforeValidator(_as_labels)]
+Text = Annotated[str, Field(min_length=1)]
+Labels = Annotated[list[Text], Field(min_length=1), BeforeValidator(_as_labels)]
 Heading = str | Literal[False] | None
-RecipeName = Literal["pneumonia-cnn", "covid-cnn"]
+Several = Annotated[list[Item], Field(min_length=1), BeforeValidator(_as_list), AfterValidator(_each_once)]
+RecipeName = Literal["pneumonia-cnn", "covid-cnn", "tb-vgg16", "sweep"]
+WEIGHTS_SUFFIX = ".safetensors"
+BACKBONES = [
+    "vgg16.tv_in1k",
+    "resnet18.a1_in1k",
+    "resnet34.a1_in1k",
+    "resnet50.a1_in1k",
+    "densenet121.tv_in1k",
+    "densenet201.tv_in1k",
+    "inception_v3.tv_in1k",
+    "mobilenetv2_100.ra_in1k",
+    "mobilenetv3_small_100.lamb_in1k",
+    "mobilenetv3_large_100.ra_in1k",
+    "efficientnet_b0.ra_in1k",
+    "tf_efficientnetv2_s.in21k_ft_in1k",
+    "convnext_tiny.fb_in1k",
+    "vit_small_patch14_dinov2.lvd142m",
+    "vit_base_patch16_224.augreg2_in21k_ft_in1k",
+]
 
 
 class Section(BaseModel):
@@ -104,23 +131,27 @@ class SplitSettings(Section):
 
 
 class TrainSettings(Section):
-    recipes: Annotated[list[RecipeName], Field(min_length=1), BeforeValidator(_as_list)] = ["pneumonia-cnn"]
+    recipes: Several[RecipeName] = ["pneumonia-cnn"]
     epochs: Count | None = None
     batch_size: Annotated[int, Field(ge=2), Number] | None = None
     lr: Share | None = None
     patience: Count | None = None
     seed: Seed = 0
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] | None = None
+    scheduler: Text | None = None
     precision: Literal["auto", "fp32"] = "auto"
     augmentation: Literal["strong", "light", "none"] = "strong"
     mirror: bool = False
 
-    @field_validator("recipes")
-    @classmethod
-    def _each_once(cls, recipes: list[RecipeName]) -> list[RecipeName]:
-        if len(set(recipes)) < len(recipes):
-            raise ValueError("must name each recipe once")
-        return recipes
+
+class SweepSettings(Section):
+    backbones: Several[Text] = BACKBONES
+    heads: Several[Annotated[int, Field(ge=1, le=15), Number]] = list(range(1, 16))
+    folds: Annotated[int, Field(ge=2, le=20), Number] = 5
+
+    @property
+    def files(self) -> list[str]:
+        return [entry for entry in self.backbones if entry.endswith(WEIGHTS_SUFFIX)]
 
 
 class ThresholdSettings(Section):
@@ -171,4 +202,5 @@ class Settings(Section):
     threshold: ThresholdSettings
     evaluation: EvaluationSettings
     promotion: PromotionSettings
+    sweep: SweepSettings = SweepSettings()  # `cxr run` writes it into a file that lacks it
     model_card: ModelCard = ModelCard()

@@ -33,6 +33,7 @@ class Study:
         self.home = Path(os.environ.get("DVC_ROOT", self.root)).resolve()
         self.local = self.home / ".cxr"
         self.pixel_cache = self.local / "pixels"
+        self.feature_cache = self.local / "features"
 
     @classmethod
     def around(cls, folder: Path | None = None) -> "Study":

@@ -20,7 +20,7 @@ from cxr.promotion.log import DecisionLog
 from cxr.promotion.review import review_now
 from cxr.promotion.status import status
 
-pytestmark = pytest.mark.months
+pytestmark = pytest.mark.long
 SIGNED = ["--by", "Review board", "--reason", "<b>Minutes</b>, item 2"]
 
 

@@ -1,13 +1,15 @@
 from pathlib import Path
 
 import pytest
-from studies import command
+from studies import command, reopened
 
 from cxr.cli.pipeline import Preset
-from cxr.config import PromotionSettings, Settings
+from cxr.config import PromotionSettings, Settings, SweepSettings
 from cxr.errors import CxrError
+from cxr.integrations.dvc_files import stage_parameters
 from cxr.params import edit_settings, flattened, read_settings
 from cxr.presets.studies import params_text, pipeline_text
+from cxr.presets.upgrade import upgrade_files
 from cxr.source import _text, source_digest
 
 CHECKOUT = Path(__file__).parent.parent
@@ -63,7 +65,10 @@ def test_editing_changes_only_the_values(params):
         ("train.epochs=0", r"train\.epochs is 0: .*greater than or equal to 1"),
         ("train.epochs=true", r"train\.epochs is True: must be a number"),
         ("train.lr=.nan", r"train\.lr is nan"),
-        ("train.recipes=[resnet]", r"train\.recipes is 'resnet': .*'pneumonia-cnn' or 'covid-cnn'"),
+        ("train.recipes=[resnet]", r"train\.recipes is 'resnet': .*'pneumonia-cnn', 'covid-cnn', 'tb-vgg16'"),
+        ("sweep.heads=[11, 16]", r"sweep\.heads is 16: .*less than or equal to 15"),
+        ("sweep.heads=[3, 3]", r"sweep\.heads is \[3, 3\]: must name each one once"),
+        ("sweep.folds=1", r"sweep\.folds is 1"),
         ("train.recipes=[covid-cnn", "not valid YAML"),
         ("split.test=0.3", r"must add up to 1, but are 0\.7, 0\.2 and 0\.3"),
         ("promotion.min_sensitivity=90", r"promotion\.min_sensitivity is 90: .*less than 1"),
@@ -101,6 +106,7 @@ def test_every_setting_that_shapes_an_output_is_a_parameter_of_a_stage():
         "data.columns",
         "data.date_format",
         "train.device",
+        "train.scheduler",
     }
 
 
@@ -110,6 +116,8 @@ def test_every_setting_that_shapes_an_output_is_a_parameter_of_a_stage():
         ("training/augmentation.py", {"train"}),
         ("evaluation/threshold.py", {"calibrate"}),
         ("reports/templates/audit.html", {"validate"}),
+        ("training/stacked_heads.py", {"train"}),
+        ("reports/plots.py", set()),
         ("data/splitting.py", {"split"}),
         ("models/cnns.py", {"train", "evaluate"}),
         ("data/dicom_pixels.py", {"ingest", "validate", "split", "train", "calibrate", "evaluate"}),
@@ -134,3 +142,28 @@ def test_exit_statuses(new_study, tmp_path):
     assert "not an empty folder" in command(root, "cxr", "init", ".", "--preset", "covid", status=1).stderr
     command(root, "cxr", "approve", "1", status=2)
     assert command(root, "git", "status", "--porcelain").stdout == ""
+
+
+def test_a_study_without_the_sweep_gains_it_and_keeps_what_its_user_wrote(new_study):
+    study = new_study("covid", "train.epochs=7")
+    pipeline = study.root / "dvc.yaml"
+    older = "\n\n".join(part for part in study.params.read_text().split("\n\n") if "\nsweep:" not in part) + "# ours"
+    study.params.write_text(older.replace("[covid-cnn]", "[tb-vgg16]"))
+    own_stage = "stages:\n  ours:  # a stage of ours\n    cmd: echo\n"
+    pipeline.write_text(
+        pipeline_text()
+        .replace("      - sweep\n", "")
+        .replace(", outputs/leaderboard.html", "")
+        .replace("\nstages:\n", f"\n{own_stage}")
+    )
+    assert "does not list `sweep`" in command(study.root, "cxr", "stage", "train", status=1).stderr
+
+    study.params.write_text(older)
+    assert upgrade_files(reopened(study)) == ["params.yaml", "dvc.yaml"]
+    assert upgrade_files(reopened(study)) == []
+    assert study.params.read_text().startswith(older)
+    assert (reopened(study).settings.train.epochs, reopened(study).settings.sweep) == (7, SweepSettings())
+    assert own_stage in pipeline.read_text()
+    assert "outputs/leaderboard.html" in pipeline.read_text()
+    assert "sweep" in stage_parameters(study, "train")
+    command(study.root, "dvc", "status")

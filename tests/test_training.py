@@ -1,22 +1,23 @@
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
+from networks import DEVICES, needs_cuda, spots
 from torch import nn
 
-from cxr.config import TrainSettings
+from cxr.config import SweepSettings, TrainSettings
 from cxr.errors import CxrError
 from cxr.models import ARCHITECTURES, Classifier
 from cxr.models.preprocessing import logits_of
-from cxr.training import batches, loop
+from cxr.training import batches, loop, steps
 from cxr.training.augmentation import STRENGTHS, augment
 from cxr.training.batches import Feeder, LabelledImages, balanced_order
 from cxr.training.devices import choose_device
+from cxr.training.jobs import Workers
 from cxr.training.recipes import Recipe, resolve
 
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
-DEVICES = ["cpu", pytest.param("cuda", marks=needs_cuda)]
 CPU = torch.device("cpu")
 RECIPE = Recipe("tiny", epochs=4, batch_size=8, lr=0.01, patience=9, augmentation="light")
 
@@ -25,20 +26,12 @@ class Tiny(Classifier):
     input_side = 16
 
     def __init__(self):
-        super().__init__([nn.Conv2d(1, 4, 3), nn.ReLU()], [nn.Dropout(0.1), nn.Linear(4 * 14 * 14, 1)])
+        super().__init__([nn.Conv2d(1, 4, 3), nn.ReLU()], [nn.Flatten(), nn.Dropout(0.1), nn.Linear(4 * 14 * 14, 1)])
 
 
 @pytest.fixture(autouse=True)
 def tiny_architecture(monkeypatch):
     monkeypatch.setitem(ARCHITECTURES, "tiny", Tiny)
-
-
-def spots(count, seed):
-    rng = np.random.default_rng(seed)
-    labels = (np.arange(count) % 4 == 0).astype(np.int64)
-    pixels = rng.integers(0, 150, (count, 32, 32), dtype=np.uint8)
-    pixels[labels == 1, 10:22, 4:14] += 60
-    return LabelledImages(pixels, np.arange(count), labels)
 
 
 def test_batches_are_balanced_and_repeat_no_image_before_its_class_is_through():
@@ -69,7 +62,8 @@ def test_resident_and_streamed_batches_keep_pixels_with_their_labels(device, sha
 def test_the_heart_keeps_its_side_unless_asked(mirror, flipped):
     images = torch.zeros(64, 1, 32, 32)
     images[..., 16:] = 1
-    changed = augment(images, STRENGTHS["strong"], mirror, torch.Generator().manual_seed(0))
+    torch.manual_seed(0)
+    changed = augment(images, STRENGTHS["strong"], mirror)
     assert int((changed[..., :16].mean((1, 2, 3)) > changed[..., 16:].mean((1, 2, 3))).sum()) in flipped
     assert len(changed.mean((1, 2, 3)).unique()) == 64
 
@@ -103,13 +97,59 @@ def test_the_seed_decides_the_weights():
 
 
 def test_a_diverged_loss_stops_with_a_remedy():
-    with pytest.raises(CxrError, match=r"diverged in epoch 1.*train\.lr"):
+    with pytest.raises(CxrError, match=r"epoch 1/4 diverged.*train\.lr"):
         loop.fit(replace(RECIPE, lr=1e30), spots(32, 0), spots(16, 1), CPU)
 
 
 def test_unset_settings_are_the_recipes_own():
-    recipe = resolve("covid-cnn", TrainSettings(epochs=3, seed=7))
+    recipe = resolve("covid-cnn", TrainSettings(epochs=3, seed=7), SweepSettings())
     assert (recipe.epochs, recipe.seed, recipe.batch_size, recipe.mirror) == (3, 7, 16, False)
+    published, sweep = (resolve(name, TrainSettings(), SweepSettings()) for name in ("tb-vgg16", "sweep"))
+    assert (published.backbones, published.heads) == (["vgg16.tv_in1k"], [11])
+    assert (len(sweep.backbones), len(sweep.heads)) == (15, 15)
+    assert {(each.folds, each.epochs, each.batch_size, each.lr) for each in (published, sweep)} == {(5, 15, 128, 0.001)}
+
+
+class Hungry(Tiny):
+    """Asks the device for more than it has, when given more than `fits` images."""
+
+    fits = 99
+
+    def __init__(self):
+        super().__init__()
+        self.head[1].p = 0
+
+    def forward(self, images):
+        if len(images) > self.fits:
+            if images.is_cuda:
+                torch.empty(2**42, device=images.device)
+            raise torch.OutOfMemoryError
+        return super().forward(images)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_running_out_of_memory_shrinks_the_micro_batch_and_learns_the_same(device, monkeypatch, capsys):
+    monkeypatch.setitem(ARCHITECTURES, "tiny", Hungry)
+    job = partial(
+        loop.fit, replace(RECIPE, epochs=2, augmentation="none", precision="fp32"), spots(48, 0), spots(16, 1)
+    )
+    whole = Workers(device=device).start(job).result()
+    monkeypatch.setattr(Hungry, "fits", 3)
+    shrunk = Workers(device=device).start(job).result()
+    assert "going on with 2 images" in capsys.readouterr().err
+    np.testing.assert_allclose(shrunk.val_logits, whole.val_logits, atol=1e-2)
+    assert shrunk.history[0].train_loss == pytest.approx(whole.history[0].train_loss, abs=1e-3)
+    monkeypatch.setattr(Hungry, "fits", 0)
+    with pytest.raises(CxrError, match="ran out of memory"):
+        Workers(device=device).start(job)
+
+
+@needs_cuda
+def test_a_step_replayed_on_cuda_learns_as_one_that_is_run(monkeypatch):
+    job = partial(loop.fit, replace(RECIPE, precision="fp32"), spots(64, 0), spots(16, 1), torch.device("cuda"))
+    replayed = job()
+    monkeypatch.setattr(steps, "EAGER_STEPS", 10**6)
+    np.testing.assert_allclose(replayed.val_logits, job().val_logits, atol=2e-2)
 
 
 def test_a_device_that_is_not_there_is_refused():

@@ -127,6 +127,21 @@ def status(as_json: AsJson = False) -> None:
     )
 
 
+@app.command(epilog="Example, for a host without a network: HF_HUB_CACHE=/media/usb/hub cxr weights")
+def weights() -> None:
+    """Download the pretrained weights that train.recipes needs, and list their files."""
+    study = current_study()
+    from cxr.models.pretrained import locate
+    from cxr.training.recipes import FrozenRecipe, resolve
+
+    recipes = [resolve(name, study.settings.train, study.settings.sweep) for name in study.settings.train.recipes]
+    entries = [entry for recipe in recipes if isinstance(recipe, FrozenRecipe) for entry in recipe.backbones]
+    for entry in dict.fromkeys(entries):
+        print(*locate(entry, study.home), sep="  ")
+    if not entries:
+        print("No recipe in train.recipes needs pretrained weights.")
+
+
 @app.command(hidden=True)
 def stage(name: str) -> None:
     """Run one stage, as dvc.yaml does."""

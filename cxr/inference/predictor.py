@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from cxr.data.images import UnreadableImage, read_image, to_square
 from cxr.inference.model_folder import WEIGHTS, read_spec
-from cxr.models import build
+from cxr.models import restore
 from cxr.models.preprocessing import logits_of
 
 BATCH = 16
@@ -25,8 +25,7 @@ class Model:
     def __init__(self, folder: Path, device: torch.device | None = None) -> None:
         self.spec = read_spec(folder)
         self._device = device or torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        self._network = build(self.spec.architecture)
-        self._network.load_state_dict(load_file(folder / WEIGHTS))
+        self._network = restore(self.spec.architecture, load_file(folder / WEIGHTS))
         self._network.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def predict(self, paths: Source | Iterable[Source]) -> pd.DataFrame:

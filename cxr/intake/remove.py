@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from cxr.data.feature_store import erase_features
 from cxr.data.identity import StudyKey, comparable, without_padding
 from cxr.data.manifest import describe_images, read_path
 from cxr.data.pixel_store import PixelStore
@@ -62,6 +63,7 @@ def remove_patient(study: Study, patient: str, reason: str) -> Withdrawal:
         md5s = {file_digest(study.root / path, "md5") for path in content["path"]}
         Traces(patient, paths, list(their_rows["key"]), md5s).erase(cache, study.outputs)
         store.erase(content["sha256"])
+        erase_features(study.feature_cache, set(going["picture"]))
         shutil.rmtree(study.local / "dvc", ignore_errors=True)  # DVC's index of file names, which it rebuilds
 
         records.forget(set(paths))

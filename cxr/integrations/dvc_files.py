@@ -55,3 +55,7 @@ def stage_parameters(study: Study, stage: str) -> list[str]:
     """The keys and sections of `params.yaml` that a stage depends on."""
     listed = _read(study.root / "dvc.yaml")["stages"][stage].get("params", [])
     return [key for key in listed if isinstance(key, str)]
+
+
+def recorded_code_versions(study: Study) -> dict[str, str]:
+    return dict(_read(study.code_versions))

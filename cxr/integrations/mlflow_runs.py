@@ -72,6 +72,8 @@ class Runs:
             metrics=[Metric(name, value, now, step) for name, value, step in metrics],
             params=[Param(name, str(value)) for name, value in params.items()],
         )
+        if not files:
+            return
         with TemporaryDirectory() as folder:
             for name, content in files.items():
                 Path(folder, name).write_bytes(content)

@@ -85,6 +85,9 @@ class Registry:
     def show_verdict(self, version: int, verdict: str) -> None:
         self._client.set_model_version_tag(self._name, str(version), "cxr.verdict", verdict)
 
+    def recipe(self, version: int) -> str:
+        return str(self._version(version).tags["cxr.recipe"])
+
     def digest(self, version: int) -> str:
         return str(self._version(version).tags["cxr.model"])
 

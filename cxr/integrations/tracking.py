@@ -11,11 +11,10 @@ import pandas as pd
 from mlflow.entities import Dataset, DatasetInput, InputTag
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, Schema
-from ruamel.yaml import YAML
 
 from cxr.files import file_digest, read_csv, read_json, value_digest
 from cxr.inference.model_folder import model_digest, read_spec
-from cxr.integrations.dvc_files import ingested_version
+from cxr.integrations.dvc_files import ingested_version, recorded_code_versions
 from cxr.integrations.mlflow_runs import Runs
 from cxr.integrations.mlflow_store import as_default_store, connected
 from cxr.params import flattened
@@ -26,6 +25,7 @@ PROVENANCE = "provenance.json"
 # cxr itself is not on PyPI, where its name would fetch something else.
 _REQUIREMENTS = [
     "torch",
+    "timm",
     "safetensors",
     "numpy",
     "pandas",
@@ -42,38 +42,63 @@ _SIGNATURE = ModelSignature(
 
 
 def track_training(study: Study) -> None:
-    """A run for each architecture."""
-    folder = study.outputs / "training"
-    summary = read_json(folder / "fits.json")
+    """A run for each recipe, and under a sweep's a run for each of its models."""
+    summary = read_json(study.outputs / "training/fits.json")
+    trials = _leaderboard(study).query("recipe == 'sweep'")
     with connected(study) as client:
         runs = Runs(study, client)
         for rank, fit in enumerate(summary["fits"]):
-            recipe, key = fit["recipe"], value_digest([fit["weights_sha256"], fit["settings"]])[:16]
-            if runs.finished(kind="training", key=key):
-                continue
-            from cxr.reports import plots
+            content = [fit["weights_sha256"], fit["settings"]]
+            if fit["recipe"] == "sweep":
+                content.append(trials["cv_loss"].tolist())
+            key = value_digest(content)[:16]
+            tags = _tags(study, "training", key, fit["recipe"], summary["synthetic"])
+            found = runs.finished(kind="training", key=key)
+            run_id = found[0].info.run_id if found else _log_fit(runs, study, fit, tags | {"cxr.selected": rank == 0})
+            if fit["recipe"] == "sweep":
+                _log_trials(runs, trials, fit["settings"], tags | {"cxr.kind": "sweep", "mlflow.parentRunId": run_id})
 
-            history = read_csv(folder / "history.csv").query("recipe == @recipe").drop(columns="recipe").astype(float)
-            curves = [
-                (f"epoch.{name}", value, int(epoch))
-                for epoch, row in history.set_index("epoch").iterrows()
-                for name, value in row.items()
-            ]
-            validation = read_csv(folder / "validation.csv", label=int)
-            cases = validation.assign(score=validation[recipe].astype(float), probability=0.5, predicted=0)
-            files = {
-                "loss.png": plots.learning_curves(history, summary["synthetic"]),
-                "validation_roc.png": plots.roc({recipe: cases}, summary["synthetic"], "Validation ROC"),
-            }
-            tags = _tags(study, "training", key, recipe, summary["synthetic"]) | {"cxr.selected": rank == 0}
-            with runs.logging(run_name(f"{recipe} {fit['weights_sha256'][:6]}", summary["synthetic"]), tags) as run_id:
-                runs.log(
-                    run_id,
-                    fit["settings"],
-                    [*curves, *((name, value, 0) for name, value in fit["metrics"].items())],
-                    files,
-                )
-                _log_data(runs, run_id, study)
+
+def _log_fit(runs: Runs, study: Study, fit: dict[str, Any], tags: dict[str, object]) -> str:
+    from cxr.reports import plots
+
+    folder, recipe, synthetic = study.outputs / "training", fit["recipe"], bool(tags["cxr.synthetic"])
+    history = read_csv(folder / "history.csv").query("recipe == @recipe").drop(columns="recipe").astype(float)
+    curves = [
+        (f"epoch.{name}", value, int(epoch))
+        for epoch, row in history.set_index("epoch").iterrows()
+        for name, value in row.items()
+    ]
+    validation = read_csv(folder / "validation.csv", label=int)
+    cases = validation.assign(score=validation[recipe].astype(float), probability=0.5, predicted=0)
+    files = {
+        "loss.png": plots.learning_curves(history, synthetic),
+        "validation_roc.png": plots.roc({recipe: cases}, synthetic, "Validation ROC"),
+    }
+    if recipe == "sweep":
+        files |= {name: (study.outputs / name).read_bytes() for name in ("leaderboard.csv", "leaderboard.html")}
+    with runs.logging(run_name(f"{recipe} {fit['weights_sha256'][:6]}", synthetic), tags) as run_id:
+        figures = [(name, value, 0) for name, value in fit["metrics"].items()]
+        runs.log(run_id, fit["settings"], [*curves, *figures], files)
+        _log_data(runs, run_id, study)
+    return run_id
+
+
+def _log_trials(runs: Runs, trials: pd.DataFrame, settings: dict[str, Any], tags: dict[str, object]) -> None:
+    """Only those that are missing, so an interrupted copy goes on under the same parent."""
+    logged = {run.data.tags["cxr.rank"] for run in runs.finished(kind="sweep", key=tags["cxr.key"])}
+    shared = {name: settings[name] for name in ("folds", "epochs", "batch_size", "lr", "seed", "precision")}
+    figures = trials.filter(regex="^cv_|^val_|^(rank|parameters|trainable|depth|size_mb|latency_ms)$")
+    for index, trial in trials.astype({"head": int, "rank": int}).iterrows():
+        if str(trial["rank"]) not in logged:
+            name = run_name(f"{trial['backbone']} head {trial['head']}", bool(tags["cxr.synthetic"]))
+            with runs.logging(name, tags | {"cxr.rank": trial["rank"]}) as run_id:
+                params = {"backbone": trial["backbone"], "head": trial["head"], **shared}
+                runs.log(run_id, params, [(key, value, 0) for key, value in figures.loc[index].dropna().items()], {})
+
+
+def _leaderboard(study: Study) -> pd.DataFrame:
+    return pd.read_csv(study.outputs / "leaderboard.csv")
 
 
 def track_candidate(study: Study) -> str:
@@ -103,7 +128,8 @@ def track_candidate(study: Study) -> str:
         provenance = _provenance(study)
         files[PROVENANCE] = json.dumps(provenance, indent=1).encode()
         figures = flattened(read_json(study.outputs / "metrics.json"))
-        tags = _tags(study, "candidate", key, spec.architecture, spec.synthetic) | {
+        recipe = read_json(study.outputs / "training/fits.json")["fits"][0]["recipe"]
+        tags = _tags(study, "candidate", key, recipe, spec.synthetic) | {
             "cxr.model": model_digest(study.model),
             "cxr.test_set": read_json(study.outputs / "evaluation.json")["test_set"],
         }
@@ -145,15 +171,14 @@ def _log_data(runs: Runs, run_id: str, study: Study) -> None:
 def _provenance(study: Study) -> dict[str, Any]:
     """What a later review needs to say how this model differs from another."""
     splits = read_csv(study.outputs / "splits.csv")
-    settings = study.settings.model_dump(
-        include={"task", "data", "split", "train", "threshold"}, exclude={"data": {"columns"}}
-    )
+    sections = {"task", "data", "split", "train", "threshold", *({"sweep"} & {*study.settings.train.recipes})}
+    settings = study.settings.model_dump(include=sections, exclude={"data": {"columns"}, "train": {"scheduler"}})
     return {
         "settings": flattened(settings),
-        "code": YAML(typ="safe").load(study.code_versions),
+        "code": recorded_code_versions(study),
         "data_version": ingested_version(study),
         "images": {split: int(count) for split, count in splits["split"].value_counts().items()},
-        "leaderboard": pd.read_csv(study.outputs / "leaderboard.csv").fillna("").to_dict("records"),
+        "leaderboard": _leaderboard(study).astype(object).fillna("").to_dict("records"),
     }
 
 

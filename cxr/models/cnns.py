@@ -4,9 +4,9 @@ Where the papers say ReLU then max-pool, the pool comes first here. The result i
 less to do.
 """
 
-from typing import ClassVar
-
 from torch import Tensor, nn
+
+from cxr.models.classifier import Classifier
 
 
 class FoldingConv2d(nn.Conv2d):
@@ -17,33 +17,20 @@ class FoldingConv2d(nn.Conv2d):
         return nn.functional.conv2d(images, weight, self.bias, self.stride)
 
 
-class Classifier(nn.Module):
-    input_side: ClassVar[int]
-
+class _FromScratch(Classifier):
     def __init__(self, features: list[nn.Module], head: list[nn.Module]) -> None:
-        super().__init__()
-        self.features = nn.Sequential(*features)
-        self.head = nn.Sequential(nn.Flatten(), *head)
+        super().__init__(features, [nn.Flatten(), *head])
         for layer in self.modules():
             if isinstance(layer, nn.Conv2d | nn.Linear) and layer.bias is not None:
                 nn.init.xavier_uniform_(layer.weight)
                 nn.init.zeros_(layer.bias)
-
-    def forward(self, images: Tensor) -> Tensor:
-        outputs: Tensor = self.head(self.features(images))
-        return outputs
-
-    def logit(self, images: Tensor) -> Tensor:
-        """Log-odds of the positive class. A softmax over two outputs is the sigmoid of their difference."""
-        outputs: Tensor = self(images).float()
-        return outputs[:, 0] if outputs.shape[1] == 1 else outputs[:, 1] - outputs[:, 0]
 
 
 def _relu() -> nn.ReLU:
     return nn.ReLU(inplace=True)
 
 
-class PneumoniaCnn(Classifier):
+class PneumoniaCnn(_FromScratch):
     input_side = 224
 
     def __init__(self) -> None:
@@ -55,7 +42,7 @@ class PneumoniaCnn(Classifier):
         super().__init__(features, [nn.Linear(86_528, 128), _relu(), nn.Dropout(0.5), nn.Linear(128, 2)])
 
 
-class CovidCnn(Classifier):
+class CovidCnn(_FromScratch):
     input_side = 150
 
     def __init__(self) -> None:

@@ -1,9 +1,11 @@
 """From stored pixels to a network's input. Training and every kind of scoring go through here."""
 
+from contextlib import AbstractContextManager
+
 import torch
 from torch import Tensor
 
-from cxr.models.cnns import Classifier
+from cxr.models.classifier import Classifier
 
 
 def resized(pixels: Tensor, side: int) -> Tensor:
@@ -21,9 +23,13 @@ def standardised(images: Tensor) -> Tensor:
     return ((images - mean) / (deviation + 1e-6)).squeeze(1).unsqueeze(-1).permute(0, 3, 1, 2)
 
 
+def full_precision() -> AbstractContextManager[None]:
+    """True float32, also on a GPU, so that a threshold means the same on every machine."""
+    return torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
+
+
 @torch.no_grad()
 def logits_of(network: Classifier, pixels: Tensor) -> Tensor:
-    """In full float32, also on a GPU, so that a threshold means the same on every machine."""
     network.eval()
-    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+    with full_precision():
         return network.logit(standardised(resized(pixels, network.input_side)))

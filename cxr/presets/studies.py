@@ -5,6 +5,8 @@ from pathlib import Path
 from jinja2 import StrictUndefined, Template
 from ruamel.yaml import YAML
 
+from cxr.config import SweepSettings
+
 _FOLDER = Path(__file__).parent
 _USUAL = {
     "shares": [0.7, 0.2, 0.1],
@@ -48,7 +50,7 @@ def params_text(preset: str) -> str:
     values = YAML(typ="safe").load(_FOLDER / "presets.yaml")[preset]
     source = (_FOLDER / "params.yaml.j2").read_text(encoding="utf-8")
     template: Template = Template(source, undefined=StrictUndefined, keep_trailing_newline=True)
-    return template.render(_USUAL | values, name=preset)
+    return template.render(_USUAL | values, name=preset, sweep=SweepSettings())
 
 
 def pipeline_text() -> str:

@@ -33,5 +33,5 @@ def differences(
 
 def _text(value: object) -> str:
     if isinstance(value, list):
-        return ", ".join(value)
+        return ", ".join(map(str, value))
     return "unset" if value is None else str(value)

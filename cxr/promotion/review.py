@@ -63,7 +63,7 @@ def review_version(registry: Registry, log: DecisionLog, version: int) -> Review
         review, findings = assess(registry, log, version, basis, key)
         private, public = review_pages(findings)
         write_text(page, private)
-        saved = saved or [save_review(registry.runs, review, public, findings.spec.architecture)]
+        saved = saved or [save_review(registry.runs, review, public, registry.recipe(version))]
     registry.show_verdict(version, saved[0].judgement.verdict)
     return Reviewed(saved[0], page)
 

@@ -1,37 +1,17 @@
 """The plots of MLflow's runs and of the review page."""
 
-import io
 from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from cxr.evaluation import curves
-
-LINES = {"#1f5fbf": "solid", "#d9730d": "dashed"}  # told apart in grey print, and where they overlap
-COLOURS = list(LINES)
-
-
-def _canvas(title: str, across: str, up: str, synthetic: bool) -> tuple[Figure, Axes]:
-    figure = Figure(figsize=(3.5, 3.3), layout="constrained")
-    axes = figure.subplots()
-    axes.set_title(title + (" (synthetic)" if synthetic else ""), fontsize=11)
-    axes.set(xlabel=across, ylabel=up)
-    axes.spines[["top", "right"]].set_visible(False)
-    return figure, axes
-
-
-def _png(figure: Figure) -> bytes:
-    content = io.BytesIO()
-    figure.savefig(content, format="png", dpi=140)
-    return content.getvalue()
+from cxr.reports.canvas import COLOURS, LINES, canvas, png
 
 
 def learning_curves(history: pd.DataFrame, synthetic: bool) -> bytes:
-    figure, axes = _canvas("Loss by epoch", "Epoch", "Loss, classes weighed equally", synthetic)
+    figure, axes = canvas("Loss by epoch", "Epoch", "Loss, classes weighed equally", synthetic)
     for colour, (column, name) in zip(
         COLOURS, {"train_loss": "training", "val_loss": "validation"}.items(), strict=True
     ):
@@ -39,12 +19,12 @@ def learning_curves(history: pd.DataFrame, synthetic: bool) -> bytes:
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.set_ylim(bottom=0)
     axes.legend(frameon=False)
-    return _png(figure)
+    return png(figure)
 
 
 def roc(models: Mapping[str, pd.DataFrame], synthetic: bool, title: str = "ROC") -> bytes:
     """`models` holds each model's cases by its name. A dot marks the threshold, where there is one."""
-    figure, axes = _canvas(title, "1 − specificity", "Sensitivity", synthetic)
+    figure, axes = canvas(title, "1 − specificity", "Sensitivity", synthetic)
     axes.plot([0, 1], [0, 1], ":", color="grey", linewidth=1)
     for colour, (name, cases) in zip(COLOURS, models.items(), strict=False):
         points = curves.roc(cases)
@@ -55,26 +35,26 @@ def roc(models: Mapping[str, pd.DataFrame], synthetic: bool, title: str = "ROC")
             rates = cases.groupby("label")["predicted"].mean()
             axes.plot(rates.get(0), rates.get(1), "o", color=colour)
     axes.legend(frameon=False, loc="lower right")
-    return _png(figure)
+    return png(figure)
 
 
 def evaluation_plots(models: Mapping[str, pd.DataFrame], synthetic: bool) -> dict[str, bytes]:
     """The first model is the candidate. The others appear only on the two curves."""
     candidate = next(iter(models.values()))
 
-    recall_figure, axes = _canvas("Precision and recall", "Sensitivity", "PPV", synthetic)
+    recall_figure, axes = canvas("Precision and recall", "Sensitivity", "PPV", synthetic)
     for colour, cases in zip(COLOURS, models.values(), strict=False):
         points = curves.precision_recall(cases)
         axes.step(points["sensitivity"], points["ppv"], where="pre", color=colour, linestyle=LINES[colour])
     axes.set(xlim=(-0.03, 1.03), ylim=(-0.03, 1.03))
 
-    reliability_figure, axes = _canvas("Reliability", "Predicted probability", "Share truly positive", synthetic)
+    reliability_figure, axes = canvas("Reliability", "Predicted probability", "Share truly positive", synthetic)
     points = curves.reliability(candidate)
     axes.plot([0, 1], [0, 1], ":", color="grey", linewidth=1)
     axes.vlines(points["probability"], points["low"], points["high"], color=COLOURS[0], alpha=0.5)
     axes.plot(points["probability"], points["observed"], "o", color=COLOURS[0], markersize=4)
 
-    confusion_figure, axes = _canvas("Images, at the threshold", "Model's call", "Label", synthetic)
+    confusion_figure, axes = canvas("Images, at the threshold", "Model's call", "Label", synthetic)
     counts = np.bincount(2 * candidate["label"] + candidate["predicted"], minlength=4).reshape(2, 2)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1.3)
@@ -86,7 +66,7 @@ def evaluation_plots(models: Mapping[str, pd.DataFrame], synthetic: bool) -> dic
 
     return {
         "roc": roc(models, synthetic),
-        "precision_recall": _png(recall_figure),
-        "reliability": _png(reliability_figure),
-        "confusion": _png(confusion_figure),
+        "precision_recall": png(recall_figure),
+        "reliability": png(reliability_figure),
+        "confusion": png(confusion_figure),
     }

@@ -10,11 +10,12 @@ from cxr.inference.predictor import Model
 from cxr.stages.inputs import images_in_use, set_digest
 from cxr.stages.pixels import pixels_of
 from cxr.study import Study
-from cxr.training.devices import choose_device
+from cxr.training.devices import choose_device, keep_freed_memory
 
 
 def run(study: Study) -> None:
     settings = study.settings
+    keep_freed_memory()
     model = Model(study.model, choose_device(settings.train.device))
     cases = images_in_use(study).query("split != 'train'").reset_index(drop=True)
     cases = cases.join(model.score(*pixels_of(study, cases)))

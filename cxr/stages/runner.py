@@ -1,8 +1,6 @@
 """What surrounds every stage when DVC runs it."""
 
-import ctypes
 import importlib
-import platform
 import sys
 from operator import attrgetter
 
@@ -11,13 +9,12 @@ from cxr.integrations.dvc_files import stage_parameters
 from cxr.params import read_settings
 from cxr.study import Study
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
-
 
 def run_stage(study: Study, name: str) -> None:
     settings = study.settings
-    if name in ("train", "evaluate"):
-        keep_freed_memory()
+    uses_folds = {"sweep", "tb-vgg16"}.intersection(settings.train.recipes)
+    if name == "train" and uses_folds and "sweep" not in stage_parameters(study, name):
+        raise CxrError("dvc.yaml does not list `sweep`, so a change of it would go unnoticed. Mend that: cxr run")
     importlib.import_module(f"cxr.stages.{name}").run(study)
     # DVC would record the new settings beside the old result.
     now = read_settings(study.params)
@@ -25,14 +22,6 @@ def run_stage(study: Study, name: str) -> None:
         raise CxrError(f"params.yaml changed while {name} ran, so its result is discarded. Start again: cxr run")
     if name in ("train", "evaluate"):
         _track(study, name)
-
-
-def keep_freed_memory() -> None:
-    """glibc hands each large tensor back to the kernel, which must zero it again at the next step."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_MAX, 0)
-        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
 
 
 def _track(study: Study, stage: str) -> None:

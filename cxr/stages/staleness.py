@@ -1,16 +1,23 @@
 """Which stages a change of data, settings or code has made stale."""
 
-from ruamel.yaml import YAML
+import sys
+from pathlib import Path
 
-from cxr.files import write_text
+from cxr.files import file_digest, value_digest, write_text
 from cxr.integrations import dvc_repo
-from cxr.integrations.dvc_files import stage_inputs
+from cxr.integrations.dvc_files import recorded_code_versions, stage_inputs
+from cxr.presets.upgrade import upgrade_files
 from cxr.source import source_digest
 from cxr.study import Study
 
 
 def code_versions(study: Study) -> dict[str, str]:
-    return {stage: source_digest(f"cxr.stages.{stage}") for stage in stage_inputs(study)}
+    versions = {stage: source_digest(f"cxr.stages.{stage}") for stage in stage_inputs(study)}
+    # DVC cannot see weights files either, since only params.yaml names them.
+    files = [study.home / Path(entry).expanduser() for entry in study.settings.sweep.files]
+    if files and "sweep" in study.settings.train.recipes:
+        versions["train"] += "+" + value_digest([file.is_file() and file_digest(file) for file in files])[:12]
+    return versions
 
 
 def record_code_versions(study: Study) -> None:
@@ -21,7 +28,7 @@ def record_code_versions(study: Study) -> None:
 
 def stale_stages(study: Study, changes: set[str]) -> list[str]:
     """`changes` is DVC's answer. A stage is also stale when its code, or a stage before it, is."""
-    recorded = YAML(typ="safe").load(study.code_versions) if study.code_versions.is_file() else {}
+    recorded = recorded_code_versions(study)
     current = code_versions(study)
     stale: list[str] = []
     for stage, inputs in stage_inputs(study).items():
@@ -32,6 +39,8 @@ def stale_stages(study: Study, changes: set[str]) -> list[str]:
 
 def prepare(study: Study) -> list[str]:
     """Readies the study for a run, and returns the stages that may have work to do."""
+    if upgraded := upgrade_files(study):
+        print(f"Added to {' and '.join(upgraded)} what this version of cxr needs there", file=sys.stderr)
     record_code_versions(study)
     changes = dvc_repo.changed(study)
     dvc_repo.require_data(changes)

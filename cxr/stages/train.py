@@ -2,44 +2,96 @@
 
 import hashlib
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
-import torch
 from safetensors.torch import save
 
-from cxr.errors import CxrError
-from cxr.files import read_csv, write_csv, write_json
+from cxr.config import RecipeName, TrainSettings
+from cxr.files import read_csv, write_csv, write_json, write_text
+from cxr.integrations.dask_cluster import dask_executor
+from cxr.reports.leaderboard import leaderboard_page
 from cxr.stages.pixels import pixels_of
 from cxr.study import Study
-from cxr.training.batches import LabelledImages
+from cxr.training.batches import NamedImages
 from cxr.training.devices import choose_device, describe
+from cxr.training.jobs import Workers
 from cxr.training.loop import fit
-from cxr.training.recipes import resolve
+from cxr.training.recipes import PUBLISHED_BACKBONE, PUBLISHED_HEAD, FrozenRecipe, Recipe, resolve
+from cxr.training.results import Fit
+
+if TYPE_CHECKING:
+    from cxr.training.sweep import Sweep
+
+FIRST_COLUMNS = ["recipe", "backbone", "head", "parameters", "cv_auc", "cv_auc_sd", "val_auc", "val_loss"]
 
 
 def run(study: Study) -> None:
-    settings = study.settings.train
-    device = choose_device(settings.device)
+    settings = study.settings
     images = read_csv(study.outputs / "development.csv", label=int)
-    pixels, rows = pixels_of(study, images)
-    in_val = (images["split"] == "val").to_numpy()
-    train, val = (LabelledImages(pixels, rows[part], images["label"].to_numpy()[part]) for part in (~in_val, in_val))
-    print(f"Training on {describe(device)}", file=sys.stderr)
+    train, val = (_named(study, images[images["split"] == split]) for split in ("train", "val"))
+    recipes = {name: resolve(name, settings.train, settings.sweep) for name in settings.train.recipes}
+    frozen = {name: recipe for name, recipe in recipes.items() if isinstance(recipe, FrozenRecipe)}
+    sweeps = _sweeps(study, frozen, train, val) if frozen else {}
 
-    recipes = {name: resolve(name, settings) for name in settings.recipes}
-    try:
-        fits = {name: fit(recipe, train, val, device) for name, recipe in recipes.items()}
-    except torch.OutOfMemoryError as error:
-        raise CxrError(f"{describe(device)} ran out of memory. Free some, or lower train.batch_size.") from error
-    ranking = sorted(fits, key=lambda name: fits[name].best.merit, reverse=True)
+    with _workers(settings.train) as workers:
+        whole = {
+            name: workers.start(partial(fit, recipe, train, val))
+            for name, recipe in recipes.items()
+            if isinstance(recipe, Recipe)
+        }
+        fits = {name: sweep.run(workers) for name, sweep in sweeps.items()}
+        fits |= {name: future.result() for name, future in whole.items()}
+    fits = {name: fits[name] for name in sorted(recipes, key=lambda name: fits[name].best.merit, reverse=True)}
+    _write_outputs(study, images, fits, {name: asdict(recipe) for name, recipe in recipes.items()})
 
-    folder = study.outputs / "training"
+
+def _named(study: Study, images: pd.DataFrame) -> NamedImages:
+    pictures, groups = (images[column].to_numpy(str) for column in ("picture", "group"))
+    return NamedImages(*pixels_of(study, images), images["label"].to_numpy(), pictures, groups)
+
+
+def _sweeps(
+    study: Study, recipes: dict[RecipeName, FrozenRecipe], train: NamedImages, val: NamedImages
+) -> dict[RecipeName, "Sweep"]:
+    """Loads every backbone now, so that one that cannot be had stops the run before any training."""
+    from cxr.models.pretrained import load_pretrained  # timm is slow to import
+    from cxr.training.sweep import Sweep
+
+    load = cache(partial(load_pretrained, folder=study.home))
+    return {
+        name: Sweep(recipe, [*map(load, recipe.backbones)], train, val, study.feature_cache, study.local / "sweep")
+        for name, recipe in recipes.items()
+    }
+
+
+@contextmanager
+def _workers(settings: TrainSettings) -> Iterator[Workers]:
+    if settings.scheduler is None:
+        print(f"Training on {describe(choose_device(settings.device))}", file=sys.stderr)
+        yield Workers(device=settings.device)
+        return
+    with dask_executor(settings.scheduler) as (executor, count):
+        print(f"Training on {count} Dask workers", file=sys.stderr)
+        yield Workers(executor, settings.device, at_once=count + 1)
+
+
+def _write_outputs(
+    study: Study, images: pd.DataFrame, fits: dict[RecipeName, Fit], recipes: dict[RecipeName, dict[str, Any]]
+) -> None:
+    """`fits` has the best first."""
+    folder, synthetic = study.outputs / "training", bool((images["synthetic"] != "").any())
     folder.mkdir(exist_ok=True)
-    summaries, leaderboard = [], []
-    for name in ranking:
-        result, weights = fits[name], save(fits[name].weights)
-        if name == ranking[0]:
+    sizes = {f"{split}_images": int(count) for split, count in images["split"].value_counts().sort_index().items()}
+    summaries: list[dict[str, Any]] = []
+    rows = []
+    for name, result in fits.items():
+        weights, selected = save(result.weights), not summaries
+        if selected:
             study.best_weights.write_bytes(weights)
         figures = {
             "val_auc": result.best.val_auc,
@@ -48,22 +100,25 @@ def run(study: Study) -> None:
             "epochs_run": len(result.history),
             "seconds": round(result.seconds, 1),
         }
-        shape = {"backbone": "", "head": "", "parameters": result.parameters, "cv_auc": "", "cv_auc_sd": ""}
-        leaderboard.append({"recipe": name, **shape, **figures, "selected": name == ranking[0]})
-        resolved = asdict(recipes[name]) | {
-            "precision": result.precision,
-            "device": describe(device),
-            "parameters": result.parameters,
-            "input_side": result.input_side,
-            "train_images": len(train.rows),
-            "val_images": len(val.rows),
-        }
-        digest = hashlib.sha256(weights).hexdigest()
-        summaries.append({"recipe": name, "settings": resolved, "metrics": figures, "weights_sha256": digest})
+        winner, *others = result.trials or [{"parameters": result.parameters}]
+        rows.append({"recipe": name, **winner, **figures, "selected": selected})
+        rows += [{"recipe": name, **trial, "selected": False} for trial in others]
+        facts = ("architecture", "precision", "device", "parameters", "input_side")
+        summaries.append(
+            {
+                "recipe": name,
+                "settings": recipes[name] | {fact: getattr(result, fact) for fact in facts} | sizes,
+                "metrics": figures | {key: value for key, value in winner.items() if key.startswith("cv_")},
+                "weights_sha256": hashlib.sha256(weights).hexdigest(),
+            }
+        )
 
-    write_json(folder / "fits.json", {"synthetic": bool((images["synthetic"] != "").any()), "fits": summaries})
-    history = [{"recipe": name, **asdict(epoch)} for name in ranking for epoch in fits[name].history]
+    write_json(folder / "fits.json", {"synthetic": synthetic, "fits": summaries})
+    history = [{"recipe": name, **asdict(epoch)} for name, result in fits.items() for epoch in result.history]
     write_csv(folder / "history.csv", pd.DataFrame(history))
-    logits = {name: fits[name].val_logits.astype(float) for name in ranking}
-    write_csv(folder / "validation.csv", images.loc[in_val, ["group", "label"]].assign(**logits))
-    write_csv(study.outputs / "leaderboard.csv", pd.DataFrame(leaderboard))
+    logits = {str(name): result.val_logits.astype(float) for name, result in fits.items()}
+    write_csv(folder / "validation.csv", images.loc[images["split"] == "val", ["group", "label"]].assign(**logits))
+    columns = list(dict.fromkeys([*FIRST_COLUMNS, *(column for row in rows for column in row)]))
+    write_csv(study.outputs / "leaderboard.csv", pd.DataFrame(rows, columns=columns).convert_dtypes())
+    page = leaderboard_page(rows, summaries, (PUBLISHED_BACKBONE, PUBLISHED_HEAD), synthetic)
+    write_text(study.outputs / "leaderboard.html", page)

@@ -1,1 +1,1 @@
-"""Fitting a network: recipes, augmentation and the loop. Arrays in, weights and history out."""
+"""Fitting a network: recipes, augmentation, the loop and the sweep. Arrays in, weights and history out."""

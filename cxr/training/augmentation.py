@@ -34,11 +34,11 @@ STRENGTHS = {
 }
 
 
-def augment(images: Tensor, limits: Augmentation | None, mirror: bool, generator: torch.Generator) -> Tensor:
+def augment(images: Tensor, limits: Augmentation | None, mirror: bool) -> Tensor:
     """Images are (N, 1, S, S) from 0 to 1. `mirror` is for tasks where the heart's side does not matter."""
 
     def between(low: float, high: float) -> Tensor:
-        return low + (high - low) * torch.rand(len(images), device=images.device, generator=generator)
+        return low + (high - low) * torch.rand(len(images), device=images.device)
 
     def factor(down: float, up: float) -> Tensor:
         return between(-math.log(down), math.log(up)).exp()
@@ -68,7 +68,7 @@ def augment(images: Tensor, limits: Augmentation | None, mirror: bool, generator
     images = images.clamp_min(1e-4) ** factor(limits.gamma, limits.gamma).view(-1, 1, 1, 1)
     # Drawn from a range that starts below zero, so that a third of the images stay sharp.
     images = _blurred(images, between(-limits.blur_sigma / 2, limits.blur_sigma).clamp_min(0.05))
-    noise = torch.randn(images.shape, device=images.device, generator=generator)
+    noise = torch.randn(images.shape, device=images.device)
     return images + noise * between(-limits.noise, limits.noise).clamp_min(0).view(-1, 1, 1, 1)
 
 

@@ -21,6 +21,18 @@ class LabelledImages:
     rows: NDArray[np.int64]
     labels: NDArray[np.int64]
 
+    def __reduce__(self) -> tuple[type["LabelledImages"], tuple[NDArray[np.integer], ...]]:
+        """Only these rows travel to a worker: not the rest of the store, and nothing that names a patient."""
+        return LabelledImages, (np.asarray(self.pixels[self.rows]), np.arange(len(self.rows)), self.labels)
+
+
+@dataclass(frozen=True)
+class NamedImages(LabelledImages):
+    """With the hash of each one's pixels, and its patient's group."""
+
+    pictures: NDArray[np.str_]
+    groups: NDArray[np.str_]
+
 
 def balanced_order(
     labels: NDArray[np.int64], steps: int, batch_size: int, rng: np.random.Generator
@@ -50,6 +62,10 @@ class Feeder:
             for start in range(0, len(images.rows), UPLOAD_ROWS):
                 rows = images.rows[start : start + UPLOAD_ROWS]
                 self._resident[start : start + len(rows)] = torch.from_numpy(images.pixels[rows])
+
+    def in_order(self, batch_size: int) -> Iterator[Tensor]:
+        if len(self._images.rows):
+            yield from (pixels for pixels, _ in self.batches(np.arange(len(self._images.rows)), batch_size))
 
     def batches(self, order: NDArray[np.int64], batch_size: int) -> Iterator[tuple[Tensor, Tensor]]:
         on_device = torch.as_tensor(order, device=self._device).split(batch_size)

@@ -1,8 +1,13 @@
-"""Which device trains, and in which precision."""
+"""Which device trains, and how to get the most from it."""
+
+import ctypes
+import platform
 
 import torch
 
 from cxr.errors import CxrError
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
 def choose_device(setting: str | None) -> torch.device:
@@ -23,8 +28,23 @@ def describe(device: torch.device) -> str:
     return f"cpu ({torch.get_num_threads()} threads)"
 
 
-def has_native_bf16(device: torch.device) -> bool:
+def precision_on(device: torch.device, setting: str) -> str:
     """Emulated bfloat16 is slower than float32, so only hardware support counts."""
     if device.type == "cuda":
-        return torch.cuda.get_device_capability(device) >= (8, 0)
-    return bool(torch.cpu._is_avx512_bf16_supported())
+        native = torch.cuda.get_device_capability(device) >= (8, 0)
+    else:
+        native = torch.cpu._is_avx512_bf16_supported()
+    return "bf16" if setting == "auto" and native else "fp32"
+
+
+def mixed_precision(device: torch.device, precision: str, fixed_weights: bool = False) -> torch.autocast:
+    """Weights that do not change are converted only once."""
+    return torch.autocast(device.type, torch.bfloat16, enabled=precision == "bf16", cache_enabled=fixed_weights)
+
+
+def keep_freed_memory() -> None:
+    """glibc hands each large tensor back to the kernel, which must zero it again at the next step."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)

@@ -1,0 +1,37 @@
+"""What every network is: features that keep their place in the image, then a head."""
+
+from torch import Tensor, nn
+
+
+class Classifier(nn.Module):
+    input_side: int
+
+    def __init__(self, features: list[nn.Module], head: list[nn.Module]) -> None:
+        super().__init__()
+        self.features = nn.Sequential(*features)
+        self.head = nn.Sequential(*head)
+
+    def forward(self, images: Tensor) -> Tensor:
+        outputs: Tensor = self.head(self.features(images))
+        return outputs
+
+    def logit(self, images: Tensor) -> Tensor:
+        return log_odds(self(images))
+
+
+def log_odds(outputs: Tensor) -> Tensor:
+    """Of the positive class. A softmax over two outputs is the sigmoid of their difference."""
+    outputs = outputs.float()
+    return outputs[:, 0] if outputs.shape[1] == 1 else outputs[:, 1] - outputs[:, 0]
+
+
+def count_parameters(network: nn.Module) -> int:
+    return sum(parameter.numel() for parameter in network.parameters())
+
+
+def count_layers(network: nn.Module) -> int:
+    return sum(isinstance(layer, nn.Conv2d | nn.Linear) for layer in network.modules())
+
+
+def weights_of(network: nn.Module) -> dict[str, Tensor]:
+    return {name: tensor.cpu().contiguous().clone() for name, tensor in network.state_dict().items()}

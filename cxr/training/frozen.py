@@ -1,0 +1,103 @@
+"""A worker's two jobs with a frozen backbone: cross-validate its heads, or refit one for use."""
+
+import copy
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from cxr.models import architecture_name
+from cxr.models.backbones import Backbone, BackboneClassifier
+from cxr.models.classifier import count_layers, count_parameters, log_odds, weights_of
+from cxr.models.heads import Head
+from cxr.training.devices import describe
+from cxr.training.features import FeatureOrder, latency
+from cxr.training.recipes import FrozenRecipe
+from cxr.training.results import Epoch, Fit, measure
+from cxr.training.stacked_heads import StackedHeads
+
+
+@dataclass(frozen=True)
+class FrozenWork:
+    """All that a job needs, since a worker may have neither the study nor the hub."""
+
+    backbone: Backbone
+    recipe: FrozenRecipe
+    train: FeatureOrder
+    labels: NDArray[np.int64]
+
+    def cross_validate(
+        self, folds: NDArray[np.int64], device: torch.device
+    ) -> tuple[list[dict[str, Any]], NDArray[np.float32]]:
+        """A leaderboard row for each head, and the features that were new."""
+        backbone = self._backbone_on(device)
+        features, fresh = self.train.fill(backbone, device)
+        numbers = range(self.recipe.folds)
+        stacked = StackedHeads(features, self.labels, [np.flatnonzero(folds != fold) for fold in numbers], self.recipe)
+        for _ in stacked.epochs():
+            pass
+
+        blank = torch.zeros(1, 1, backbone.input_side, backbone.input_side, device=device)
+        backbone_latency, trials = latency(backbone, blank), []
+        for pattern in self.recipe.heads:
+            name, heads = architecture_name(backbone.name, pattern), [stacked.head(pattern, fold) for fold in numbers]
+            scores = pd.DataFrame(
+                measure(_logits(head, features[folds == fold]), self.labels[folds == fold], name, self.recipe.lr)
+                for fold, head in enumerate(heads)
+            )
+            whole = BackboneClassifier(backbone, heads[0])
+            trial = {"backbone": backbone.name, "head": pattern, "parameters": count_parameters(whole)}
+            for metric, values in scores.items():
+                trial |= {f"cv_{metric}": float(values.mean()), f"cv_{metric}_sd": float(values.std())}
+            trials.append(
+                trial
+                | {
+                    "trainable": count_parameters(heads[0]),
+                    "depth": count_layers(whole),
+                    "size_mb": round(sum(tensor.nbytes for tensor in whole.state_dict().values()) / 1e6, 1),
+                    "latency_ms": round(backbone_latency + latency(heads[0], features[:1]), 2),
+                }
+            )
+        return trials, fresh
+
+    def refit(
+        self, val: FeatureOrder, val_labels: NDArray[np.int64], device: torch.device
+    ) -> tuple[Fit, NDArray[np.float32]]:
+        """On the whole training split. It keeps its last epoch, as in the folds, so validation chooses nothing."""
+        backbone, (pattern,) = self._backbone_on(device), self.recipe.heads
+        val_features, fresh = val.fill(backbone, device)
+        features, _ = self.train.fill(backbone, device)
+        stacked = StackedHeads(features, self.labels, [np.arange(len(features))], self.recipe)
+        name, history = architecture_name(backbone.name, pattern), []
+        for epoch, losses in enumerate(stacked.epochs(), start=1):
+            head = stacked.head(pattern, 0)
+            logits = _logits(head, val_features)
+            figures = measure(logits, val_labels, name, self.recipe.lr)
+            history.append(Epoch(epoch, losses[pattern].item(), figures["loss"], figures["auc"], self.recipe.lr))
+        whole = BackboneClassifier(backbone, head)
+        fit = Fit(
+            architecture=name,
+            weights=weights_of(whole),
+            val_logits=logits,
+            best=history[-1],
+            history=history,
+            parameters=count_parameters(whole),
+            input_side=whole.input_side,
+            precision=stacked.precision,
+            device=describe(device),
+        )
+        return fit, fresh
+
+    def _backbone_on(self, device: torch.device) -> Backbone:
+        """A copy, so that the device is free again when the job ends."""
+        backbone: Backbone = copy.deepcopy(self.backbone).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return backbone
+
+
+@torch.no_grad()
+def _logits(head: Head, features: Tensor) -> NDArray[np.float32]:
+    return log_odds(head(features)).cpu().numpy()
