@@ -15,7 +15,7 @@ SIZE = (1300, 1000)
 
 
 def draw_folder(folder: Path, count: int) -> list[Path]:
-    """In class folders `0` and `1`, with grain that makes each file about 400 kB, as Kermany's are."""
+    """In class folders `0` and `1`, with grain that makes each file about 290 kB."""
     paths = [folder / str(number % 2) / f"{number}.jpg" for number in range(count)]
     Parallel(-1)(delayed(_draw)(path, number) for number, path in enumerate(paths) if not path.exists())
     return paths

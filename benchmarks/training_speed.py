@@ -11,12 +11,13 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+from multiprocessing.connection import Connection
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
+from joblib.externals.loky import get_reusable_executor
 from radiographs import draw_folder, stored
 from usual_scripts import epoch_of, folder_loader, monai_loader, published_network
 
@@ -59,17 +60,18 @@ def cxr(name: str, folder: Path, scratch: Path, device: torch.device) -> Epoch:
     return epoch
 
 
-def timed(script: Callable[..., Epoch], name: str, folder: Path) -> tuple[float, float]:
+def serve_epochs(script: Callable[..., Epoch], name: str, folder: Path, pipe: Connection) -> None:
+    """Runs an epoch whenever asked, and answers with its images a second."""
     multiprocessing.set_start_method("fork", force=True)  # as a script of its own would start its loaders
-    device, seconds = choose_device(None), []
+    device, epoch = choose_device(None), None
+    pipe.send("imported")
     with TemporaryDirectory() as scratch:
-        started = time.perf_counter()
-        epoch = script(name, folder, Path(scratch), device)
-        for _ in range(EPOCHS):
-            epoch()
-            seconds.append(time.perf_counter() - started)
+        while pipe.recv():
             started = time.perf_counter()
-    return IMAGES[device.type] / seconds[0], IMAGES[device.type] / statistics.median(seconds[1:])
+            epoch = epoch or script(name, folder, Path(scratch), device)
+            epoch()
+            pipe.send(IMAGES[device.type] / (time.perf_counter() - started))
+    get_reusable_executor().shutdown()
 
 
 def main(scratch: Path) -> None:
@@ -78,13 +80,23 @@ def main(scratch: Path) -> None:
     draw_folder(folder, IMAGES[device.type])
     scripts = [cxr, baseline, *([monai] if importlib.util.find_spec("monai") else [])]
     print(f"{describe(device)}, {precision_on(device, 'auto')}, {IMAGES[device.type]} synthetic images")
+    # A process each, since cxr tunes the allocator. They take turns, so that a noisy machine slows all alike.
+    spawning = multiprocessing.get_context("spawn")
     for name in ARCHITECTURES:
-        rates = {}
+        pipes, rates = {}, {script: [] for script in scripts}
         for script in scripts:
-            # A process each, since cxr tunes the allocator of the one that it runs in.
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                cold, warm = rates[script] = process.submit(timed, script, name, folder).result()
-            ratios = f"cxr is {rates[cxr][0] / cold:.1f} and {rates[cxr][1] / warm:.1f} times that" * (script != cxr)
+            pipes[script], theirs = spawning.Pipe()
+            spawning.Process(target=serve_epochs, args=(script, name, folder, theirs)).start()
+            theirs.close()
+            pipes[script].recv()
+        for _ in range(EPOCHS):
+            for script in scripts:
+                pipes[script].send(True)
+                rates[script].append(pipes[script].recv())
+        for script, (cold, *later) in rates.items():
+            pipes[script].send(False)
+            warm, ours = statistics.median(later), statistics.median(rates[cxr][1:])
+            ratios = f"cxr is {rates[cxr][0] / cold:.1f} and {ours / warm:.1f} times that" * (script != cxr)
             print(f"{name:14} {script.__name__:9} cold {cold:7.1f}/s, warm {warm:7.1f}/s  {ratios}", flush=True)
 
 

@@ -54,15 +54,12 @@ def augment(images: Tensor, limits: Augmentation | None, mirror: bool) -> Tensor
     across, down = view * stretch, view / stretch
     # The sampling grid runs from -1 to 1, so a side is 2 long.
     shift_x, shift_y = (2 * between(-limits.shift, limits.shift) for _ in range(2))
-    rows = [
-        across * angle.cos(),
-        -down * angle.sin(),
-        shift_x,
-        across * angle.sin(),
-        down * angle.cos(),
-        shift_y,
-    ]
-    grid = functional.affine_grid(torch.stack(rows, dim=1).view(-1, 2, 3), list(images.shape), align_corners=False)
+    side = images.shape[-1]
+    centres = torch.linspace(1 / side - 1, 1 - 1 / side, side, device=images.device)[:, None]
+    per_column = centres * torch.stack([across * angle.cos(), across * angle.sin()], dim=1)[:, None]
+    per_row = centres * torch.stack([-down * angle.sin(), down * angle.cos()], dim=1)[:, None]
+    # What affine_grid gives, without its slow matrix product for every pixel.
+    grid = per_column[:, None] + (per_row + torch.stack([shift_x, shift_y], dim=1)[:, None])[:, :, None]
     images = functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
 
     images = images.clamp_min(1e-4) ** factor(limits.gamma, limits.gamma).view(-1, 1, 1, 1)
