@@ -25,7 +25,6 @@ class Study:
         self.key = self.root / "data/key"
         self.ledger = self.root / LEDGER
         self.outputs = self.root / "outputs"
-        self.best_weights = self.outputs / "training/weights.safetensors"
         self.model = self.outputs / "model"
         self.reviews = self.outputs / "reviews"
         # Neither git nor DVC carries what follows. `dvc exp run --temp` runs stages in a throwaway copy, and

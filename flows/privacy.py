@@ -3,6 +3,9 @@
 from collections.abc import Callable
 from typing import TypeVar
 
+from prefect import task
+from prefect.cache_policies import NO_CACHE
+
 Result = TypeVar("Result")
 
 
@@ -17,7 +20,25 @@ class StepFailed(Exception):
         return Exception, self.args
 
 
-def discreetly(step: str, work: Callable[[], Result]) -> Result:
+def step(name: str, work: Callable[[], Result]) -> Result:
+    """Runs the work as a task whose arguments, result and cause of failure Prefect never gets."""
+
+    @task(name=name, task_run_name=name, cache_policy=NO_CACHE, persist_result=False)
+    def discreet() -> Result:
+        return _discreetly(name, work)
+
+    return discreet()
+
+
+def with_cause(run_flow: Callable[[], Result]) -> Result:
+    """For the terminal, where the cause belongs."""
+    try:
+        return run_flow()
+    except StepFailed as failure:
+        raise failure.cause from None
+
+
+def _discreetly(step: str, work: Callable[[], Result]) -> Result:
     try:
         return work()
     except Exception as error:

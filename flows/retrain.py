@@ -1,16 +1,15 @@
 """The retraining flow: each stage of `dvc.yaml` through DVC, then register, review and promote."""
 
 import sys
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from cxr.flows.privacy import Result, discreetly
-from prefect import flow, task
+from cxr.flows.privacy import step
+from prefect import flow
 from prefect.artifacts import create_markdown_artifact
-from prefect.cache_policies import NO_CACHE
 
+from cxr.errors import CxrError
 from cxr.integrations import dvc_repo
 from cxr.integrations.dvc_files import stages_until
 from cxr.integrations.registry import Registry
@@ -35,28 +34,44 @@ def retrain(study_folder: str, until: str | None = None) -> Outcome | None:
     """With `until`, stops after that stage and registers nothing."""
     study = Study(Path(study_folder))
     with study.exclusively():
-        stale = _step("plan", lambda: prepare(study))
+        stale = step("plan", lambda: prepare(study))
         for stage in stages_until(study, until):
-            _step(stage, partial(_run_stage, study, stage, stage in stale))
+            if stage == "train" and "evaluate" in stale:
+                step("monitor", partial(_monitor, study))
+            step(stage, partial(_run_stage, study, stage, stage in stale))
         if until:
             return None
-        version = _step("register", lambda: _register(study))
-        reviewed = _step("review", lambda: _review(study, version))
-        return _step("promote", lambda: _promote(study, reviewed))
-
-
-def _step(name: str, work: Callable[[], Result]) -> Result:
-    @task(name=name, task_run_name=name, cache_policy=NO_CACHE, persist_result=False)
-    def step() -> Result:
-        return discreetly(name, work)
-
-    return step()
+        version = step("register", lambda: _register(study))
+        reviewed = step("review", lambda: _review(study, version))
+        return step("promote", lambda: _promote(study, reviewed))
 
 
 def _run_stage(study: Study, stage: str, may_be_stale: bool) -> None:
     print(f"[{stage}]{'' if may_be_stale else ' up to date'}", file=sys.stderr)
     if may_be_stale:
         dvc_repo.reproduce(study, stage)
+
+
+def _monitor(study: Study) -> None:
+    """The champion's score on the new batch, before anything learns from it. Whatever it finds, the run goes on."""
+    try:
+        with Registry.of(study) as registry:
+            if (champion := DecisionLog(registry).champion) is None:
+                return
+            from cxr.flows.monitor import announce  # imports torch
+
+            from cxr.promotion.monitoring import watch_arrivals
+
+            monitored = watch_arrivals(registry, champion)
+    except CxrError as error:
+        print(f"warning: the champion was not scored on the new images: {error}", file=sys.stderr)
+        return
+    if monitored:
+        announce(monitored.watch)
+        watch = monitored.watch
+        print(
+            f"[monitor] The champion on {watch.images:,} new images: {watch.sentence} {monitored.page}", file=sys.stderr
+        )
 
 
 def _register(study: Study) -> int:

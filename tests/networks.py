@@ -1,12 +1,17 @@
 """Small networks and images, for tests that need no service and no download."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 import timm
 import torch
 from safetensors.torch import save_file
 
-from cxr.training.batches import NamedImages
+from cxr.data.images import to_square
+from cxr.data.phantoms import draw_phantom
+from cxr.training.batches import LabelledImages, NamedImages
+from cxr.training.guard import fit_guard
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
 DEVICES = ["cpu", pytest.param("cuda", marks=needs_cuda)]
@@ -30,3 +35,14 @@ def drawn_weights(folder, name, seed=0):
     folder.mkdir(parents=True, exist_ok=True)
     save_file(network.state_dict(), path)
     return str(path)
+
+
+def chests(numbers):
+    """Stored pixels. Odd numbers have pneumonia."""
+    return np.array([to_square(draw_phantom(number, 0, number % 2 == 1) / 255, 224) for number in numbers])
+
+
+@cache
+def phantom_guard():
+    pixels, rows = chests(range(80)), np.arange(80)
+    return fit_guard(*(LabelledImages(pixels, part, part % 2) for part in (rows[:60], rows[60:])), seed=0)

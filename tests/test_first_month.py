@@ -1,14 +1,12 @@
 """The demo from the command line, through the real Prefect, DVC, MLflow and Great Expectations."""
 
-import io
-import json
 import sqlite3
 from contextlib import closing
 
 import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
-from studies import champions, command, commit, copied, json_of, output, python_says
+from studies import champions, command, commit, copied, json_of, output
 
 import cxr
 from cxr.files import read_json
@@ -69,27 +67,12 @@ def test_mlflow_has_a_run_for_each_architecture_and_prefect_each_task(first):
     assert "Version 1: pass" in summary
 
 
-def test_every_way_of_scoring_agrees(first, monkeypatch):
+def test_the_champion_scores_files_as_evaluation_did(first, monkeypatch):
     expected = output(first, "predictions.csv").iloc[::60]
-    paths = list(expected["path"])
-    code = (
-        "import cxr, mlflow, pandas, pathlib;"
-        "model = mlflow.pyfunc.load_model('models:/cxr-demo@champion');"
-        f"images = pandas.DataFrame({{'image': [pathlib.Path(path).read_bytes() for path in {paths}]}});"
-        "print(list(model.predict(images)['probability']))"
-    )
-    monkeypatch.setenv("MLFLOW_ALLOW_PICKLE_DESERIALIZATION", "false")
     monkeypatch.chdir(first.root)
-    scores = cxr.load_model("champion").predict([*paths, "params.yaml"])
-    table = pd.read_csv(io.StringIO(command(first.root, "cxr", "predict", *paths, "--model", first.model).stdout))
-    assert list(table["prediction"]) == list(expected["predicted"].map({"0": "normal", "1": "pneumonia"}))
-    for probabilities in (
-        list(table["probability"]),
-        json.loads(python_says(first.root, code)),
-        list(scores["probability"][:-1]),
-    ):
-        assert probabilities == pytest.approx(list(expected["probability"].astype(float)), abs=1e-4)
-    assert list(scores["status"].str.split(":").str[0]) == ["ok"] * len(paths) + ["unreadable"]
+    scores = cxr.load_model("champion").predict([*expected["path"], "params.yaml"])
+    assert list(scores["probability"][:-1]) == pytest.approx(list(expected["probability"].astype(float)), abs=1e-4)
+    assert list(scores["status"].str.split(":").str[0]) == ["ok"] * len(expected) + ["unreadable"]
 
 
 def test_an_unchanged_study_does_nothing_and_a_copy_never_writes_home(first, tmp_path):

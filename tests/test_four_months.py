@@ -93,6 +93,16 @@ def test_the_second_month_waits_for_the_board(first, second):
     assert page.count(">not checked<") == 1  # the small external set
 
 
+def test_the_champion_was_scored_on_the_new_batch_before_training(first, second):
+    with Registry.of(second) as registry:
+        (watch,) = registry.runs.finished(kind="monitor")
+        training = registry.runs.finished(kind="training")[0]
+    assert watch.info.end_time < training.info.start_time
+    assert watch.data.metrics["images"] == len(output(second, "splits.csv")) - len(output(first, "splits.csv"))
+    assert (watch.data.params["version"], watch.data.metrics["drift"]) == ("1", 0)
+    assert watch.data.metrics["auc"] > 0.95
+
+
 @pytest.mark.parametrize("change", ["policy", "labels", "weights"])
 def test_an_approval_is_refused_after_a_change(second, tmp_path, change):
     study = copied(second, tmp_path)
@@ -217,7 +227,8 @@ def test_the_third_month_is_refused(third):
 
     test = output(third, "predictions.csv").query("split == 'test' and label == '1'")
     page = reviewed.page.read_text()
-    assert page.count('<figure class="large">') == sum(name in page for name in test.query("predicted == '0'").index)
+    missed = sum(name in page for name in test.query("predicted == '0'").index)
+    assert page.count('alt="radiograph"') == page.count('alt="Grad-CAM of the candidate"') == missed
 
 
 def test_the_fourth_month_rolls_back(third, tmp_path):

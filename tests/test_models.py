@@ -4,7 +4,7 @@ from torch import nn
 
 import cxr
 from cxr.models import ARCHITECTURES
-from cxr.models.preprocessing import logits_of, resized, standardised
+from cxr.models.preprocessing import examined, resized, standardised
 
 LAYERS = {
     "pneumonia-cnn": [
@@ -65,7 +65,7 @@ def test_one_grey_channel_and_early_pooling_give_the_published_result(name):
 
 def test_a_score_does_not_depend_on_its_batch(name):
     network, pixels = cxr.models.build(name), torch.randint(256, (3, 224, 224), dtype=torch.uint8)
-    torch.testing.assert_close(logits_of(network, pixels)[1:2], logits_of(network, pixels[1:2]))
+    torch.testing.assert_close(examined(network, pixels)[0][1:2], examined(network, pixels[1:2])[0])
 
 
 def test_exposure_is_standardised_away():

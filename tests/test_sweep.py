@@ -10,7 +10,7 @@ from networks import DEVICES, drawn_weights, spots
 from cxr.data.feature_store import FeatureStore, erase_features
 from cxr.errors import CxrError
 from cxr.models import restore
-from cxr.models.preprocessing import logits_of
+from cxr.models.preprocessing import examined
 from cxr.models.pretrained import load_pretrained
 from cxr.training import features
 from cxr.training.batches import NamedImages
@@ -65,7 +65,7 @@ def test_the_winner_is_refitted_and_scores_as_it_will_ship(sweep, device):
     assert (len(fit.trials), fit.architecture) == (6, f"{best['backbone']}+head{best['head']}")
     assert best["cv_auc"] > 0.9
     assert fit.best.val_auc > 0.9
-    shipped = logits_of(restore(fit.architecture, fit.weights), torch.from_numpy(VAL.pixels))
+    shipped = examined(restore(fit.architecture, fit.weights), torch.from_numpy(VAL.pixels))[0]
     np.testing.assert_allclose(shipped, fit.val_logits, atol=2e-3)
 
 

@@ -139,7 +139,9 @@ def test_dask_gives_the_same_leaderboard_also_when_a_worker_is_killed(swept, tmp
         study = reopened(copied(swept, tmp_path / name), "train.recipes=[sweep, covid-cnn]", *settings)
         command(study.root, "rm", "-r", study.feature_cache, study.local / "sweep")
         run_stages(study, "train")
-        return board(study).drop(columns=["latency_ms", "seconds"]), study.best_weights.read_bytes()
+        return board(study).drop(columns=["latency_ms", "seconds"]), (
+            study.outputs / "training/weights.safetensors"
+        ).read_bytes()
 
     here = trained("here")
     with cluster(tmp_path / "cluster", 2) as (client, workers), ThreadPoolExecutor(1) as background:

@@ -10,7 +10,7 @@ from torch import nn
 from cxr.config import SweepSettings, TrainSettings
 from cxr.errors import CxrError
 from cxr.models import ARCHITECTURES, Classifier
-from cxr.models.preprocessing import logits_of
+from cxr.models.preprocessing import examined
 from cxr.training import batches, loop, steps
 from cxr.training.augmentation import STRENGTHS, augment
 from cxr.training.batches import Feeder, LabelledImages, balanced_order
@@ -75,7 +75,7 @@ def test_it_learns_and_returns_the_best_checkpoint(device):
     assert result.best.val_auc == 1
     network = Tiny()
     network.load_state_dict(result.weights)
-    np.testing.assert_allclose(logits_of(network, torch.from_numpy(val.pixels)), result.val_logits, atol=1e-3)
+    np.testing.assert_allclose(examined(network, torch.from_numpy(val.pixels))[0], result.val_logits, atol=1e-3)
 
 
 def test_it_stops_early_and_keeps_the_first_epoch_when_validation_only_gets_worse():
@@ -85,7 +85,7 @@ def test_it_stops_early_and_keeps_the_first_epoch_when_validation_only_gets_wors
     assert (result.best.epoch, len(result.history)) == (1, 5)
     network = Tiny()
     network.load_state_dict(result.weights)
-    np.testing.assert_allclose(logits_of(network, torch.from_numpy(val.pixels)), result.val_logits, atol=1e-4)
+    np.testing.assert_allclose(examined(network, torch.from_numpy(val.pixels))[0], result.val_logits, atol=1e-4)
 
 
 def test_the_seed_decides_the_weights():

@@ -68,14 +68,11 @@ def run(
         raise CxrError("The study has no images. Add some: cxr data add FOLDER")
 
     with prefect_api(study) as wait_for_prefect:
-        from cxr.flows.privacy import StepFailed
+        from cxr.flows.privacy import with_cause
         from cxr.flows.retrain import retrain
 
         wait_for_prefect()
-        try:
-            outcome = retrain(str(study.root), until)
-        except StepFailed as failure:
-            raise failure.cause from None
+        outcome = with_cause(lambda: retrain(str(study.root), until))
     if outcome:
         _print_outcome(outcome)
     else:

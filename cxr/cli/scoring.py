@@ -2,42 +2,122 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cxr.errors import CxrError
+from cxr.cli.output import AsJson, current_study, print_json, print_table
+
+if TYPE_CHECKING:
+    from cxr.inference.model_folder import ModelSpec
 
 app = typer.Typer()
+Paths = Annotated[list[Path], typer.Argument(metavar="PATH...", help="Image files, or folders of them.")]
+Ref = Annotated[str, typer.Option(metavar="REF", help="An alias, a version or a model folder.")]
 
 
-@app.command(epilog="Example: cxr predict /exports/today --out scores.csv")
+@app.command(epilog="Example: cxr predict /exports/today --out scores.csv --explain overlays")
 def predict(
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Image files, or folders of them.")],
-    model: Annotated[str, typer.Option(metavar="REF", help="An alias, a version or a model folder.")] = "champion",
+    paths: Paths,
+    model: Ref = "champion",
     out: Annotated[Path | None, typer.Option(metavar="CSV", help="Write here, not to standard output.")] = None,
+    explain: Annotated[Path | None, typer.Option(metavar="DIR", help="Write a Grad-CAM overlay of each.")] = None,
 ) -> None:
-    """Score images."""
-    from cxr.data.folders import why_never_an_image
-    from cxr.files import csv_text, write_csv
-    from cxr.intake.sources import list_files
-    from cxr.promotion.loading import load_model
-
-    files = []
-    for path in paths:
-        if not path.exists():
-            raise CxrError(f"{path} does not exist. Check the path.")
-        if path.is_dir():
-            files += [file for file in list_files(path) if not why_never_an_image(file.relative_to(path).as_posix())]
-        else:
-            files.append(path)
+    """Score images. One that is unreadable, or unlike the training data, gets a status and no score."""
     if out and out.suffix.lower() != ".csv":
         raise typer.BadParameter("must end in .csv", param_hint="--out")
+    if explain and explain.exists() and not explain.is_dir():
+        raise typer.BadParameter("must be a folder", param_hint="--explain")
+    from cxr.files import replacing
+    from cxr.inference.batch import files_to_score, score_files
+    from cxr.promotion.loading import load_model
+
+    files, skipped = files_to_score(paths, out)
     loaded = load_model(model)
-    if loaded.spec.synthetic:
-        print("warning: this model was trained on synthetic phantoms.", file=sys.stderr)
-    scores = loaded.predict(files)
+    _warn_about(loaded.spec)
     if out:
-        write_csv(out, scores)
+        with replacing(out) as draft, draft.open("w", encoding="utf-8", newline="") as table:
+            counts = score_files(loaded, files, table, explain)
     else:
-        print(csv_text(scores), end="")
+        counts = score_files(loaded, files, sys.stdout, explain)
+    counts |= {f"passed over ({reason})": count for reason, count in skipped.items()}
+    print(", ".join(f"{count:,} {outcome}" for outcome, count in counts.items()), file=sys.stderr)
+
+
+@app.command(epilog="Example: cxr serve --port 8080")
+def serve(
+    model: Ref = "champion",
+    host: Annotated[str, typer.Option(help="Any other address lets others in, without a password.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 5001,
+) -> None:
+    """Score images over HTTP with MLflow's scoring server, until Ctrl-C."""
+    if not host.strip():
+        raise typer.BadParameter("must name an address; 0.0.0.0 means all", param_hint="--host")
+    from cxr.inference.model_folder import read_spec
+    from cxr.integrations import mlflow_serving
+    from cxr.promotion.loading import model_folder
+
+    with mlflow_serving.listen(host, port) as listener:
+        with model_folder(model) as (folder, version):
+            _warn_about(read_spec(folder))
+            packaged = mlflow_serving.load_packaged(folder)
+        address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/invocations"
+        print(f"Serving {f'version {version}' if version else model} at {address}", flush=True)
+        print("It keeps this model until it is restarted. Stop with Ctrl-C.", file=sys.stderr)
+        mlflow_serving.serve(packaged, listener)
+
+
+@app.command(epilog="Example: cxr export --model 3 --out pneumonia.onnx")
+def export(
+    model: Ref = "champion",
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Named after the model by default.")] = None,
+) -> None:
+    """Write a model as ONNX, with its threshold and preprocessing in FILE.json."""
+    if out and out.suffix.lower() != ".onnx":
+        raise typer.BadParameter("must end in .onnx", param_hint="--out")
+    from cxr.inference.onnx_export import export_onnx
+    from cxr.promotion.loading import load_model
+
+    loaded = load_model(model)
+    _warn_about(loaded.spec)
+    out = out or Path(f"cxr-{loaded.spec.task}-{loaded.digest[:8]}.onnx")
+    print(out, export_onnx(loaded, out), sep="\n")
+
+
+@app.command(epilog="Example: cxr monitor /exports/april --labels april.xlsx")
+def monitor(
+    paths: Paths,
+    labels: Annotated[Path | None, typer.Option(metavar="TABLE", help="Or else class folders, if any.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Compare images with the champion's reference. It adds nothing to the study and trains nothing."""
+    study = current_study()
+    from pydantic import SecretStr
+
+    from cxr.flows.server import prefect_api
+
+    with prefect_api(study) as wait_for_prefect:
+        from cxr.flows.monitor import monitor as monitor_flow
+        from cxr.flows.privacy import with_cause
+        from cxr.reports.monitor import TITLES
+
+        wait_for_prefect()
+        secrets, table = [SecretStr(str(path)) for path in paths], SecretStr(str(labels)) if labels else None
+        monitored = with_cause(lambda: monitor_flow(str(study.root), secrets, table))
+    watch = monitored.watch
+    if as_json:
+        print_json(watch.model_dump(mode="json") | {"page": str(monitored.page)})
+        return
+    synthetic = " (synthetic phantoms)" if watch.synthetic else ""
+    print(f"Version {watch.version} on {watch.images:,} images: {watch.result}{synthetic}. {watch.sentence}\n")
+    print_table([[TITLES[check.key], check.result, check.finding] for check in watch.checks])
+    if watch.unreadable or watch.left_out:
+        print(f"\nNot counted: {watch.unreadable:,} unreadable, and {watch.left_out:,} files that are no radiograph")
+    print(f"\nPage: {monitored.page}")
+
+
+def _warn_about(spec: "ModelSpec") -> None:
+    if spec.synthetic:
+        print("warning: this model was trained on synthetic phantoms.", file=sys.stderr)
+    if spec.guard_sha256 is None:
+        print("warning: this model has no guard, so it scores any picture, radiograph or not.", file=sys.stderr)

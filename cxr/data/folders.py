@@ -1,8 +1,9 @@
 """What the folders above an image say: its split, its class, or that it is no image at all."""
 
+import os
 import re
 from collections.abc import Sequence
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from cxr.data.classes import Classes, is_undecided
 from cxr.presets.layouts import layouts
@@ -86,3 +87,18 @@ def folder_labels(batch: Sequence[str], classes: Classes) -> list[tuple[str, int
             first = folders.split("/")[0]
             labels[folders] = first, classes.of(first, catch_all)
     return [labels[folders] for folders in batch]
+
+
+def list_files(folder: Path, *not_entered: Path) -> list[Path]:
+    def stop(error: OSError) -> None:
+        raise error
+
+    files, entered = [], set(not_entered)
+    for parent, folders, names in os.walk(folder, onerror=stop, followlinks=True):
+        entered.add(Path(parent).resolve())
+        folders[:] = sorted(
+            name for name in folders if name not in (".git", ".dvc") and Path(parent, name).resolve() not in entered
+        )
+        files += [Path(parent, name) for name in names]
+    # The shallowest first, so that of a set and its nested second copy, the set is kept.
+    return sorted(files, key=lambda path: (len(path.parts), path))

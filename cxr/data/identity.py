@@ -51,6 +51,13 @@ class StudyKey:
         with path.open("x", encoding="ascii") as file:
             file.write(secrets.token_hex(32))
 
+    def require_maker_of(self, version: int, key_id: str) -> None:
+        if key_id != self.id:
+            raise CxrError(
+                f"Version {version} was made with another key than data/key, so nobody can tell which patients "
+                "it has seen. Restore the key: dvc pull"
+            )
+
     def fingerprint(self, text: str) -> str:
         return hmac.digest(self._secret, text.encode(), "sha256").hex()[:20]
 

@@ -57,9 +57,13 @@ class Records:
     withdrawn: pd.DataFrame
 
     @classmethod
+    def empty(cls) -> "Records":
+        return cls(**{name: pd.DataFrame(columns=columns, dtype=str) for name, columns in COLUMNS.items()})
+
+    @classmethod
     def read(cls, raw: Path) -> "Records":
         if not (raw / "records.json").is_file():
-            return cls(**{name: pd.DataFrame(columns=columns, dtype=str) for name, columns in COLUMNS.items()})
+            return cls.empty()
         check_format("data/raw", read_json(raw / "records.json")["format"], FORMAT)
         return cls(**{name: read_csv(raw / f"{name}.csv") for name in COLUMNS})
 

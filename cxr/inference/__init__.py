@@ -1,1 +1,1 @@
-"""A trained model at work: its folder and its predictions."""
+"""A trained model at work: its folder, predictions, explanations and export."""

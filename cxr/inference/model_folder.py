@@ -1,18 +1,21 @@
-"""A model is a folder: `model.json` and `weights.safetensors`. No pickle, and no patient identifier."""
+"""A model is a folder: `model.json`, safetensors weights and a test image. No pickle, and no patient identifier."""
 
 import shutil
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ValidationError, model_validator
 
 from cxr.errors import CxrError, check_format
 from cxr.evaluation.calibration import Calibration
+from cxr.evaluation.reference import Reference
 from cxr.files import file_digest, read_json, write_json
 
-FORMAT = 1
+FORMAT = 2
 SPEC = "model.json"
 WEIGHTS = "weights.safetensors"
+GUARD = "guard.safetensors"
+SELF_CHECK = "self_check.png"
 
 
 class Preprocessing(BaseModel):
@@ -21,6 +24,13 @@ class Preprocessing(BaseModel):
     stored_side: int
     input_side: int
     standardisation: Literal["per image"] = "per image"
+
+
+class SelfCheck(BaseModel):
+    """What the network and the guard gave for the folder's synthetic image when the model was made."""
+
+    logit: float
+    guard_logit: float
 
 
 class ModelSpec(BaseModel):
@@ -35,11 +45,23 @@ class ModelSpec(BaseModel):
     weights_sha256: str
     key_id: str
     seen: list[str]  # keyed fingerprints of the patients and images that it was fitted or tuned on
+    # Format 1 has none of these.
+    guard_sha256: str | None = None
+    self_check_sha256: str | None = None
+    self_check: SelfCheck | None = None
+    reference: Reference | None = None
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if self.format > 1 and None in (self.guard_sha256, self.self_check_sha256, self.self_check, self.reference):
+            raise ValueError("a part is missing")
+        return self
 
 
-def write_model(folder: Path, spec: ModelSpec, weights: Path) -> None:
+def write_model(folder: Path, spec: ModelSpec, training: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    shutil.copyfile(weights, folder / WEIGHTS)
+    for name in (WEIGHTS, GUARD, SELF_CHECK):
+        shutil.copyfile(training / name, folder / name)
     write_json(folder / SPEC, spec.model_dump(mode="json"))
 
 
@@ -52,8 +74,13 @@ def read_spec(folder: Path) -> ModelSpec:
         spec = ModelSpec.model_validate(content)
     except (ValueError, KeyError, ValidationError) as error:
         raise CxrError(f"{folder / SPEC} is damaged. Restore the model folder.") from error
-    if file_digest(folder / WEIGHTS) != spec.weights_sha256:
-        raise CxrError(f"{folder / WEIGHTS} is not the file that {SPEC} describes. Restore the model folder.")
+    for name, digest in {
+        WEIGHTS: spec.weights_sha256,
+        GUARD: spec.guard_sha256,
+        SELF_CHECK: spec.self_check_sha256,
+    }.items():
+        if digest and not ((folder / name).is_file() and file_digest(folder / name) == digest):
+            raise CxrError(f"{folder / name} is not the file that {SPEC} describes. Restore the model folder.")
     return spec
 
 

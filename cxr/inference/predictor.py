@@ -1,6 +1,7 @@
 """Scoring images with a model folder."""
 
 import itertools
+import math
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -13,20 +14,42 @@ from safetensors.torch import load_file
 from tqdm import tqdm
 
 from cxr.data.images import UnreadableImage, read_image, to_square
-from cxr.inference.model_folder import WEIGHTS, read_spec
-from cxr.models import restore
-from cxr.models.preprocessing import logits_of
+from cxr.errors import CxrError
+from cxr.inference.model_folder import GUARD, SELF_CHECK, WEIGHTS, SelfCheck, model_digest, read_spec
+from cxr.models import Classifier, restore
+from cxr.models.guard import REFUSALS, Guard
+from cxr.models.preprocessing import examined
 
 BATCH = 16
+TOLERANCE = 4e-3  # of a calibrated logit, which is at most 0.001 of a probability
+ROUNDING = 1e-5  # by which float32 may differ between processors
+COLUMNS = ["path", "probability", "prediction", "status"]
 Source = str | os.PathLike[str] | bytes
 
 
 class Model:
+    """A model of format 1 has no guard and no self-check, and scores every picture as it always did."""
+
     def __init__(self, folder: Path, device: torch.device | None = None) -> None:
-        self.spec = read_spec(folder)
-        self._device = device or torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        self._network = restore(self.spec.architecture, load_file(folder / WEIGHTS))
-        self._network.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.spec, self.digest = read_spec(folder), model_digest(folder)
+        self.device = device or torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self.guard = None
+        try:
+            self.network = restore(self.spec.architecture, load_file(folder / WEIGHTS))
+        except RuntimeError as error:
+            raise _changed("its weights no longer fit its architecture") from error
+        self.network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        if expected := self.spec.self_check:
+            self.guard = Guard().eval().requires_grad_(False)
+            self.guard.load_state_dict(load_file(folder / GUARD))
+            found = self_check(self.network, self.guard, self._stored(folder / SELF_CHECK))
+            # A steep calibration magnifies a small change.
+            for now, then, slope in (
+                (found.logit, expected.logit, max(1, self.spec.calibration.slope)),
+                (found.guard_logit, expected.guard_logit, 1),
+            ):
+                if not math.isclose(now, then, rel_tol=1e-4, abs_tol=max(TOLERANCE / slope, ROUNDING)):
+                    raise _changed(f"its stored test image gives a logit of {now:.5f}, and gave {then:.5f}")
 
     def predict(self, paths: Source | Iterable[Source]) -> pd.DataFrame:
         """`path`, `probability`, `prediction` and `status` for each file, given by its path or its content."""
@@ -34,35 +57,70 @@ class Model:
         rows = []
         while batch := list(itertools.islice(sources, BATCH)):
             rows += self._predict_batch(batch)
-        return pd.DataFrame(rows, columns=["path", "probability", "prediction", "status"])
+        return pd.DataFrame(rows, columns=COLUMNS)
+
+    def _stored(self, source: Source) -> NDArray[np.uint8]:
+        """A file's pixels as the pixel store would hold them."""
+        return to_square(read_image(source), self.spec.preprocessing.stored_side)
 
     def score(self, pixels: NDArray[np.uint8], rows: NDArray[np.int64]) -> pd.DataFrame:
-        """`score` (the calibrated log-odds), `probability` and `predicted` for these rows of stored pixels."""
-        logits = np.empty(len(rows))
+        return self.observe(pixels, rows)[0]
+
+    def observe(self, pixels: NDArray[np.uint8], rows: NDArray[np.int64]) -> tuple[pd.DataFrame, NDArray[np.float64]]:
+        """The scores of these rows of stored pixels, and where their features lie on the reference's axes.
+
+        `score` is the calibrated `logit`. An image with a `refusal` goes to a reader, so it is `predicted` positive.
+        """
+        reference = self.spec.reference
+        logits, refusals = np.empty(len(rows)), np.zeros(len(rows), int)
+        positions = np.empty((len(rows), len(reference.axes) if reference else 0))
         for start in tqdm(range(0, len(rows), BATCH), "scoring", leave=False, delay=2, disable=None):
-            batch = torch.from_numpy(pixels[rows[start : start + BATCH]]).to(self._device)
-            logits[start : start + BATCH] = logits_of(self._network, batch).cpu().numpy()
+            part = slice(start, start + BATCH)
+            batch = torch.from_numpy(pixels[rows[part]])
+            logits[part], features = (values.cpu().numpy() for values in examined(self.network, batch.to(self.device)))
+            if self.guard and reference:
+                refusals[part], positions[part] = self.guard(batch).numpy(), reference.positions(features)
         probability = self.spec.calibration.probability(logits)
-        predicted = (probability >= self.spec.threshold).astype(int)
-        return pd.DataFrame(
-            {"score": self.spec.calibration.score(logits), "probability": probability, "predicted": predicted}
-        )
+        scores = {
+            "logit": logits,
+            "score": self.spec.calibration.score(logits),
+            "probability": probability,
+            "predicted": ((probability >= self.spec.threshold) | (refusals > 0)).astype(int),
+            "refusal": np.array(REFUSALS)[refusals],
+        }
+        return pd.DataFrame(scores), positions
 
     def _predict_batch(self, sources: list[Source]) -> list[tuple[str, float, str, str]]:
         squares, faults = [], []
         for source in sources:
             try:
-                squares.append(to_square(read_image(source), self.spec.preprocessing.stored_side))
+                squares.append(self._stored(source))
                 faults.append("")
             except UnreadableImage as error:
                 faults.append(f"unreadable: {error.cause}")
         scored = self.score(np.array(squares), np.arange(len(squares))).itertuples()
         rows = []
         for source, fault in zip(sources, faults, strict=True):
-            path = "" if isinstance(source, bytes) else os.fspath(source)
-            if fault:
-                rows.append((path, np.nan, "", fault))
+            path = "" if isinstance(source, bytes) else os.fsencode(source).decode(errors="backslashreplace")
+            if fault or (case := next(scored)).refusal:
+                rows.append((path, np.nan, "", fault or status_of(case.refusal)))
             else:
-                case = next(scored)
                 rows.append((path, case.probability, self.spec.classes[case.predicted], "ok"))
         return rows
+
+
+def status_of(refusal: str) -> str:
+    return f"refused: {refusal}" if refusal else "ok"
+
+
+def self_check(network: Classifier, guard: Guard, pixels: NDArray[np.uint8]) -> SelfCheck:
+    batch = torch.from_numpy(pixels[None])
+    logits, _ = examined(network, batch.to(next(network.parameters()).device))
+    return SelfCheck(logit=logits.item(), guard_logit=guard.logits(batch)[0, 0, 0].item())
+
+
+def _changed(how: str) -> CxrError:
+    return CxrError(
+        f"This model no longer answers as it did when it was made: {how}. A library has probably changed. "
+        "Install the versions in its MLflow model's requirements.txt, or train and review a new model: cxr run"
+    )

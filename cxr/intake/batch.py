@@ -13,6 +13,7 @@ import pandas as pd
 from tqdm import tqdm
 
 from cxr.data.classes import Classes
+from cxr.data.folders import list_files
 from cxr.data.identity import comparable
 from cxr.data.label_join import Join, join
 from cxr.data.label_table import LabelTable, is_public_table, read_label_table
@@ -23,7 +24,7 @@ from cxr.data.withdrawn import Withdrawn
 from cxr.errors import CxrError
 from cxr.files import timestamp
 from cxr.intake.labelling import apply_labels, record_unmatched, refuse_relabelling, settle_earlier_rows
-from cxr.intake.sources import list_files, survey
+from cxr.intake.sources import survey
 from cxr.study import RAW, Study
 
 
@@ -45,7 +46,7 @@ def import_batch(study: Study, folder: Path, table_file: Path | None, external: 
     if external is not None and not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}", external):
         raise CxrError(f"--external is {external!r}, but may hold only up to 40 letters, digits, - and _.")
     settings, records, when = study.settings, Records.read(study.raw), timestamp()
-    classes, files = Classes(settings.task), list_files(folder, study)
+    classes, files = Classes(settings.task), list_files(folder, study.root)
     table_files = [table_file] if table_file else [file for file in files if is_public_table(file)]
     tables = [read_label_table(file, settings.data, classes) for file in table_files]
 

@@ -1,6 +1,5 @@
 """What a folder or archive holds. Nothing here writes to it."""
 
-import os
 import shutil
 import tarfile
 import zipfile
@@ -26,7 +25,6 @@ from cxr.study import Study
 
 # A file with one of these endings is meant as an image, so if it is not one, it counts as unreadable.
 IMAGE_ENDINGS = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".dcm", ".dicom"}
-FOLDERS_NOT_ENTERED = {".git", ".dvc"}
 
 
 @contextmanager
@@ -67,21 +65,6 @@ def _require_room(archive: Path, size: int, folder: str) -> None:
             f"{archive} unpacks to {size / 1e9:.1f} GB and needs three times that (unpacked, copied, cached), "
             f"but {free / 1e9:.1f} GB are free. Make room."
         )
-
-
-def list_files(folder: Path, study: Study | None = None) -> list[Path]:
-    def stop(error: OSError) -> None:
-        raise error
-
-    files, entered = [], {study.root} if study else set()
-    for parent, folders, names in os.walk(folder, onerror=stop, followlinks=True):
-        entered.add(Path(parent).resolve())
-        folders[:] = sorted(
-            name for name in folders if name not in FOLDERS_NOT_ENTERED and Path(parent, name).resolve() not in entered
-        )
-        files += [Path(parent, name) for name in names]
-    # The shallowest first, so that of a set and its nested second copy, the set is kept.
-    return sorted(files, key=lambda path: (len(path.parts), path))
 
 
 def survey(folder: Path, files: list[Path]) -> pd.DataFrame:

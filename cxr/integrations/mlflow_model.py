@@ -1,11 +1,14 @@
 """The file that MLflow runs to load a registered model. It is stored as source, so nothing is pickled."""
 
+import threading
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from mlflow.models import set_model
 from mlflow.pyfunc.model import PythonModel
+
+_ONE_AT_A_TIME = threading.Lock()  # a server answers on threads, and scoring sets flags of the whole process
 
 
 class RadiographClassifier(PythonModel):
@@ -15,8 +18,11 @@ class RadiographClassifier(PythonModel):
         self.model = Model(Path(context.artifacts["model"]))
 
     def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
-        # Contents only: a server must not open a path that a request names.
-        return self.model.predict([bytes(content) for content in model_input["image"]]).drop(columns="path")
+        with _ONE_AT_A_TIME:
+            # Contents only: a server must not open a path that a request names.
+            scores = self.model.predict([bytes(content) for content in model_input["image"]]).drop(columns="path")
+        # MLflow would write a float's NaN as it is, and that is not JSON.
+        return scores.astype({"probability": "Float64"}) if scores["probability"].hasnans else scores
 
 
 set_model(RadiographClassifier())

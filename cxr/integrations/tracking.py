@@ -1,44 +1,25 @@
 """Copying a study's outputs to MLflow. Only aggregates and keyed hashes go, and calling twice changes nothing."""
 
 import json
-import warnings
+from functools import partial
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import mlflow
 import pandas as pd
 from mlflow.entities import Dataset, DatasetInput, InputTag
-from mlflow.models import ModelSignature
-from mlflow.types import ColSpec, Schema
 
 from cxr.files import file_digest, read_csv, read_json, value_digest
 from cxr.inference.model_folder import model_digest, read_spec
 from cxr.integrations.dvc_files import ingested_version, recorded_code_versions
 from cxr.integrations.mlflow_runs import Runs
+from cxr.integrations.mlflow_serving import packaged
 from cxr.integrations.mlflow_store import as_default_store, connected
 from cxr.params import flattened
 from cxr.source import package_digest
 from cxr.study import RAW, Study
 
 PROVENANCE = "provenance.json"
-# cxr itself is not on PyPI, where its name would fetch something else.
-_REQUIREMENTS = [
-    "torch",
-    "timm",
-    "safetensors",
-    "numpy",
-    "pandas",
-    "pillow",
-    "pydicom",
-    "imagecodecs",
-    "pydantic",
-    "tqdm",
-]
-_SIGNATURE = ModelSignature(
-    Schema([ColSpec("binary", "image")]),
-    Schema([ColSpec("double", "probability"), ColSpec("string", "prediction"), ColSpec("string", "status")]),
-)
 
 
 def track_training(study: Study) -> None:
@@ -177,19 +158,13 @@ def _provenance(study: Study) -> dict[str, Any]:
         "settings": flattened(settings),
         "code": recorded_code_versions(study),
         "data_version": ingested_version(study),
+        "last_batch": read_csv(study.outputs / "manifest.csv")["batch"].max(),
         "images": {split: int(count) for split, count in splits["split"].value_counts().items()},
         "leaderboard": _leaderboard(study).astype(object).fillna("").to_dict("records"),
     }
 
 
 def _log_model(study: Study, run_id: str) -> str:
-    # The warning asks for an input example, which would be a patient's image.
-    with as_default_store(study), mlflow.start_run(run_id), warnings.catch_warnings(action="ignore"):
-        logged = mlflow.pyfunc.log_model(
-            name=study.model_name,
-            python_model=str(Path(__file__).with_name("mlflow_model.py")),
-            artifacts={"model": str(study.model)},
-            signature=_SIGNATURE,
-            pip_requirements=[f"{name}=={version(name).split('+')[0]}" for name in _REQUIREMENTS],
-        )
+    with as_default_store(study), mlflow.start_run(run_id):
+        logged = packaged(partial(mlflow.pyfunc.log_model, name=study.model_name), study.model)
     return str(logged.model_id)

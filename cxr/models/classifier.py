@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 class Classifier(nn.Module):
     input_side: int
+    map_span: tuple[int, int] | None = None  # the start and length, in pixels, of a map that misses the image's edge
 
     def __init__(self, features: list[nn.Module], head: list[nn.Module]) -> None:
         super().__init__()

@@ -32,6 +32,7 @@ def _relu() -> nn.ReLU:
 
 class PneumoniaCnn(_FromScratch):
     input_side = 224
+    map_span = (7, 208)
 
     def __init__(self) -> None:
         features = [
@@ -44,6 +45,7 @@ class PneumoniaCnn(_FromScratch):
 
 class CovidCnn(_FromScratch):
     input_side = 150
+    map_span = (15, 120)
 
     def __init__(self) -> None:
         features = [

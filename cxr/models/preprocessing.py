@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 import torch
 from torch import Tensor
 
-from cxr.models.classifier import Classifier
+from cxr.models.classifier import Classifier, log_odds
 
 
 def resized(pixels: Tensor, side: int) -> Tensor:
@@ -29,7 +29,9 @@ def full_precision() -> AbstractContextManager[None]:
 
 
 @torch.no_grad()
-def logits_of(network: Classifier, pixels: Tensor) -> Tensor:
+def examined(network: Classifier, pixels: Tensor) -> tuple[Tensor, Tensor]:
+    """Each image's logit, and its features averaged over the image."""
     network.eval()
     with full_precision():
-        return network.logit(standardised(resized(pixels, network.input_side)))
+        maps = network.features(standardised(resized(pixels, network.input_side)))
+        return log_odds(network.head(maps)), maps.mean((2, 3))

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from cxr.data.audit import Audit
@@ -10,6 +9,8 @@ from cxr.data.identity import StudyKey
 from cxr.data.manifest import UNLABELLED, read_manifest
 from cxr.evaluation.gate import Pair, judge
 from cxr.files import read_json, timestamp
+from cxr.inference.gradcam import heat_map, overlay
+from cxr.inference.predictor import Model
 from cxr.integrations.registry import Registry
 from cxr.promotion.cautions import about_labels, about_limits, about_the_store
 from cxr.promotion.changes import differences
@@ -45,13 +46,16 @@ def assess(
         altered, gone, judge(contest.evidence(restored), policy).verdict if len(altered) else None
     )
 
-    spec, origin = contest.models[version].spec, dict[str, Any](registry.provenance(version), limits=limits(study))
+    spec, origin = (
+        contest.models[version].model.spec,
+        dict[str, Any](registry.provenance(version), limits=limits(study)),
+    )
     rivalry = None
     if contest.champion in contest.models and evidence.champion:
         approved = {decision.review for decision in log.decisions if decision.action == "approve"}
         promotions = [review.test_labels for review in earlier if review.run_id in approved]
         old_groups = then.loc[were_judged(key, then, promotions), "group"]
-        champion = contest.models[contest.champion].spec
+        champion = contest.models[contest.champion].model.spec
         champion_origin = registry.provenance(contest.champion) | {"limits": earlier[0].limits}
         rivalry = Rivalry(
             version=contest.champion,
@@ -60,7 +64,9 @@ def assess(
             changes=differences(champion, spec, champion_origin, origin),
             pair=evidence.champion,
             is_new=~evidence.champion.candidate["group"].isin(old_groups),
-            missed=_missed(study, evidence.champion),
+            missed=_missed(
+                study, evidence.champion, contest.models[version].model, contest.models[contest.champion].model
+            ),
         )
 
     review = Review(
@@ -105,13 +111,17 @@ def assess(
     return review, findings
 
 
-def _missed(study: Study, pair: Pair) -> pd.DataFrame:
-    """The positive images that the champion caught and the candidate misses."""
+def _missed(study: Study, pair: Pair, candidate: Model, champion: Model) -> pd.DataFrame:
+    """The positive images that the champion caught and the candidate misses, with each model's Grad-CAM."""
     ours, theirs = pair.candidate, pair.reference
-    missed = ours.assign(champion_probability=theirs["probability"])
+    missed = ours.assign(champion_probability=theirs["probability"], champion_refusal=theirs["refusal"])
     missed = missed[(ours["label"] == 1) & (ours["predicted"] == 0) & (theirs["predicted"] == 1)]
     pixels, rows = pixels_of(study, missed)
-    return missed.assign(pixels=pd.Series([np.array(pixels[row]) for row in rows], missed.index, object))
+    views = [
+        [pixels[row], *(overlay(pixels[row], heat_map(model.network, pixels[row])) for model in (candidate, champion))]
+        for row in rows
+    ]
+    return missed.assign(views=pd.Series(views, missed.index, object))
 
 
 def _looks(registry: Registry, test: pd.DataFrame, model: str) -> tuple[int, int]:

@@ -7,9 +7,7 @@ import pandas as pd
 
 from cxr.data.identity import StudyKey
 from cxr.data.shortcuts import probe_features, probe_scores
-from cxr.errors import CxrError
 from cxr.evaluation.gate import Evidence, Pair
-from cxr.inference.model_folder import ModelSpec
 from cxr.inference.predictor import Model
 from cxr.integrations.registry import Registry
 from cxr.stages.pixels import pixels_of
@@ -20,7 +18,7 @@ from cxr.training.devices import choose_device
 class Scored:
     """One model's scores for the held-out images, and which of them belong to groups that it has seen."""
 
-    spec: ModelSpec
+    model: Model
     scores: pd.DataFrame
     seen: pd.Series
 
@@ -41,14 +39,10 @@ class Contest:
         for version in {candidate, *champions[:1], *champions[-1:]}.intersection(registry.versions()):
             with registry.folder(version) as folder:
                 model = Model(folder, choose_device(study.settings.train.device))
-            if model.spec.key_id != key.id:
-                raise CxrError(
-                    f"Version {version} was made with another key than data/key, so nobody can tell which patients "
-                    "it has seen. Restore the key: dvc pull"
-                )
+            key.require_maker_of(version, model.spec.key_id)
             seen = key.recognises(images, model.spec.seen).groupby(images["group"]).transform("any")
             scores = model.score(pixels, rows[held_out]).set_axis(images.index[held_out])
-            self.models[version] = Scored(model.spec, scores, seen)
+            self.models[version] = Scored(model, scores, seen)
 
         features = probe_features(images, pixels, rows)
         probes = probe_scores(features, images["label"].to_numpy(), np.flatnonzero(~held_out), np.flatnonzero(held_out))

@@ -1,6 +1,8 @@
 """Finding a model by reference."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from cxr.errors import CxrError
@@ -9,12 +11,21 @@ from cxr.study import Study
 from cxr.training.devices import choose_device
 
 ALIASES = ("champion", "challenger")
+Ref = str | int | os.PathLike[str]
 
 
-def load_model(ref: str | int | os.PathLike[str] = "champion") -> Model:
+def load_model(ref: Ref = "champion") -> Model:
     """`ref` is an alias or a version in the study around the working folder, or the path of a model folder."""
+    with model_folder(ref) as (folder, version):
+        return Model(folder, choose_device(Study.around().settings.train.device) if version else None)
+
+
+@contextmanager
+def model_folder(ref: Ref) -> Iterator[tuple[Path, int | None]]:
+    """The folder, which may last only as long as the block, and its version if it came from the registry."""
     if isinstance(ref, os.PathLike) or not (ref in ALIASES or str(ref).isdecimal()):
-        return Model(Path(os.fspath(ref) if isinstance(ref, os.PathLike) else str(ref)))
+        yield Path(os.fspath(ref) if isinstance(ref, os.PathLike) else str(ref)), None
+        return
 
     # Imported here, so that a model folder loads where MLflow is not installed.
     from cxr.integrations.registry import Registry
@@ -26,4 +37,4 @@ def load_model(ref: str | int | os.PathLike[str] = "champion") -> Model:
         if version is None:
             raise CxrError(f"The study has no {ref}. See what it has: cxr status")
         with registry.folder(version) as folder:
-            return Model(folder, choose_device(registry.study.settings.train.device))
+            yield folder, version

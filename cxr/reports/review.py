@@ -93,7 +93,7 @@ def review_pages(findings: Findings) -> tuple[str, str]:
             "gained": int(((ours["label"] == 1) & (ours["predicted"] == 1) & (theirs["predicted"] == 0)).sum()),
         }
         missed = rivalry.missed.sort_values("probability").to_dict("records")
-        cases["missed"] = [case | {"thumbnail": thumbnail(case["pixels"], 224)} for case in missed]
+        cases["missed"] = [case | {"views": [thumbnail(view, 224) for view in case["views"]]} for case in missed]
     by_split = dict(list(findings.images.groupby("split")))
     values = {
         "findings": findings,
@@ -103,6 +103,7 @@ def review_pages(findings: Findings) -> tuple[str, str]:
         "metric_names": METRICS,
         "summary": summarise(test, prevalence),
         "comparisons": comparisons,
+        "refused": _refused,
         "subgroups": subgroups(test, smallest),
         "external": {
             name: (summarise(part, prevalence), subgroups(part, smallest))
@@ -118,3 +119,9 @@ def review_pages(findings: Findings) -> tuple[str, str]:
         },
     }
     return render("review.html", **values, cases=cases), render("review.html", **values, cases=None)
+
+
+def _refused(cases: pd.DataFrame) -> tuple[int, int]:
+    """Among the positive images, and among the negative."""
+    labels = cases.loc[cases["refusal"] != "", "label"]
+    return int((labels == 1).sum()), int((labels == 0).sum())

@@ -6,7 +6,7 @@ from cxr.evaluation import curves
 from cxr.evaluation.metrics import summarise
 from cxr.evaluation.subgroups import subgroups
 from cxr.files import write_csv, write_json
-from cxr.inference.predictor import Model
+from cxr.inference.predictor import Model, status_of
 from cxr.stages.inputs import images_in_use, set_digest
 from cxr.stages.pixels import pixels_of
 from cxr.study import Study
@@ -19,11 +19,14 @@ def run(study: Study) -> None:
     model = Model(study.model, choose_device(settings.train.device))
     cases = images_in_use(study).query("split != 'train'").reset_index(drop=True)
     cases = cases.join(model.score(*pixels_of(study, cases)))
-    write_csv(study.outputs / "predictions.csv", cases[["path", "split", "label", "probability", "predicted"]])
+    table = cases[["path", "split", "label", "probability", "predicted"]].assign(status=cases["refusal"].map(status_of))
+    write_csv(study.outputs / "predictions.csv", table)
 
     summaries = {str(split): summarise(part, settings.evaluation.prevalence) for split, part in cases.groupby("split")}
+    refused = (cases["refusal"] != "").groupby(cases["split"]).sum()
     plain = {
         split: {name: estimate.value for name, estimate in summary.metrics.items() if estimate.value is not None}
+        | {"refused": int(refused[split])}
         for split, summary in summaries.items()
     }
     metrics = {
@@ -60,4 +63,5 @@ def run(study: Study) -> None:
     figures = ", ".join(
         f"{name} {plain['test'][name]:.3f}" for name in ("auc", "accuracy", "sensitivity", "specificity")
     )
+    figures += f", with {refused['test']} refused images counted as positive calls" if refused["test"] else ""
     print(f"Test{' (synthetic phantoms)' if model.spec.synthetic else ''}: {figures}", file=sys.stderr)

@@ -13,8 +13,10 @@ from safetensors.torch import save
 
 from cxr.config import RecipeName, TrainSettings
 from cxr.files import read_csv, write_csv, write_json, write_text
+from cxr.inference.model_folder import WEIGHTS
 from cxr.integrations.dask_cluster import dask_executor
 from cxr.reports.leaderboard import leaderboard_page
+from cxr.stages.companions import write_companions
 from cxr.stages.pixels import pixels_of
 from cxr.study import Study
 from cxr.training.batches import NamedImages
@@ -47,6 +49,13 @@ def run(study: Study) -> None:
         fits = {name: sweep.run(workers) for name, sweep in sweeps.items()}
         fits |= {name: future.result() for name, future in whole.items()}
     fits = {name: fits[name] for name in sorted(recipes, key=lambda name: fits[name].best.merit, reverse=True)}
+    folder = study.outputs / "training"
+    folder.mkdir(exist_ok=True)
+    print("Training the guard, which refuses pictures unlike these", file=sys.stderr)
+    refused = write_companions(folder, next(iter(fits.values())), train, val, settings.train.seed)
+    logits = {str(name): result.val_logits.astype(float) for name, result in fits.items()}
+    validation = images.loc[images["split"] == "val", ["group", "label"]].assign(refused=refused.astype(int), **logits)
+    write_csv(folder / "validation.csv", validation)
     _write_outputs(study, images, fits, {name: asdict(recipe) for name, recipe in recipes.items()})
 
 
@@ -85,14 +94,13 @@ def _write_outputs(
 ) -> None:
     """`fits` has the best first."""
     folder, synthetic = study.outputs / "training", bool((images["synthetic"] != "").any())
-    folder.mkdir(exist_ok=True)
     sizes = {f"{split}_images": int(count) for split, count in images["split"].value_counts().sort_index().items()}
     summaries: list[dict[str, Any]] = []
     rows = []
     for name, result in fits.items():
         weights, selected = save(result.weights), not summaries
         if selected:
-            study.best_weights.write_bytes(weights)
+            (folder / WEIGHTS).write_bytes(weights)
         figures = {
             "val_auc": result.best.val_auc,
             "val_loss": result.best.val_loss,
@@ -116,8 +124,6 @@ def _write_outputs(
     write_json(folder / "fits.json", {"synthetic": synthetic, "fits": summaries})
     history = [{"recipe": name, **asdict(epoch)} for name, result in fits.items() for epoch in result.history]
     write_csv(folder / "history.csv", pd.DataFrame(history))
-    logits = {str(name): result.val_logits.astype(float) for name, result in fits.items()}
-    write_csv(folder / "validation.csv", images.loc[images["split"] == "val", ["group", "label"]].assign(**logits))
     columns = list(dict.fromkeys([*FIRST_COLUMNS, *(column for row in rows for column in row)]))
     write_csv(study.outputs / "leaderboard.csv", pd.DataFrame(rows, columns=columns).convert_dtypes())
     page = leaderboard_page(rows, summaries, (PUBLISHED_BACKBONE, PUBLISHED_HEAD), synthetic)

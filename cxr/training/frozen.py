@@ -83,6 +83,7 @@ class FrozenWork:
             architecture=name,
             weights=weights_of(whole),
             val_logits=logits,
+            val_features=val_features.cpu().numpy(),
             best=history[-1],
             history=history,
             parameters=count_parameters(whole),

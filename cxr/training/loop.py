@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from cxr.models import Classifier, build
 from cxr.models.classifier import count_parameters, weights_of
-from cxr.models.preprocessing import logits_of, resized, standardised
+from cxr.models.preprocessing import examined, resized, standardised
 from cxr.training.augmentation import STRENGTHS, augment
 from cxr.training.batches import Feeder, LabelledImages, balanced_order
 from cxr.training.devices import describe, keep_freed_memory, mixed_precision, precision_on
@@ -55,11 +55,12 @@ class Learner:
         self._lr.fill_(lr)
         self._micro_batch.retrying(attempt)
 
-    def logits(self, images: Feeder) -> NDArray[np.float32]:
-        def attempt() -> Tensor:
-            return torch.cat([logits_of(self.network, pixels) for pixels in images.in_order(self._micro_batch.size)])
-
-        return self._micro_batch.retrying(attempt).cpu().numpy()
+    def examine(self, images: Feeder) -> list[NDArray[np.float32]]:
+        """Their logits and their features."""
+        batches = self._micro_batch.retrying(
+            lambda: [examined(self.network, pixels) for pixels in images.in_order(self._micro_batch.size)]
+        )
+        return [torch.cat(parts).cpu().numpy() for parts in zip(*batches, strict=True)]
 
     def _step(self, pixels: Tensor, labels: Tensor) -> None:
         recipe, size = self._recipe, self._micro_batch.size
@@ -94,7 +95,7 @@ def fit(recipe: Recipe, train: LabelledImages, val: LabelledImages, device: torc
             lr = recipe.lr * one_cycle((step + 0.5) / (steps * recipe.epochs))
             learner.learn(pixels, labels, lr)
 
-        logits, train_loss = learner.logits(val_feeder), learner.loss_sum.item() / steps
+        (logits, features), train_loss = learner.examine(val_feeder), learner.loss_sum.item() / steps
         # A loss that is not finite has spoilt the weights, and so the logits too.
         figures = measure(logits, val.labels, title, recipe.lr)
         history.append(Epoch(epoch, train_loss, figures["loss"], figures["auc"], lr))
@@ -102,7 +103,7 @@ def fit(recipe: Recipe, train: LabelledImages, val: LabelledImages, device: torc
 
         best = max(history, key=lambda entry: entry.merit)
         if best.epoch == epoch:
-            weights, best_logits = weights_of(learner.network), logits
+            weights, best_logits, best_features = weights_of(learner.network), logits, features
         # The rate is still rising during the warm-up, so a lull there says nothing.
         elif epoch - max(best.epoch, WARM_UP_SHARE * recipe.epochs) >= recipe.patience:
             break
@@ -111,6 +112,7 @@ def fit(recipe: Recipe, train: LabelledImages, val: LabelledImages, device: torc
         architecture=recipe.architecture,
         weights=weights,
         val_logits=best_logits,
+        val_features=best_features,
         best=best,
         history=history,
         parameters=count_parameters(learner.network),

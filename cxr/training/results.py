@@ -32,6 +32,7 @@ class Fit:
     architecture: str
     weights: dict[str, Tensor]
     val_logits: NDArray[np.float32]
+    val_features: NDArray[np.float32]
     best: Epoch
     history: list[Epoch]
     parameters: int

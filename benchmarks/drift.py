@@ -1,0 +1,75 @@
+"""How often monitoring raises an alarm on batches of 200.
+
+python benchmarks/drift.py STUDY ELSEWHERE...
+
+At home, the validation patients are parted at random, again and again, into a reference (a small one, then
+all the rest) and a batch. Each ELSEWHERE is a folder of another hospital's images, set against the model's own
+reference. No test image is read.
+"""
+
+import sys
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+
+import cxr
+from cxr.data.folders import list_files
+from cxr.data.images import to_square
+from cxr.data.pixel_store import SIDE
+from cxr.evaluation.drift import Check, compare, performance_of
+from cxr.evaluation.reference import describe_validation
+from cxr.files import read_csv
+from cxr.inference.predictor import Model
+from cxr.models.preprocessing import examined
+from cxr.stages.pixels import pixels_of
+from cxr.study import Study
+
+BATCH, TRIALS, MOST_IMAGES = 200, 500, 600
+UNSEEN = {"seen_picture": False, "seen_patient": False}
+
+
+def report(title: str, trials: list[list[Check]]) -> None:
+    alarms = [[check.key for check in checks if check.result == "drift"] for checks in trials]
+    by_check = dict(Counter(key for keys in alarms for key in keys))
+    print(f"{title}: alarms in {sum(map(bool, alarms))} of {len(alarms)} batches {by_check}", flush=True)
+
+
+def at_home(study: Study, model: Model, rng: np.random.Generator) -> None:
+    cases = read_csv(study.outputs / "development.csv", label=int).query("split == 'val'").reset_index(drop=True)
+    pixels, rows = pixels_of(study, cases)
+    cases = cases.join(model.score(pixels, rows)).assign(**UNSEEN)
+    cases["refused"] = cases["refusal"] != ""
+    batches = torch.from_numpy(pixels[rows]).split(16)
+    features = torch.cat([examined(model.network, batch.to(model.device))[1] for batch in batches]).cpu().numpy()
+    for size in (80, len(cases) - BATCH):
+        for patients_known in (True, False) if 80 <= size <= len(cases) - BATCH else ():
+            trials = []
+            for _ in range(TRIALS):
+                order = np.argsort(rng.permutation(len(cases))[pd.factorize(cases["group"])[0]], kind="stable")
+                known, batch = cases.iloc[order[:size]], cases.iloc[order[-BATCH:]]
+                reference = describe_validation(known, features[order[:size]])
+                reference.performance = performance_of(known)
+                batch = batch if patients_known else batch.assign(group=batch["path"])
+                trials.append(compare(reference, batch, reference.positions(features[order[-BATCH:]])))
+            report(f"at home, a reference of {size}, patient ids {'known' if patients_known else 'unknown'}", trials)
+
+
+def elsewhere(folder: Path, model: Model, rng: np.random.Generator) -> None:
+    files = rng.permutation(list_files(folder))[:MOST_IMAGES]
+    pixels = np.array([to_square(cxr.read_image(file), SIDE) for file in files])
+    cases, positions = model.observe(pixels, np.arange(len(files)))
+    cases = cases.assign(group=cases.index, label=-1, **UNSEEN)
+    batches = [rng.permutation(len(cases))[:BATCH] for _ in range(TRIALS)]
+    report(folder.name, [compare(model.spec.reference, cases.iloc[batch], positions[batch]) for batch in batches])
+
+
+if __name__ == "__main__":
+    home, generator = Study(Path(sys.argv[1])), np.random.default_rng(0)
+    champion = cxr.load_model(home.model)
+    print(champion.spec.architecture)
+    at_home(home, champion, generator)
+    for other in sys.argv[2:]:
+        elsewhere(Path(other), champion, generator)

@@ -1,0 +1,107 @@
+"""A model as one ONNX graph, from stored pixels to the calibrated probability, with a description beside it."""
+
+import copy
+import logging
+import warnings
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import torch
+from torch import Tensor, nn
+
+from cxr.data.images import to_square
+from cxr.data.phantoms import draw_phantom
+from cxr.errors import CxrError
+from cxr.files import file_digest, replacing, write_json
+from cxr.inference.predictor import Model
+from cxr.models.guard import REFUSALS
+from cxr.models.preprocessing import standardised
+
+TOLERANCE = 1e-3
+STEPS = [
+    "Decode to one grey channel, upright and with bone bright, as cxr.read_image does.",
+    "Stretch to float32, the darkest pixel to 0 and the brightest to 1.",
+    "Resize to the input's side, ignoring the aspect ratio, with Pillow's BILINEAR filter.",
+    "Multiply by 255 and round to uint8.",
+]
+
+
+class _Graph(nn.Module):
+    def __init__(self, model: Model) -> None:
+        super().__init__()
+        self.network = copy.deepcopy(model.network).to("cpu", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+        self.guard, self._calibration = model.guard, model.spec.calibration
+        stored, side = model.spec.preprocessing.stored_side, self.network.input_side
+        # Runtimes smooth a resize differently. As two matrix products it is the same in all.
+        resize = nn.functional.interpolate(
+            torch.eye(stored)[None, None], (side, stored), mode="bilinear", antialias=True
+        )
+        self._resize = None if side == stored else nn.Parameter(resize[0, 0], requires_grad=False)
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        images = pixels.unsqueeze(1).float() / 255
+        if self._resize is not None:
+            images = self._resize @ images @ self._resize.T
+        score = self._calibration.slope * self.network.logit(standardised(images)) + self._calibration.intercept
+        refusal = self.guard(pixels) if self.guard else torch.zeros_like(score, dtype=torch.int64)
+        return torch.where(refusal == 0, score.sigmoid(), torch.nan), refusal
+
+
+def export_onnx(model: Model, path: Path) -> Path:
+    """Writes nothing unless ONNX Runtime gives the model's own answers. Returns the description's path."""
+    spec, side = model.spec, model.spec.preprocessing.stored_side
+    examples = _examples(model)
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with replacing(path) as draft, warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            _Graph(model).eval(),
+            (torch.from_numpy(examples[:2]),),
+            input_names=["pixels"],
+            output_names=["probability", "refusal"],
+            dynamic_shapes=({0: torch.export.Dim("images")},),
+            dynamo=True,
+            verbose=False,
+        )
+        assert program is not None
+        for node in program.model.graph.all_nodes():
+            node.metadata_props.clear()  # they quote this machine's paths
+        draft.write_bytes(program.model_proto.SerializeToString())
+        _require_agreement(model, draft, examples)
+    description = path.with_name(f"{path.name}.json")
+    write_json(
+        description,
+        {
+            "task": spec.task,
+            "architecture": spec.architecture,
+            "synthetic": spec.synthetic,
+            "weights_sha256": spec.weights_sha256,
+            "onnx_sha256": file_digest(path),
+            "preprocessing": {"input": "pixels", "type": "uint8", "shape": ["images", side, side], "steps": STEPS},
+            "classes": spec.classes,
+            "threshold": spec.threshold,
+            "call": "If refusal is not 0, probability is NaN: refer the image to a reader. "
+            "Otherwise it is the second class when probability is at least the threshold.",
+            "refusals": dict(enumerate(REFUSALS[1:] if model.guard else [], start=1)),
+        },
+    )
+    return description
+
+
+def _examples(model: Model) -> np.ndarray:
+    side = model.spec.preprocessing.stored_side
+    chest = to_square(draw_phantom(1, 0, diseased=True) / 255, side)
+    return np.stack(
+        [chest, 255 - chest, chest.T, chest[:, ::-1], to_square(draw_phantom(2, 0, diseased=False) / 255, side)]
+    )
+
+
+def _require_agreement(model: Model, file: Path, examples: np.ndarray) -> None:
+    session = onnxruntime.InferenceSession(file.read_bytes(), providers=["CPUExecutionProvider"])
+    probability, _ = session.run(None, {"pixels": examples})
+    own = model.score(examples, np.arange(len(examples)))
+    if not np.allclose(probability, own["probability"].where(own["refusal"] == ""), 0, TOLERANCE, equal_nan=True):
+        raise CxrError(
+            f"The ONNX graph of {model.spec.architecture} does not give the model's answers, so it was not written. "
+            "Serve the model instead: cxr serve"
+        )

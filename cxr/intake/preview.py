@@ -1,0 +1,46 @@
+"""What `cxr data add` would know of some files, without adding them."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from cxr.data.classes import Classes
+from cxr.data.folders import list_files
+from cxr.data.label_join import join
+from cxr.data.label_table import is_public_table, read_label_table
+from cxr.data.manifest import describe_images, why_left_out
+from cxr.data.records import Records
+from cxr.errors import CxrError
+from cxr.intake.sources import survey
+from cxr.study import Study
+
+
+def preview(study: Study, paths: list[Path], table_file: Path | None) -> tuple[pd.DataFrame, int]:
+    """The suitable images, each `path` in full, and how many other files there are."""
+    settings, records, surveys, files = study.settings, Records.empty(), [], []
+    for number, path in enumerate(paths):
+        if not path.exists():
+            raise CxrError(f"{path} does not exist. Check the path.")
+        folder, members = (path, list_files(path)) if path.is_dir() else (path.parent, [path])
+        found = survey(folder, members).assign(batch=str(number), external="")
+        # A folder of one class, or a lone file, says nothing of labels by where it happens to lie.
+        surveys.append(found if found["folders"].replace("", None).nunique() > 1 else found.assign(folders=""))
+        files += members
+    found = pd.concat(surveys, ignore_index=True)
+    found = found.assign(path=[str(file.resolve()) for file in found["file"]]).drop_duplicates("path")
+
+    table_files = [table_file] if table_file else [file for file in files if is_public_table(file)]
+    records.append("catalog", found.assign(folders="") if table_files else found)
+    for file in table_files:
+        classes = Classes(settings.task)
+        labels = join(read_label_table(file, settings.data, classes), records.images, classes, []).labels
+        if labels.empty:
+            raise CxrError(f"No row of {file.name} matches an image. Check the table, and data.columns in params.yaml.")
+        records.append("labels", labels.assign(path=records.images["path"]))
+    images = describe_images(records, settings)
+    images = images.loc[[not why_left_out(image, settings.data) for image in images.to_dict("records")]]
+    if images.empty:
+        raise CxrError(
+            f"None of the {len(found):,} files there is a radiograph in a view of data.views. Check the path."
+        )
+    return images, len(found) - len(images)

@@ -1,0 +1,206 @@
+"""A model folder of each kind at work, with drawn weights and no study."""
+
+import io
+import json
+import os
+import shutil
+
+import numpy as np
+import onnxruntime
+import pandas as pd
+import pytest
+import torch
+from networks import chests, drawn_weights, phantom_guard
+from PIL import Image
+from safetensors.torch import save_file
+from studies import command, draw
+
+import cxr
+from cxr.errors import CxrError
+from cxr.files import file_digest, read_json, write_json
+from cxr.inference.gradcam import heat_map
+from cxr.inference.model_folder import WEIGHTS, ModelSpec, write_model
+from cxr.inference.onnx_export import export_onnx
+from cxr.models import ARCHITECTURES, architecture_name, build
+from cxr.models.backbones import BackboneClassifier
+from cxr.models.classifier import weights_of
+from cxr.models.heads import Head
+from cxr.models.preprocessing import examined
+from cxr.models.pretrained import load_pretrained
+from cxr.stages import companions
+from cxr.training.batches import NamedImages
+from cxr.training.results import Fit
+
+KINDS = [*ARCHITECTURES, "test_resnet.ours", "test_vit.ours"]
+FORMAT_1 = {
+    "format": 1,
+    "task": "tb",
+    "architecture": "covid-cnn",
+    "preprocessing": {"stored_side": 224, "input_side": 150, "standardisation": "per image"},
+    "classes": ["healthy", "tb"],
+    "calibration": {"slope": 2.0, "intercept": -0.5},
+    "threshold": 0.4,
+    "synthetic": True,
+    "key_id": "0" * 20,
+    "seen": [],
+}
+
+
+@pytest.fixture(scope="module")
+def folders(tmp_path_factory):
+    pixels, rows, made = chests(range(20)), np.arange(20), {}
+    images = NamedImages(pixels, rows, rows % 2, rows.astype(str), rows.astype(str))
+    for kind in KINDS:
+        torch.manual_seed(0)
+        scratch = tmp_path_factory.mktemp("model")
+        if kind in ARCHITECTURES:
+            name, network = kind, build(kind)
+        else:
+            backbone = load_pretrained(drawn_weights(scratch, kind), scratch)
+            name, network = architecture_name(kind, 11), BackboneClassifier(backbone, Head(11, backbone.width))
+        logits, features = (values.numpy() for values in examined(network, torch.from_numpy(pixels)))
+        fit = Fit(name, weights_of(network), logits, features, None, [], 0, network.input_side, "fp32", "cpu")
+        save_file(fit.weights, scratch / WEIGHTS)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(companions, "fit_guard", lambda *_: phantom_guard())  # once is enough
+            companions.write_companions(scratch, fit, images, images, 0)
+        # Drawn weights tell images apart only faintly. This spreads their probabilities, and any error with them.
+        slope = float(1 / logits.std())
+        own = {
+            "format": 2,
+            "architecture": name,
+            "preprocessing": {"stored_side": 224, "input_side": network.input_side},
+            "calibration": {"slope": slope, "intercept": -slope * float(logits.mean())},
+            "weights_sha256": file_digest(scratch / WEIGHTS),
+        }
+        made[kind] = scratch / "model"
+        write_model(made[kind], ModelSpec(**FORMAT_1 | own | read_json(scratch / "companions.json")), scratch)
+    return made
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_onnx_and_torch_agree_whatever_the_batch(folders, kind, tmp_path):
+    model, upright = cxr.load_model(folders[kind]), chests(range(100, 119))
+    pixels = np.concatenate([upright, 255 - upright[:1], upright[:1].transpose(0, 2, 1)])
+    together = model.score(pixels, np.arange(21))
+    assert together["probability"][:19].std() > 0.1
+    assert list(together["predicted"][19:]) == [1, 1]
+    alone = pd.concat([model.score(pixels, np.array([row])) for row in range(21)])
+    np.testing.assert_allclose(alone["probability"], together["probability"], atol=1e-3)
+
+    description = read_json(export_onnx(model, tmp_path / "model.onnx"))
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    for size in (1, 21):
+        answers = [session.run(None, {"pixels": pixels[start : start + size]}) for start in range(0, 21, size)]
+        probability, refusal = map(np.concatenate, zip(*answers, strict=True))
+        np.testing.assert_allclose(probability, [*together["probability"][:19], np.nan, np.nan], atol=1e-3)
+        assert [description["refusals"].get(str(code), "") for code in refusal] == list(together["refusal"])
+    assert description["threshold"] == 0.4
+    assert os.path.dirname(cxr.__file__).encode() not in (tmp_path / "model.onnx").read_bytes()  # noqa: PTH120
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_grad_cam_lights_up_the_place_that_raises_the_logit(folders, kind):
+    """The head is set to look for whatever a patch adds to the features."""
+    network, pixels = cxr.load_model(folders[kind]).network, np.full((224, 224), 100, np.uint8)
+    pixels[:4], pixels[-4:] = 0, 255  # so that the patch hardly changes the standardisation
+    patched = pixels.copy()
+    patched[40:72, 140:172] = (
+        np.random.default_rng(0).integers(2, size=(32, 32)).repeat(4, 0).repeat(4, 1)[:32, :32] * 255
+    )
+    before, after = (examined(network, torch.from_numpy(image[None]))[1][0] for image in (pixels, patched))
+    wanted = torch.nn.Linear(len(after), 1)
+    wanted.weight.data[0] = (after - before) - (after - before) @ before * before / (before @ before)
+    network.head = torch.nn.Sequential(torch.nn.AdaptiveAvgPool2d(1), torch.nn.Flatten(), wanted)
+    heat = heat_map(network, patched)
+    row, column = np.array(np.unravel_index(heat.argmax(), heat.shape)) * 224 / len(heat)
+    assert (row, column) == (pytest.approx(56, abs=28), pytest.approx(156, abs=28))
+
+
+@pytest.mark.parametrize("name", ARCHITECTURES)
+def test_a_cnns_map_is_laid_where_its_cells_look(name):
+    network = build(name)
+    for parameter in network.parameters():
+        parameter.data.fill_(0.01)
+    layers = [
+        torch.nn.AvgPool2d(x.kernel_size, x.stride) if isinstance(x, torch.nn.MaxPool2d) else x
+        for x in network.features
+    ]
+    image = torch.ones(1, 1, network.input_side, network.input_side, requires_grad=True)
+    maps = torch.nn.Sequential(*layers)(image)
+    start, length = network.map_span
+    for cell in (0, maps.shape[2] - 1):
+        seen = torch.autograd.grad(maps[0, 0, cell, cell], image, retain_graph=True)[0][0, 0].sum(1).nonzero()
+        assert seen.float().mean() + 0.5 == pytest.approx(start + (cell + 0.5) * length / maps.shape[2], abs=0.5)
+
+
+def test_predict_scores_the_rest_beside_bad_files_and_keeps_names_as_text(folders, tmp_path):
+    good = [draw(tmp_path / "in" / name, number) for number, name in enumerate(["a/x.png", "b/x.png", "b/x.jpg"])]
+    draw(tmp_path / "=SUM(1).png", 4)
+    draw(tmp_path / "in/.hidden.png", 5)
+    draw(tmp_path / "in" / os.fsdecode(b"caf\xe9.png"), 6)
+    Image.open(good[0]).rotate(90).save(tmp_path / "in/turned.png")
+    (tmp_path / "in/cut.png").write_bytes(good[0].read_bytes()[:500])
+    os.mkfifo(tmp_path / "in/pipe")
+    words = ["cxr", "predict", "in", "=SUM(1).png", "gone.png", "--model", folders["covid-cnn"]]
+    command(tmp_path, *words, "--out", "in/scores.csv", "--explain", "in/why")
+    again = command(tmp_path, *words, "--out", "in/scores.csv")
+
+    table = pd.read_csv(tmp_path / "in/scores.csv", index_col="path")
+    assert dict(table["status"].str.split(":").str[0]) == {
+        **dict.fromkeys(["in/a/x.png", "in/b/x.jpg", "in/b/x.png", "'=SUM(1).png", r"in/caf\xe9.png"], "ok"),
+        **{"in/turned.png": "refused", "in/cut.png": "unreadable", "gone.png": "unreadable"},
+    }
+    assert "sideways" in table.loc["in/turned.png", "status"]
+    assert table["probability"].notna().equals(table["status"] == "ok")
+    assert "5 scored" in again.stderr
+    assert "1 passed over (a system or hidden file)" in again.stderr
+    assert len(list(tmp_path.glob("in/why/**/*.gradcam.png"))) == 5
+    overlay = np.asarray(Image.open(tmp_path / "in/why/in/b/x.jpg.gradcam.png"), int)
+    assert overlay.shape == (160, 160, 3)
+    assert (overlay[..., 0] - overlay[..., 2]).max() > 100
+    assert "does not exist" in command(tmp_path, "cxr", "predict", "gone.png", status=1).stderr
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("upgrade", ["resize", "activation"])
+def test_a_library_that_changes_the_answers_is_noticed_at_loading(folders, kind, upgrade, monkeypatch):
+    if upgrade == "resize":
+        resize = Image.Image.resize
+        monkeypatch.setattr(Image.Image, "resize", lambda image, size, _: resize(image, size, Image.Resampling.NEAREST))
+    else:
+        monkeypatch.setattr(torch.nn.ReLU, "forward", lambda _, values: torch.nn.functional.leaky_relu(values, 0.1))
+    with pytest.raises(CxrError, match="no longer answers as it did"):
+        cxr.load_model(folders[kind])
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda folder: (folder / "guard.safetensors").unlink(), "guard.safetensors is not the file"),
+        (lambda folder: (folder / "self_check.png").unlink(), "self_check.png is not the file"),
+        (
+            lambda folder: write_json(folder / "model.json", read_json(folder / "model.json") | {"self_check": None}),
+            "damaged",
+        ),
+        (lambda folder: write_json(folder / "model.json", {"format": 3}), "format version 3.*Upgrade"),
+    ],
+)
+def test_a_folder_that_is_not_whole_is_refused(folders, tmp_path, damage, message):
+    damage(folder := shutil.copytree(folders["covid-cnn"], tmp_path / "model"))
+    with pytest.raises(CxrError, match=message):
+        cxr.load_model(folder)
+
+
+def test_a_model_of_format_1_gives_the_answers_that_it_always_gave(tmp_path):
+    shapes = {name: tensor.shape for name, tensor in build("covid-cnn").state_dict().items()}
+    rng = np.random.RandomState(0)  # its stream never changes
+    weights = {name: rng.normal(size=shape) * (2 / np.prod(shape[1:] or 200)) ** 0.5 for name, shape in shapes.items()}
+    save_file({name: torch.tensor(values, dtype=torch.float32) for name, values in weights.items()}, tmp_path / WEIGHTS)
+    (tmp_path / "model.json").write_text(json.dumps(FORMAT_1 | {"weights_sha256": file_digest(tmp_path / WEIGHTS)}))
+    ramp = io.BytesIO()
+    Image.fromarray((np.add.outer(np.arange(300) ** 2 // 400, np.arange(260)) % 256).astype(np.uint8)).save(ramp, "PNG")
+    model = cxr.load_model(tmp_path)
+    # As commit beab5c0 scored it.
+    assert model.predict(ramp.getvalue())["probability"].item() == pytest.approx(0.06273, abs=1e-4)
+    assert read_json(export_onnx(model, tmp_path / "old.onnx"))["refusals"] == {}
