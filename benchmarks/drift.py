@@ -16,13 +16,13 @@ import pandas as pd
 import torch
 
 import cxr
-from cxr.data.folders import list_files
 from cxr.data.images import to_square
 from cxr.data.pixel_store import SIDE
 from cxr.evaluation.drift import Check, compare, performance_of
 from cxr.evaluation.reference import describe_validation
 from cxr.files import read_csv
 from cxr.inference.predictor import Model
+from cxr.intake.preview import preview
 from cxr.models.preprocessing import examined
 from cxr.stages.pixels import pixels_of
 from cxr.study import Study
@@ -57,13 +57,14 @@ def at_home(study: Study, model: Model, rng: np.random.Generator) -> None:
             report(f"at home, a reference of {size}, patient ids {'known' if patients_known else 'unknown'}", trials)
 
 
-def elsewhere(folder: Path, model: Model, rng: np.random.Generator) -> None:
-    files = rng.permutation(list_files(folder))[:MOST_IMAGES]
-    pixels = np.array([to_square(cxr.read_image(file), SIDE) for file in files])
-    cases, positions = model.observe(pixels, np.arange(len(files)))
-    cases = cases.assign(group=cases.index, label=-1, **UNSEEN)
+def elsewhere(folder: Path, study: Study, model: Model, rng: np.random.Generator) -> None:
+    images = preview(study, [folder], None)[0].sample(frac=1, random_state=0)[:MOST_IMAGES].reset_index(drop=True)
+    pixels = np.array([to_square(cxr.read_image(file), SIDE) for file in images["file"]])
+    cases, positions = model.observe(pixels, np.arange(len(images)))
+    cases = cases.assign(group=images["patient"].where(images["patient"] != "", images["path"]), label=-1, **UNSEEN)
     batches = [rng.permutation(len(cases))[:BATCH] for _ in range(TRIALS)]
-    report(folder.name, [compare(model.spec.reference, cases.iloc[batch], positions[batch]) for batch in batches])
+    trials = [compare(model.spec.reference, cases.iloc[batch], positions[batch]) for batch in batches]
+    report(f"{folder}, {len(cases)} images of {cases['group'].nunique()} patients", trials)
 
 
 if __name__ == "__main__":
@@ -72,4 +73,4 @@ if __name__ == "__main__":
     print(champion.spec.architecture)
     at_home(home, champion, generator)
     for other in sys.argv[2:]:
-        elsewhere(Path(other), champion, generator)
+        elsewhere(Path(other), home, champion, generator)

@@ -15,7 +15,6 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 from radiographs import draw_folder, stored
 
 import cxr
@@ -45,6 +44,8 @@ def predict(path: Path, model: Path) -> float:
 
 
 def main(scratch: Path, folders: list[Path]) -> None:
+    import onnxruntime  # after cxr, which turns its telemetry off
+
     files = draw_folder(scratch / "scored", DISTINCT)
     pixels = np.array(stored(files, [], scratch / "pixels").pixels[:BATCH])
     for folder in folders:

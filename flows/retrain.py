@@ -13,6 +13,7 @@ from cxr.errors import CxrError
 from cxr.integrations import dvc_repo
 from cxr.integrations.dvc_files import stages_until
 from cxr.integrations.registry import Registry
+from cxr.promotion.arrivals import arrivals
 from cxr.promotion.decisions import approve_if_due
 from cxr.promotion.log import Decision, DecisionLog
 from cxr.promotion.register import register_candidate
@@ -36,7 +37,7 @@ def retrain(study_folder: str, until: str | None = None) -> Outcome | None:
     with study.exclusively():
         stale = step("plan", lambda: prepare(study))
         for stage in stages_until(study, until):
-            if stage == "train" and "evaluate" in stale:
+            if stage == "train":
                 step("monitor", partial(_monitor, study))
             step(stage, partial(_run_stage, study, stage, stage in stale))
         if until:
@@ -56,22 +57,22 @@ def _monitor(study: Study) -> None:
     """The champion's score on the new batch, before anything learns from it. Whatever it finds, the run goes on."""
     try:
         with Registry.of(study) as registry:
-            if (champion := DecisionLog(registry).champion) is None:
+            champion = DecisionLog(registry).champion
+            if champion is None or (new := arrivals(registry, registry.latest() or champion)).empty:
                 return
-            from cxr.flows.monitor import announce  # imports torch
+            # Imported here: an unchanged study should not wait for torch.
+            from cxr.flows.monitor import announce
 
-            from cxr.promotion.monitoring import watch_arrivals
+            from cxr.promotion.monitoring import is_watched, watch_images
 
-            monitored = watch_arrivals(registry, champion)
+            if is_watched(registry, champion, new):
+                return
+            monitored = watch_images(registry, champion, new)
     except CxrError as error:
         print(f"warning: the champion was not scored on the new images: {error}", file=sys.stderr)
         return
-    if monitored:
-        announce(monitored.watch)
-        watch = monitored.watch
-        print(
-            f"[monitor] The champion on {watch.images:,} new images: {watch.sentence} {monitored.page}", file=sys.stderr
-        )
+    announce(watch := monitored.watch)
+    print(f"[monitor] The champion on {watch.images:,} new images: {watch.sentence} {monitored.page}", file=sys.stderr)
 
 
 def _register(study: Study) -> int:

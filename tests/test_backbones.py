@@ -101,3 +101,9 @@ def test_a_cache_brought_to_an_offline_host_serves_by_name(tmp_path):
     code = "from cxr.models.pretrained import *; print(load_pretrained('test_resnet', Path()).name)"
     offline = os.environ | {"HF_HUB_CACHE": str(tmp_path), "HF_HUB_OFFLINE": "1"}
     assert subprocess.check_output([sys.executable, "-c", code], env=offline, text=True) == "test_resnet.r160_in1k\n"
+
+
+def test_a_backbone_that_draws_until_its_values_are_in_range_is_built_whatever_is_in_memory(monkeypatch):
+    empty = torch.empty
+    monkeypatch.setattr(torch, "empty", lambda *size, **options: empty(*size, **options).fill_(9))
+    assert Backbone("hiera_tiny_224").width == 768

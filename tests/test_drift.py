@@ -1,9 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from studies import draw, draw_classes, write
 
 from cxr.evaluation.drift import compare, performance_of
 from cxr.evaluation.reference import describe_validation
+from cxr.intake.preview import preview
 
 SPREADS = 3 / np.arange(1, 41)
 
@@ -74,3 +76,16 @@ def test_a_network_that_says_the_same_of_everything_still_gives_a_reference():
     cases, features = population(np.random.default_rng(0), 60)
     flat = cases.assign(logit=0.0, score=0.0), 0 * features
     assert [results(flat, flat)[key] for key in ("features", "scores")] == ["not checked", "steady"]
+
+
+def test_class_folders_give_labels_also_when_named_one_by_one(new_study, source):
+    draw_classes(source, range(6))
+    draw(source / "NORMAL/p0.png.gradcam.png", 0)
+    (source / "NORMAL/gone.png").symlink_to("nowhere")
+    study = new_study()
+    for paths in ([source], [source / "NORMAL", source / "PNEUMONIA"], [source, source / "NORMAL/p0.png"]):
+        images, others = preview(study, paths, None)
+        labels = {file.name: label for file, label in images[["file", "label"]].to_numpy()}
+        assert (labels, others) == ({f"p{number}.png": number % 2 for number in range(6)}, 2)
+    images, _ = preview(study, [source], write(source.parent / "read.csv", "file,label", "p1.png,normal"))
+    assert {file.name for file in images.query("label == 0")["file"]} == {"p1.png"}

@@ -57,6 +57,7 @@ def test_mlflow_has_a_run_for_each_architecture_and_prefect_each_task(first):
         "ingest",
         "validate",
         "split",
+        "monitor",
         "train",
         "calibrate",
         "evaluate",

@@ -6,6 +6,7 @@ from sklearn.metrics import roc_auc_score, roc_curve
 
 from cxr.config import PromotionSettings
 from cxr.evaluation.gate import Evidence, Judgement, Pair, judge
+from cxr.evaluation.metrics import summarise
 from cxr.evaluation.power import patients_needed, patients_needed_to_compare
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -253,3 +254,18 @@ def test_each_external_set_has_its_row():
 def test_degenerate_evidence_never_passes(test):
     assert judged(test).verdict != "pass"
     assert judged(test, test, test).verdict != "pass"
+
+
+def test_a_refused_negative_is_never_counted_as_cleared():
+    label = np.arange(400) % 2
+    score = 8.0 * label - 4 + np.random.default_rng(0).normal(size=400)
+    sound = pd.DataFrame(
+        {"group": np.arange(400), "label": label, "score": score, "probability": 1 / (1 + np.exp(-score))}
+    )
+    sound = sound.assign(predicted=label, refusal="")
+    out = (label == 0) & (np.arange(400) < 80)
+    fussy = sound.assign(predicted=label | out, refusal=np.where(out, "odd", ""))
+    assert summarise(fussy).metrics["accuracy_at_half"].value == pytest.approx(0.9)
+    judgement = judge(Evidence(fussy, Pair(fussy, sound), None, {}), PromotionSettings())
+    (matched,) = (found for found in judgement.criteria if found.key == "specificity_at_matched_sensitivity")
+    assert (matched.estimate.value, matched.verdict) == (pytest.approx(-0.2), "fail")

@@ -204,3 +204,14 @@ def test_a_model_of_format_1_gives_the_answers_that_it_always_gave(tmp_path):
     # As commit beab5c0 scored it.
     assert model.predict(ramp.getvalue())["probability"].item() == pytest.approx(0.06273, abs=1e-4)
     assert read_json(export_onnx(model, tmp_path / "old.onnx"))["refusals"] == {}
+
+
+def test_a_graph_that_answers_otherwise_is_not_written_even_if_the_guard_refuses_the_examples(
+    folders, tmp_path, monkeypatch
+):
+    model = cxr.load_model(folders["test_resnet.ours"])
+    model.guard.floor.fill_(2)
+    monkeypatch.setattr("cxr.inference.onnx_export.standardised", lambda images: images)
+    with pytest.raises(CxrError, match="does not give the model's answers"):
+        export_onnx(model, tmp_path / "model.onnx")
+    assert list(tmp_path.iterdir()) == []

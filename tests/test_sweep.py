@@ -105,14 +105,14 @@ def test_a_stopped_sweep_resumes_at_its_backbone(sweep, tmp_path):
             return super().submit(*job)
 
     with pytest.raises(KeyboardInterrupt):
-        sweep(workers=Workers(Counting(1), "cpu"))
+        sweep(workers=Workers(Counting(2), "cpu"))
     resumed = sweep(workers=Workers(executor := Counting(9), "cpu"))
-    assert executor.jobs == 2  # the second backbone, and the refit
+    assert executor.jobs == 3  # the look at the hardware, the second backbone, and the refit
     assert board(resumed) == board(sweep(cache=tmp_path / "empty"))
 
     relabelled = replace(TRAIN, labels=np.where(TRAIN.rows < 2, 0, TRAIN.labels))
     sweep(relabelled, workers=Workers(executor := Counting(9), "cpu"))
-    assert executor.jobs == 3
+    assert executor.jobs == 4
 
 
 @pytest.mark.parametrize("damage", [lambda content: content[:-90], lambda content: content.replace(b"0", b"1")])

@@ -149,7 +149,7 @@ def test_dask_gives_the_same_leaderboard_also_when_a_worker_is_killed(swept, tmp
         spread = trained("spread", address)
         done = client.run(lambda dask_worker: dask_worker.state.executed_count)
         assert min(done.values()) > 0
-        assert sum(done.values()) == len(NAMES) + 2  # the refit and the CNN
+        assert sum(done.values()) == len(NAMES) + 3  # the look at the hardware, the refit and the CNN
 
         running = background.submit(trained, "interrupted", address)
         while not all(client.run(lambda dask_worker: dask_worker.state.executing_count).values()):

@@ -16,6 +16,7 @@ _SPLITS = {
 _SAYS_NOTHING = re.compile(r"images?(_\d+)?|imgs?|data|files|dicom|dcm|png|jpe?g|cxr_png", re.IGNORECASE)
 _MASK_FOLDER = re.compile(r"(manual|left|right|(lung|infection)[ _-]?)?masks?|segmentations?", re.IGNORECASE)
 _SYSTEM_FILE = re.compile(r"\..*|__MACOSX|Thumbs\.db|desktop\.ini|@eaDir", re.IGNORECASE)
+OVERLAY_ENDING = ".gradcam.png"
 
 
 def why_never_an_image(path: str) -> str:
@@ -24,6 +25,8 @@ def why_never_an_image(path: str) -> str:
         return "a system or hidden file"
     if any(_MASK_FOLDER.fullmatch(part) for part in file.parent.parts) or re.search(r"[_-]mask$", file.stem.lower()):
         return "a mask"
+    if file.name.endswith(OVERLAY_ENDING):
+        return "an overlay from cxr predict"
     if any(layout.other_images and layout.other_images.search(f"/{path}") for layout in layouts()):
         return "not a chest radiograph, by its folder"
     return ""
@@ -89,11 +92,16 @@ def folder_labels(batch: Sequence[str], classes: Classes) -> list[tuple[str, int
     return [labels[folders] for folders in batch]
 
 
-def list_files(folder: Path, *not_entered: Path) -> list[Path]:
-    def stop(error: OSError) -> None:
-        raise error
+def list_files(folder: Path, *not_entered: Path, with_closed: bool = False) -> list[Path]:
+    """A folder that cannot be read stops the listing, or `with_closed` is listed as a file."""
+    files: list[Path] = []
+    entered = set(not_entered)
 
-    files, entered = [], set(not_entered)
+    def stop(error: OSError) -> None:
+        if not with_closed:
+            raise error
+        files.append(Path(error.filename))
+
     for parent, folders, names in os.walk(folder, onerror=stop, followlinks=True):
         entered.add(Path(parent).resolve())
         folders[:] = sorted(

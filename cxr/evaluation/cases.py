@@ -22,6 +22,7 @@ class Cases:
     probability: Floats
     flagged: Flags
     unscored: int
+    refused: Flags | bool = False
 
     @classmethod
     def of(cls, frame: pd.DataFrame) -> Self:
@@ -35,7 +36,13 @@ class Cases:
             raise ValueError("every label must be 0 or 1")
         patient = pd.factorize(frame["group"], use_na_sentinel=False)[0]
         scored = np.isfinite(score) & np.isfinite(probability) & np.isfinite(predicted)
-        return cls(label == 1, patient, score, probability, predicted == 1, int((~scored).sum()))
+        refused = (frame["refusal"] != "").to_numpy(bool) if "refusal" in frame else False
+        return cls(label == 1, patient, score, probability, predicted == 1, int((~scored).sum()), refused)
+
+    @property
+    def score_for_calls(self) -> Floats:
+        """A refused image is a positive call wherever the threshold lies."""
+        return np.where(self.refused, self.score.max(initial=0) + 1, self.score)
 
     @property
     def correct(self) -> Flags:

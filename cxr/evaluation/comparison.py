@@ -112,7 +112,7 @@ def sensitivity_to_match(reference: Cases, floor: float) -> float:
 
 def matched_specificity_difference(cases: Cases, reference_score: Floats, sensitivity: float) -> RateDifference:
     """Specificity with each model cut at this sensitivity. The interval adds the error of the two cuts."""
-    ours, theirs = _Cut.at(cases, cases.score, sensitivity), _Cut.at(cases, reference_score, sensitivity)
+    ours, theirs = _Cut.at(cases, cases.score_for_calls, sensitivity), _Cut.at(cases, reference_score, sensitivity)
     at_cuts = rate_difference(ours.cleared, theirs.cleared, cases.patient[~cases.positive])
     agreement = 0.0
     if not ours.caught.all() and not theirs.caught.all():

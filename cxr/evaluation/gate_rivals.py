@@ -117,7 +117,7 @@ def _matched_specificity(ours: Cases, theirs: Cases, policy: PromotionSettings) 
     if reason := _pair_obstacle(ours, theirs, "champion"):
         return question.unanswered(reason)
     sensitivity = sensitivity_to_match(theirs, policy.min_sensitivity)
-    difference = matched_specificity_difference(ours, theirs.score, sensitivity)
+    difference = matched_specificity_difference(ours, theirs.score_for_calls, sensitivity)
     note = (
         f"Specificity {difference.candidate:.1%} against the champion's {difference.reference:.1%}, "
         f"both at a sensitivity of {sensitivity:.1%}."

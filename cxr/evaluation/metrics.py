@@ -87,7 +87,7 @@ def _of_probabilities(cases: Cases) -> dict[str, Estimate]:
     # Among n images, even a calibrated model may be wrong once at odds of n to 1.
     unseen_loss = max(float(losses.max()), math.log1p(len(losses)))
     return {
-        "accuracy_at_half": proportion((cases.probability >= 0.5) == cases.positive, cases.patient),
+        "accuracy_at_half": proportion(((cases.probability >= 0.5) | cases.refused) == cases.positive, cases.patient),
         "loss": mean_penalty(losses, cases.patient, unseen_loss),
         "brier": mean_penalty((cases.probability - cases.positive) ** 2, cases.patient, unseen=1, ceiling=1),
     }

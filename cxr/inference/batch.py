@@ -2,19 +2,20 @@
 
 import itertools
 import os
+import sys
 from collections import Counter
 from pathlib import Path
 from typing import TextIO
 
 from tqdm import tqdm
 
-from cxr.data.folders import list_files, why_never_an_image
+from cxr.data.folders import OVERLAY_ENDING, list_files, why_never_an_image
+from cxr.data.images import UnreadableImage
 from cxr.errors import CxrError
 from cxr.files import csv_text
 from cxr.inference.gradcam import write_overlay
 from cxr.inference.predictor import Model
 
-OVERLAY_ENDING = ".gradcam.png"
 CHUNK = 64
 
 
@@ -27,18 +28,13 @@ def files_to_score(paths: list[Path], table: Path | None) -> tuple[list[str], Co
         if not path.is_dir():
             files.append(str(path))
             continue
-        for file in list_files(path):
-            is_ours = file.name.endswith(OVERLAY_ENDING) or (
-                table and file.name == table.name and file.resolve() == table.resolve()
-            )
-            if (
-                reason := "an output of cxr predict"
-                if is_ours
-                else why_never_an_image(file.relative_to(path).as_posix())
-            ):
+        for file in list_files(path, with_closed=True):
+            if reason := why_never_an_image(file.relative_to(path).as_posix()):
                 skipped[reason] += 1
-            elif file.exists() and not file.is_file():
-                skipped["no ordinary file"] += 1
+            elif table and file.name == table.name and file.resolve() == table.resolve():
+                skipped["the table being written"] += 1
+            elif os.path.exists(file) and file.is_fifo():  # noqa: PTH110  (Path.exists raises in a closed folder)
+                skipped["a pipe"] += 1
             else:
                 files.append(str(file))
     if not files:
@@ -56,5 +52,9 @@ def score_files(model: Model, files: list[str], table: TextIO, overlays: Path | 
         table.write(csv_text(scores, header=start == 0))
         counts.update(status.partition(":")[0] for status in scores["status"].replace("ok", "scored"))
         for file in itertools.compress(chunk, scores["status"] == "ok") if overlays else ():
-            write_overlay(model, Path(file), Path(str(overlays), os.path.relpath(file, top) + OVERLAY_ENDING))
+            try:
+                write_overlay(model, Path(file), Path(str(overlays), os.path.relpath(file, top) + OVERLAY_ENDING))
+            except (OSError, UnreadableImage) as error:
+                counts["without their overlay"] += 1
+                print(f"warning: no overlay of {file}: {error}", file=sys.stderr)
     return dict(counts)

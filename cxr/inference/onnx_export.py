@@ -39,13 +39,13 @@ class _Graph(nn.Module):
         )
         self._resize = None if side == stored else nn.Parameter(resize[0, 0], requires_grad=False)
 
-    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         images = pixels.unsqueeze(1).float() / 255
         if self._resize is not None:
             images = self._resize @ images @ self._resize.T
         score = self._calibration.slope * self.network.logit(standardised(images)) + self._calibration.intercept
         refusal = self.guard(pixels) if self.guard else torch.zeros_like(score, dtype=torch.int64)
-        return torch.where(refusal == 0, score.sigmoid(), torch.nan), refusal
+        return torch.where(refusal == 0, score.sigmoid(), torch.nan), refusal, score.sigmoid()
 
 
 def export_onnx(model: Model, path: Path) -> Path:
@@ -58,7 +58,7 @@ def export_onnx(model: Model, path: Path) -> Path:
             _Graph(model).eval(),
             (torch.from_numpy(examples[:2]),),
             input_names=["pixels"],
-            output_names=["probability", "refusal"],
+            output_names=["probability", "refusal", "unguarded"],
             dynamic_shapes=({0: torch.export.Dim("images")},),
             dynamo=True,
             verbose=False,
@@ -66,8 +66,10 @@ def export_onnx(model: Model, path: Path) -> Path:
         assert program is not None
         for node in program.model.graph.all_nodes():
             node.metadata_props.clear()  # they quote this machine's paths
-        draft.write_bytes(program.model_proto.SerializeToString())
-        _require_agreement(model, draft, examples)
+        graph = program.model_proto
+        _require_agreement(model, graph.SerializeToString(), examples)
+        graph.graph.output.pop()  # only for that check, since a guard may refuse every example
+        draft.write_bytes(graph.SerializeToString())
     description = path.with_name(f"{path.name}.json")
     write_json(
         description,
@@ -96,11 +98,12 @@ def _examples(model: Model) -> np.ndarray:
     )
 
 
-def _require_agreement(model: Model, file: Path, examples: np.ndarray) -> None:
-    session = onnxruntime.InferenceSession(file.read_bytes(), providers=["CPUExecutionProvider"])
-    probability, _ = session.run(None, {"pixels": examples})
+def _require_agreement(model: Model, graph: bytes, examples: np.ndarray) -> None:
+    session = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])
+    _, refusal, probability = session.run(None, {"pixels": examples})
     own = model.score(examples, np.arange(len(examples)))
-    if not np.allclose(probability, own["probability"].where(own["refusal"] == ""), 0, TOLERANCE, equal_nan=True):
+    refuses_alike = [REFUSALS[code] for code in refusal] == list(own["refusal"])
+    if not (refuses_alike and np.allclose(probability, own["probability"], 0, TOLERANCE)):
         raise CxrError(
             f"The ONNX graph of {model.spec.architecture} does not give the model's answers, so it was not written. "
             "Serve the model instead: cxr serve"

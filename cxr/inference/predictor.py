@@ -3,7 +3,8 @@
 import itertools
 import math
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -27,9 +28,20 @@ COLUMNS = ["path", "probability", "prediction", "status"]
 Source = str | os.PathLike[str] | bytes
 
 
+@contextmanager
+def _room_on_the_gpu() -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise CxrError(
+            "The GPU has no memory to spare. Free some, or use the CPU: CUDA_VISIBLE_DEVICES= cxr ..."
+        ) from error
+
+
 class Model:
     """A model of format 1 has no guard and no self-check, and scores every picture as it always did."""
 
+    @_room_on_the_gpu()
     def __init__(self, folder: Path, device: torch.device | None = None) -> None:
         self.spec, self.digest = read_spec(folder), model_digest(folder)
         self.device = device or torch.device("cuda" if torch.cuda.is_available() else "cpu")
@@ -66,6 +78,7 @@ class Model:
     def score(self, pixels: NDArray[np.uint8], rows: NDArray[np.int64]) -> pd.DataFrame:
         return self.observe(pixels, rows)[0]
 
+    @_room_on_the_gpu()
     def observe(self, pixels: NDArray[np.uint8], rows: NDArray[np.int64]) -> tuple[pd.DataFrame, NDArray[np.float64]]:
         """The scores of these rows of stored pixels, and where their features lie on the reference's axes.
 

@@ -1,5 +1,6 @@
 """What `cxr data add` would know of some files, without adding them."""
 
+import os
 from pathlib import Path
 
 import pandas as pd
@@ -16,19 +17,17 @@ from cxr.study import Study
 
 
 def preview(study: Study, paths: list[Path], table_file: Path | None) -> tuple[pd.DataFrame, int]:
-    """The suitable images, each `path` in full, and how many other files there are."""
-    settings, records, surveys, files = study.settings, Records.empty(), [], []
-    for number, path in enumerate(paths):
+    """The suitable images, each with its `file`, and how many other files there are."""
+    for path in paths:
         if not path.exists():
             raise CxrError(f"{path} does not exist. Check the path.")
-        folder, members = (path, list_files(path)) if path.is_dir() else (path.parent, [path])
-        found = survey(folder, members).assign(batch=str(number), external="")
-        # A folder of one class, or a lone file, says nothing of labels by where it happens to lie.
-        surveys.append(found if found["folders"].replace("", None).nunique() > 1 else found.assign(folders=""))
-        files += members
-    found = pd.concat(surveys, ignore_index=True)
-    found = found.assign(path=[str(file.resolve()) for file in found["file"]]).drop_duplicates("path")
+    whole = [path.parent.resolve() / path.name if path.is_file() else path.resolve() for path in paths]
+    files = list(dict.fromkeys(file for path in whole for file in (list_files(path) if path.is_dir() else [path])))
+    top = Path(os.path.commonpath([path if path.is_dir() else path.parent for path in whole]))
+    found = survey(top, [file for file in files if file.is_file()]).assign(batch="new", external="")
+    found["path"] = [file.as_uri() for file in found["file"]]  # text, whatever bytes the name has
 
+    settings, records = study.settings, Records.empty()
     table_files = [table_file] if table_file else [file for file in files if is_public_table(file)]
     records.append("catalog", found.assign(folders="") if table_files else found)
     for file in table_files:
@@ -41,6 +40,6 @@ def preview(study: Study, paths: list[Path], table_file: Path | None) -> tuple[p
     images = images.loc[[not why_left_out(image, settings.data) for image in images.to_dict("records")]]
     if images.empty:
         raise CxrError(
-            f"None of the {len(found):,} files there is a radiograph in a view of data.views. Check the path."
+            f"None of the {len(files):,} files there is a radiograph in a view of data.views. Check the path."
         )
-    return images, len(found) - len(images)
+    return images.assign(file=found["file"]), len(files) - len(images)

@@ -41,7 +41,8 @@ class _Uninitialised(TorchFunctionMode):
         self, function: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
         if getattr(function, "__name__", "") in ("normal_", "uniform_", "kaiming_uniform_", "erfinv_"):
-            return args[0] if args else kwargs["tensor"]
+            # A tensor's own method may be in a loop that draws until the values are in range.
+            return args[0].zero_() if args else kwargs["tensor"]
         return function(*args, **(kwargs or {}))
 
 

@@ -9,7 +9,6 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cxr.data.identity import StudyKey, without_padding
-from cxr.data.manifest import read_manifest
 from cxr.data.pixel_store import SIDE, decode_files
 from cxr.errors import CxrError
 from cxr.evaluation.drift import compare
@@ -31,7 +30,7 @@ class Monitored:
 
 
 def watch_images(registry: Registry, champion: int, images: pd.DataFrame, left_out: int = 0) -> Monitored:
-    """`images` has `path`, `sha256`, `patient`, `exam` and `label`. MLflow gets each batch once."""
+    """`images` has `file`, `sha256`, `patient`, `exam` and `label`. MLflow gets each batch once."""
     study, run_key = registry.study, _batch_key(registry, champion, images)
     with registry.folder(champion) as folder:
         model = Model(folder, choose_device(study.settings.train.device))
@@ -42,7 +41,7 @@ def watch_images(registry: Registry, champion: int, images: pd.DataFrame, left_o
         )
     key.require_maker_of(champion, spec.key_id)
 
-    cases, positions = _scored(model, images, study.root)
+    cases, positions = _scored(model, images)
     cases["group"] = cases["patient"].map(without_padding).where(cases["patient"] != "", cases["picture"])
     cases["seen_patient"] = key.recognises(cases, spec.seen)
     cases["seen_picture"] = key.recognises(cases.assign(patient="", exam=""), spec.seen)
@@ -75,22 +74,13 @@ def _batch_key(registry: Registry, champion: int, images: pd.DataFrame) -> str:
     return StudyKey(registry.study.key).fingerprint(value_digest(basis))
 
 
-def watch_arrivals(registry: Registry, champion: int) -> Monitored | None:
-    """The study's own radiographs, labelled or not, that came after the latest version, unless they were watched."""
-    manifest = read_manifest(registry.study.outputs / "manifest.csv")
-    # A version from before monitoring does not say where its data ended.
-    last = registry.provenance(registry.latest() or champion).get("last_batch", manifest["batch"].max())
-    new = manifest[
-        manifest["status"].isin(["usable", "pending"]) & (manifest["external"] == "") & (manifest["batch"] > last)
-    ]
-    if new.empty or registry.runs.finished(kind="monitor", key=_batch_key(registry, champion, new)):
-        return None
-    return watch_images(registry, champion, new)
+def is_watched(registry: Registry, champion: int, images: pd.DataFrame) -> bool:
+    return bool(registry.runs.finished(kind="monitor", key=_batch_key(registry, champion, images)))
 
 
-def _scored(model: Model, images: pd.DataFrame, root: Path) -> tuple[pd.DataFrame, NDArray[np.float64]]:
+def _scored(model: Model, images: pd.DataFrame) -> tuple[pd.DataFrame, NDArray[np.float64]]:
     """Only the readable ones."""
-    decoded = zip(images.index, decode_files([root / path for path in images["path"]]), strict=True)
+    decoded = zip(images.index, decode_files(list(images["file"])), strict=True)
     readable = ((index, facts.picture, pixels) for index, (facts, pixels) in decoded if pixels)
     frames, positions = [], []
     while chunk := list(itertools.islice(readable, CHUNK)):

@@ -34,7 +34,7 @@ def precision_on(device: torch.device, setting: str) -> str:
         native = torch.cuda.get_device_capability(device) >= (8, 0)
     else:
         native = torch.cpu._is_avx512_bf16_supported()
-    return "bf16" if setting == "auto" and native else "fp32"
+    return ("bf16" if native else "fp32") if setting == "auto" else setting
 
 
 def mixed_precision(device: torch.device, precision: str, fixed_weights: bool = False) -> torch.autocast:

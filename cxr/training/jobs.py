@@ -1,5 +1,6 @@
 """Handing work to an executor, which may be this process or machines that share no disk with it."""
 
+import gc
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
@@ -52,6 +53,7 @@ class Workers:
 def _run(job: Job[Result], setting: str | None) -> Result:
     device = choose_device(setting)
     with _ONE_AT_A_TIME:
+        gc.collect()  # the last job's recorded graph and its network hold each other, and the GPU's memory
         try:
             return job(device)
         except torch.OutOfMemoryError as error:

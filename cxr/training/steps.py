@@ -1,5 +1,6 @@
 """Running a step as fast as the device allows, and within its memory."""
 
+import gc
 import sys
 from collections.abc import Callable
 from typing import TypeVar
@@ -41,6 +42,7 @@ class Replayed:
     def _replay(self, inputs: tuple[Tensor, ...]) -> None:
         if not self._inputs:
             self._inputs = [tensor.clone() for tensor in inputs]
+            gc.collect()  # an old graph that is freed during a recording would spoil it
             # Another thread may pin the next batch meanwhile.
             with torch.cuda.graph(self._graph, stream=self._stream, capture_error_mode="thread_local"):
                 self._step(*self._inputs)

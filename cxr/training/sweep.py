@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from cxr.data.feature_store import FeatureStore
 from cxr.errors import CxrError
@@ -19,6 +20,7 @@ from cxr.models.backbones import Backbone
 from cxr.models.pretrained import weights_digest
 from cxr.source import source_digest
 from cxr.training.batches import LabelledImages, NamedImages
+from cxr.training.devices import describe, precision_on
 from cxr.training.features import FeatureOrder
 from cxr.training.folds import draw_folds
 from cxr.training.frozen import FrozenWork
@@ -51,7 +53,7 @@ class Sweep:
         self._folds = draw_folds(train.labels, train.groups, recipe.folds, recipe.seed)
         makers = [source_digest("cxr.training.features"), version("torch"), version("timm")]
         self._store = FeatureStore(features, value_digest(makers)[:12])
-        self._basis = value_digest(
+        self._content = value_digest(
             [
                 makers,
                 source_digest("cxr.training.frozen"),
@@ -62,6 +64,9 @@ class Sweep:
 
     def run(self, workers: Workers) -> Fit:
         started = time.perf_counter()
+        # Asked of a worker, so that every job uses one precision, and a cache never mixes two or their timings.
+        precision, self._device = workers.start(partial(_hardware, self._recipe.precision)).result()
+        self._recipe = replace(self._recipe, precision=precision)
         done = dict(self._finished_earlier())
         waiting = [name for name in self._backbones if name not in done]
         for (name, new), (trials, fresh) in workers.results(map(self._cross_validation, waiting)):
@@ -96,7 +101,10 @@ class Sweep:
                     yield name, record["trials"]
 
     def _record(self, name: str) -> Path:
-        return self._finished / f"{value_digest([self._basis, self._digests[name]])[:24]}.json"
+        return (
+            self._finished
+            / f"{value_digest([self._content, self._device, self._recipe.precision, self._digests[name]])[:24]}.json"
+        )
 
     def _extractor(self, name: str, precision: str) -> str:
         return f"{self._digests[name][:24]}-{precision}"
@@ -122,3 +130,7 @@ class Sweep:
             precision=precision,
         )
         return order, list(new)
+
+
+def _hardware(setting: str, device: torch.device) -> tuple[str, str]:
+    return precision_on(device, setting), describe(device)
