@@ -1,14 +1,16 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 INSTALLED := .venv/installed
+# Two at a time, a thread each: most of a test's time goes to work that only one core can do.
+PYTEST := OMP_NUM_THREADS=1 "$(BIN)/python" -m pytest --numprocesses 2 --dist loadgroup
 
-.PHONY: install demo test test-long lint
+.PHONY: install demo test test-long test-team lint
 
 install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	"$(BIN)/python" -m pip install --constraint constraints.txt --editable ".[dev]"
+	"$(BIN)/python" -m pip install --constraint constraints.txt --editable ".[dev,team]"
 	touch $@
 
 demo: $(INSTALLED)
@@ -18,10 +20,17 @@ demo: $(INSTALLED)
 	@echo "Next: open the review page above and demo/outputs/audit.html, or: cd demo && ../.venv/bin/cxr ui"
 
 test: $(INSTALLED)
-	"$(BIN)/python" -m pytest -m "not long"
+	$(PYTEST) -m "not long and not team"
 
 test-long: $(INSTALLED)
-	"$(BIN)/python" -m pytest -m long
+	$(PYTEST) -m long
+
+test-team: $(INSTALLED) .venv/services
+	PATH="$(CURDIR)/.venv/services/bin:$$PATH" infra/loopback-only.sh "$(BIN)/python" -m pytest -m team
+
+# The versions of infra/compose.yaml.
+.venv/services: | $(INSTALLED)
+	micromamba create --yes --quiet --prefix "$(CURDIR)/$@" --channel conda-forge postgresql=18.6 seaweedfs=4.18 docker-compose=5.5.1
 
 # mypy and import-linter walk real folders, so they get the tree as it is installed, with flows inside cxr.
 lint: $(INSTALLED)

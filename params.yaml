@@ -94,6 +94,16 @@ promotion:
   operating_point_margin: 0.05
   subgroup_min_patients: 30
 
+# For `cxr schedule` and workers. push, git_remote and notify also apply to `cxr run`.
+automation:
+  inbox: inbox  # a folder of new images and label sheets. It is only read
+  settle_seconds: 600  # a file that changed more recently counts as still being written
+  pull: null  # a DVC remote to fetch new data from
+  push: null  # a DVC remote that may hold patient data, to push each run to
+  git_remote: null  # a git remote to follow, and to push each version's tag to
+  notify: []  # Prefect notification blocks, such as [slack-webhook/board]
+  retry_seconds: [60, 600, 3600]  # the waits before a passing fault is tried again
+
 # For the review's model card. Only a person can fill these in.
 model_card:
   intended_use: null

@@ -17,6 +17,10 @@ def _as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
+def _as_optional_list(value: Any) -> Any:
+    return [] if value is None else _as_list(value)
+
+
 def _as_labels(value: Any) -> list[Any]:
     """YAML reads the labels `1` and `true` as a number and a boolean."""
     return [str(item) if isinstance(item, int | float) else item for item in _as_list(value)]
@@ -35,6 +39,8 @@ Count = Annotated[int, Field(ge=1), Number]
 Seed = Annotated[int, Field(ge=0, lt=2**32), Number]
 Text = Annotated[str, Field(min_length=1)]
 Labels = Annotated[list[Text], Field(min_length=1), BeforeValidator(_as_labels)]
+Seconds = Annotated[int, Field(ge=0), Number]
+RemoteName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
 Heading = str | Literal[False] | None
 Several = Annotated[list[Item], Field(min_length=1), BeforeValidator(_as_list), AfterValidator(_each_once)]
 RecipeName = Literal["pneumonia-cnn", "covid-cnn", "tb-vgg16", "sweep"]
@@ -183,6 +189,18 @@ class PromotionSettings(Section):
     subgroup_min_patients: Count = 30
 
 
+class AutomationSettings(Section):
+    inbox: Text | None = "inbox"
+    settle_seconds: Seconds = 600
+    pull: RemoteName | None = None
+    push: RemoteName | None = None
+    git_remote: RemoteName | None = None
+    notify: Annotated[
+        list[Annotated[str, Field(pattern=r"^[a-z0-9-]+/[a-z0-9-]+$")]], BeforeValidator(_as_optional_list)
+    ] = []
+    retry_seconds: Annotated[list[Seconds], Field(max_length=20), BeforeValidator(_as_optional_list)] = [60, 600, 3600]
+
+
 class ModelCard(Section):
     """What only a person can say. The review shows an unset field as empty."""
 
@@ -202,5 +220,7 @@ class Settings(Section):
     threshold: ThresholdSettings
     evaluation: EvaluationSettings
     promotion: PromotionSettings
-    sweep: SweepSettings = SweepSettings()  # `cxr run` writes it into a file that lacks it
+    # `cxr run` writes these two into a file that lacks them.
+    sweep: SweepSettings = SweepSettings()
+    automation: AutomationSettings = AutomationSettings()
     model_card: ModelCard = ModelCard()

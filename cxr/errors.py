@@ -1,8 +1,12 @@
-"""The one exception that stands for an expected failure."""
+"""The exceptions that stand for an expected failure."""
 
 
 class CxrError(Exception):
     """A failure that the user can mend. Its message names the cause and ends with the next step."""
+
+
+class PassingFault(CxrError):
+    """One that may be gone when the work is tried again, such as a server that does not answer."""
 
 
 def check_format(what: str, found: int, supported: int) -> None:

@@ -2,11 +2,14 @@
 
 import hashlib
 import json
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from cxr.errors import CxrError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,6 +28,20 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def new_folder(folder: Path) -> Iterator[None]:
+    """It must be absent or empty, and is emptied again if the block fails."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise CxrError(f"{folder} exists and is not an empty folder. Name a new one.")
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        yield
+    except BaseException:
+        for path in folder.iterdir():
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+        raise
 
 
 def write_text(path: Path, text: str) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).parent
 # Every stage imports these. They carry settings, whose values DVC tracks, and shape no result themselves.
-_PLUMBING = {PACKAGE / f"{name}.py" for name in ("config", "errors", "params", "source", "study")}
+_PLUMBING = {PACKAGE / f"{name}.py" for name in ("config", "errors", "lifeline", "params", "source", "study")}
 # A pattern and not `ast`, because this runs at every start and parsing is ten times slower.
 _IMPORT = re.compile(r"^ *from (cxr[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 _DATA_FILE = re.compile(r"""["']([\w-]+\.(?:yaml|html|css))["']""")

@@ -1,6 +1,7 @@
 """A study: the folder that holds one task's settings, data and outputs."""
 
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -9,11 +10,12 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from cxr.config import Settings
-from cxr.errors import CxrError
+from cxr.errors import CxrError, PassingFault
 from cxr.params import read_settings
 
 RAW = "data/raw"
 LEDGER = "outputs/ledger.json"
+LEAST_ROOM = 50_000_000
 
 
 class Study:
@@ -33,6 +35,8 @@ class Study:
         self.local = self.home / ".cxr"
         self.pixel_cache = self.local / "pixels"
         self.feature_cache = self.local / "features"
+        self.checkpoints = self.local / "checkpoints"
+        self._lock = FileLock(self.local / "lock")
 
     @classmethod
     def around(cls, folder: Path | None = None) -> "Study":
@@ -45,6 +49,26 @@ class Study:
     @cached_property
     def settings(self) -> Settings:
         return read_settings(self.params)
+
+    def read_settings_again(self) -> None:
+        self.settings = read_settings(self.params)
+
+    def require_same_settings(self) -> None:
+        """Or what is recorded of a model might not be what made it."""
+        if read_settings(self.params) != self.settings:
+            raise CxrError("params.yaml changed during the run. Finished stages are kept. To go on with it: cxr run")
+
+    def require_room(self) -> None:
+        """Before any database finds out in the middle of a write."""
+        if (free := shutil.disk_usage(self.root).free) < LEAST_ROOM:
+            raise PassingFault(
+                f"The disk of {self.root} is full, with {free / 1e6:.0f} MB free. Make room, then try again."
+            )
+
+    @property
+    def inbox(self) -> Path | None:
+        folder = self.settings.automation.inbox
+        return self.root / Path(folder).expanduser() if folder else None
 
     @property
     def model_name(self) -> str:
@@ -61,8 +85,9 @@ class Study:
 
     @contextmanager
     def exclusively(self, wait: float = 1) -> Iterator[None]:
+        """A negative `wait` has no limit. A caller that holds the lock may take it again."""
         self.local.mkdir(exist_ok=True)
-        lock = FileLock(self.local / "lock")
+        lock = self._lock
         try:
             lock.acquire(wait)
         except Timeout as error:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from cxr.flows.notices import notify, report_crash, reporting_failure
 from cxr.flows.privacy import step
 from prefect import flow
 from prefect.events import emit_event
@@ -16,25 +17,37 @@ from cxr.reports.monitor import Watch
 from cxr.study import Study
 
 
-@flow(name="cxr-monitor", persist_result=False)
-def monitor(study_folder: str, paths: list[SecretStr], labels: SecretStr | None = None) -> Monitored:
-    """A path may name a patient, and Prefect records every parameter that is no secret."""
+@flow(name="cxr-monitor", persist_result=False, on_crashed=[report_crash])
+def monitor(study_folder: str, paths: list[SecretStr] | None = None, labels: SecretStr | None = None) -> Monitored:
+    """Compare images with the champion's reference.
+
+    Args:
+        study_folder: The study. Leave it as it is.
+        paths: Files and folders; by default the inbox. Prefect keeps what is typed here, so name no patient.
+        labels: A label table, if class folders do not give the labels.
+    """
     study = Study(Path(study_folder))
 
     def watch() -> Monitored:
         with Registry.of(study) as registry:
             if (champion := DecisionLog(registry).champion) is None:
                 raise CxrError("The study has no champion to monitor. See what it has: cxr status")
-            table = Path(labels.get_secret_value()) if labels else None
-            images, left_out = preview(study, [Path(path.get_secret_value()) for path in paths], table)
+            table = study.root / labels.get_secret_value() if labels else None
+            sources = [study.root / path.get_secret_value() for path in paths or []] or [
+                study.inbox or study.root / "inbox"
+            ]
+            images, left_out = preview(study, sources, table)
             return watch_images(registry, champion, images, left_out)
 
-    monitored = step("monitor", watch)
-    announce(monitored.watch)
+    with reporting_failure(study, "monitoring"):
+        monitored = step("monitor", watch)
+    announce(study, monitored.watch)
     return monitored
 
 
-def announce(watch: Watch) -> None:
+def announce(study: Study, watch: Watch) -> None:
     """As `cxr.monitor.drift`, `cxr.monitor.steady` or `cxr.monitor.not-checked`."""
     resource = {"prefect.resource.id": f"cxr.model.{watch.model}", "prefect.resource.name": watch.model}
     emit_event(f"cxr.monitor.{watch.result.replace(' ', '-')}", resource, payload=watch.model_dump(mode="json"))
+    if watch.result == "drift":
+        notify(study, f"drift under version {watch.version}", f"{watch.sentence} The page is in MLflow.")

@@ -1,10 +1,13 @@
 """Keeping the causes of failures out of Prefect, since they may name files and patients."""
 
-from collections.abc import Callable
-from typing import TypeVar
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 from prefect import task
 from prefect.cache_policies import NO_CACHE
+
+from cxr.errors import PassingFault
 
 Result = TypeVar("Result")
 
@@ -20,14 +23,32 @@ class StepFailed(Exception):
         return Exception, self.args
 
 
-def step(name: str, work: Callable[[], Result]) -> Result:
-    """Runs the work as a task whose arguments, result and cause of failure Prefect never gets."""
+def step(name: str, work: Callable[[], Result], delays: Sequence[int] = ()) -> Result:
+    """Runs the work as a task whose arguments, result and cause of failure Prefect never gets.
 
-    @task(name=name, task_run_name=name, cache_policy=NO_CACHE, persist_result=False)
+    A passing fault is tried again after each of the `delays`, in seconds.
+    """
+
+    @task(
+        name=name,
+        task_run_name=name,
+        cache_policy=NO_CACHE,
+        persist_result=False,
+        retries=len(delays),
+        retry_delay_seconds=[*map(float, delays)] or None,
+        retry_condition_fn=_may_pass,
+    )
     def discreet() -> Result:
         return _discreetly(name, work)
 
     return discreet()
+
+
+def _may_pass(task: Any, run: Any, state: Any) -> bool:
+    cause = getattr(state.data, "cause", None)
+    if may_pass := isinstance(cause, PassingFault | OSError):
+        print(f"warning: {task.name} will be tried again: {cause}", file=sys.stderr, flush=True)
+    return may_pass
 
 
 def with_cause(run_flow: Callable[[], Result]) -> Result:

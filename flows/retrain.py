@@ -1,24 +1,34 @@
-"""The retraining flow: each stage of `dvc.yaml` through DVC, then register, review and promote."""
+"""The retraining flow: each stage of `dvc.yaml` through DVC, then register, review, promote and push."""
 
+import os
 import sys
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from cxr.flows.notices import notify, report_crash, reporting_failure
 from cxr.flows.privacy import step
 from prefect import flow
 from prefect.artifacts import create_markdown_artifact
+from prefect.client.schemas.objects import State
+from prefect.runtime import deployment
+from prefect.states import Completed
 
 from cxr.errors import CxrError
-from cxr.integrations import dvc_repo
-from cxr.integrations.dvc_files import stages_until
+from cxr.files import file_digest, read_json, write_json
+from cxr.intake.inbox import take_inbox
+from cxr.intake.undo import undo_unfinished
+from cxr.integrations import dvc_remotes, dvc_stages, git
+from cxr.integrations.dvc_files import data_version, stages_until
 from cxr.integrations.registry import Registry
+from cxr.lifeline import end_with
 from cxr.promotion.arrivals import arrivals
 from cxr.promotion.decisions import approve_if_due
 from cxr.promotion.log import Decision, DecisionLog
 from cxr.promotion.register import register_candidate
 from cxr.promotion.review import Reviewed, review_version
-from cxr.reports.figures import markdown_summary
+from cxr.reports.figures import markdown_summary, verdict_sentence
 from cxr.stages.staleness import prepare
 from cxr.study import Study
 
@@ -30,27 +40,75 @@ class Outcome:
     champion: int | None
 
 
-@flow(name="cxr-retrain", persist_result=False)
-def retrain(study_folder: str, until: str | None = None) -> Outcome | None:
-    """With `until`, stops after that stage and registers nothing."""
+@flow(name="cxr-retrain", persist_result=False, on_crashed=[report_crash])
+def retrain(study_folder: str, until: str | None = None, unattended: bool = False) -> Outcome | State[None] | None:
+    """Bring the study up to date, and review its model.
+
+    Args:
+        study_folder: The study. Leave it as it is.
+        until: Stop after this stage, and register nothing.
+        unattended: Wait for another run, take in new data, retry passing faults, and end early if nothing changed.
+    """
+    if deployment.id:
+        end_with(os.getppid())
     study = Study(Path(study_folder))
-    with study.exclusively():
-        stale = step("plan", lambda: prepare(study))
+    with reporting_failure(study, "retraining"), ExitStack() as held:
+        step("start", lambda: _start(study, held, unattended))
+        delays = study.settings.automation.retry_seconds if unattended else []
+        if unattended:
+            step("gather", lambda: _gather(study), delays)
+            if data_version(study) is None:
+                return Completed(name="Unchanged", message="The study has no images yet.")
+        stale = step("plan", lambda: prepare(study), delays)
+        finished = study.local / "finished.json"
+        if unattended and not stale and finished.is_file() and read_json(finished) == _state(study):
+            print("Nothing has changed.", file=sys.stderr)
+            return Completed(name="Unchanged", message="No new data, settings or code.")
+        finished.unlink(missing_ok=True)
+
         for stage in stages_until(study, until):
             if stage == "train":
                 step("monitor", partial(_monitor, study))
-            step(stage, partial(_run_stage, study, stage, stage in stale))
+            step(stage, partial(_run_stage, study, stage, stage in stale), delays)
         if until:
             return None
-        version = step("register", lambda: _register(study))
-        reviewed = step("review", lambda: _review(study, version))
-        return step("promote", lambda: _promote(study, reviewed))
+        version = step("register", lambda: _register(study), delays)
+        reviewed = step("review", lambda: _review(study, version), delays)
+        outcome = step("promote", lambda: _promote(study, reviewed), delays)
+        if study.settings.automation.push or study.settings.automation.git_remote:
+            step("push", lambda: _push(study), delays)
+        write_json(finished, _state(study))
+        return outcome
+
+
+def _start(study: Study, held: ExitStack, unattended: bool) -> None:
+    held.enter_context(study.exclusively(wait=-1 if unattended else 1))
+    study.read_settings_again()  # the wait may have been long
+    undo_unfinished(study)
+
+
+def _state(study: Study) -> list[str]:
+    return [file_digest(study.root / name) for name in ("params.yaml", "dvc.lock")]
+
+
+def _gather(study: Study) -> None:
+    if remote := study.settings.automation.git_remote:
+        git.pull(study.root, remote)
+        study.read_settings_again()
+    if remote := study.settings.automation.pull:
+        dvc_remotes.pull_data(study, remote)
+    if refused := take_inbox(study):
+        notify(
+            study, "the inbox needs a person", f"Deliveries refused: {refused}. The causes are in the output of cxr."
+        )
 
 
 def _run_stage(study: Study, stage: str, may_be_stale: bool) -> None:
     print(f"[{stage}]{'' if may_be_stale else ' up to date'}", file=sys.stderr)
     if may_be_stale:
-        dvc_repo.reproduce(study, stage)
+        study.require_room()
+        dvc_stages.reproduce(study, stage)
+        study.require_same_settings()
 
 
 def _monitor(study: Study) -> None:
@@ -71,7 +129,7 @@ def _monitor(study: Study) -> None:
     except CxrError as error:
         print(f"warning: the champion was not scored on the new images: {error}", file=sys.stderr)
         return
-    announce(watch := monitored.watch)
+    announce(study, watch := monitored.watch)
     print(f"[monitor] The champion on {watch.images:,} new images: {watch.sentence} {monitored.page}", file=sys.stderr)
 
 
@@ -92,7 +150,22 @@ def _review(study: Study, version: int) -> Reviewed:
 
 
 def _promote(study: Study, reviewed: Reviewed) -> Outcome:
+    review = reviewed.review
     with Registry.of(study) as registry:
         log = DecisionLog(registry)
-        approve_if_due(registry, log, reviewed.review)
-        return Outcome(reviewed, log.last_on(reviewed.review.version), log.champion)
+        promoted = approve_if_due(registry, log, review)
+        outcome = Outcome(reviewed, log.last_on(review.version), log.champion)
+    if promoted or outcome.decision is None:
+        synthetic = " (synthetic phantoms)" if review.synthetic else ""
+        verdict = f"Verdict: {review.judgement.verdict}{synthetic}. {verdict_sentence(review.judgement)}"
+        subject = f"version {review.version} {'is the new champion' if promoted else 'waits for review'}"
+        notify(study, subject, f"{verdict} See: cxr review {review.version}")
+    return outcome
+
+
+def _push(study: Study) -> None:
+    print("[push]", file=sys.stderr)
+    if remote := study.settings.automation.push:
+        dvc_remotes.push(study, remote)
+    if remote := study.settings.automation.git_remote:
+        git.push_tags(study.root, remote, f"{study.model_name}/")

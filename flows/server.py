@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import httpx
 
-from cxr.errors import CxrError
+from cxr.errors import PassingFault
 from cxr.integrations.processes import HOST, python_server
 from cxr.study import Study
 
@@ -21,9 +21,11 @@ def prefect_api(study: Study, ui_port: int | None = None) -> Iterator[Callable[[
     # cxr says itself what is happening. Prefect's log is in its UI.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     if os.environ.get("PREFECT_API_URL"):
-        yield _require_named_server
+        with _naming_an_outage():
+            yield _require_named_server
         return
 
+    study.require_room()
     home = study.local / "prefect"
     home.mkdir(parents=True, exist_ok=True)
     os.environ["PREFECT_HOME"] = str(home)
@@ -35,25 +37,35 @@ def prefect_api(study: Study, ui_port: int | None = None) -> Iterator[Callable[[
         "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
         # By default any web page could read this server, and submit the review form.
         "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": f"http://{HOST}:{ui_port or 0}",
-        "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
+        "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": str(ui_port is not None),
     }
     arguments = ["uvicorn", "--factory", "prefect.server.api.server:create_app", "--log-level", "warning"]
     with python_server("Prefect", arguments, ui_port or 0, study.local, settings) as server:
         os.environ["PREFECT_API_URL"] = f"{server.address}/api"
         try:
-            yield lambda: server.wait_until_it_answers("/api/health")
+            with _naming_an_outage():
+                yield lambda: server.wait_until_it_answers("/api/health")
         finally:
             _send_queued_records()
             del os.environ["PREFECT_API_URL"]
+
+
+@contextmanager
+def _naming_an_outage() -> Iterator[None]:
+    try:
+        yield
+    except httpx.HTTPError as error:
+        raise PassingFault(
+            f"The Prefect server stopped answering, or refused ({error or type(error).__name__}). What had finished is "
+            "kept. Check it and PREFECT_API_AUTH_STRING, or unset PREFECT_API_URL, and try again."
+        ) from error
 
 
 def _require_named_server() -> None:
     from prefect.client.orchestration import get_client
 
     with get_client(sync_client=True) as client:
-        error = client.api_healthcheck()
-    if isinstance(error, httpx.HTTPError):
-        raise CxrError(f"The Prefect server does not answer ({error}). Start it, or unset PREFECT_API_URL.")
+        client.read_flows(limit=1)  # unlike its health check, this needs the password
 
 
 def _send_queued_records() -> None:

@@ -36,12 +36,37 @@ def real_data():
 @pytest.fixture(scope="session")
 def first(tmp_path_factory):
     """The demo, run once and committed."""
-    from studies import command, commit
+    from studies import command, commit, traced
 
     from cxr.study import Study
 
     folder = tmp_path_factory.mktemp("first")
     command(folder, "cxr", "init", "study", "--preset", "demo")
-    command(folder / "study", "cxr", "run", "-S", "train.epochs=2")
+    command(folder / "study", *traced(folder / "connections"), "cxr", "run", "-S", "train.epochs=2")
     commit(folder / "study")
     return Study(folder / "study")
+
+
+@pytest.fixture(scope="session")
+def ward(tmp_path_factory):
+    """A small study of DICOM files, with a champion. A name and an id are planted wherever a hospital has them."""
+    from studies import admit, command, commit
+
+    from cxr.study import Study
+
+    folder = tmp_path_factory.mktemp("ward")
+    command(folder, "cxr", "init", "study", "--preset", "pneumonia")
+    command(folder / "study", "cxr", "data", "add", folder / "export", "--labels", admit(folder / "export", range(50)))
+    settings = ["train.recipes=[covid-cnn]", "train.epochs=3", "train.batch_size=8", "train.augmentation=light"]
+    command(folder / "study", "cxr", "run", *(word for setting in settings for word in ("-S", setting)))
+    command(folder / "study", "cxr", "approve", 1, "--by", "Review board", "--reason", "A start", "--override")
+    commit(folder / "study")
+    return Study(folder / "study")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a study go to one process, which makes it once."""
+    for item in items:
+        for study in {"first", "ward", "swept", "folders"}.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.xdist_group(study))

@@ -7,7 +7,9 @@ import subprocess
 import sys
 from functools import cache
 
+from dicom_files import write_dicom
 from PIL import Image
+from processes import LOOPBACK_ONLY, works
 
 from cxr.data.manifest import read_manifest
 from cxr.data.phantoms import draw_phantom
@@ -17,6 +19,8 @@ from cxr.integrations.registry import Registry
 from cxr.params import edit_settings
 from cxr.promotion.log import DecisionLog
 from cxr.study import Study
+
+PLANTED_NAME, PLANTED_ID = "Plantedname", "PLANTEDID"
 
 
 @cache
@@ -68,9 +72,11 @@ def output(study, name):
     return by_source(read_csv(study.outputs / name))
 
 
-def command(folder, *words, status=0):
+def command(folder, *words, status=0, errors=None):
     """Runs `cxr`, `dvc` or `git` as a user would."""
-    result = subprocess.run([*map(str, words)], cwd=folder, env=with_own_commands(), capture_output=True, text=True)
+    result = subprocess.run(
+        [*map(str, words)], cwd=folder, env=with_own_commands(), capture_output=True, text=True, errors=errors
+    )
     assert result.returncode == status, result.stdout + result.stderr
     assert "Traceback" not in result.stderr, result.stderr
     return result
@@ -106,3 +112,22 @@ def copied(study, folder):
 def champions(study):
     with Registry.of(study) as registry:
         return DecisionLog(registry).champions, registry.aliases()
+
+
+def admit(folder, numbers, gamma=1.0):
+    """DICOM files and their worksheet. Odd numbers have pneumonia."""
+    folder.mkdir(parents=True)
+    rows = []
+    for number in numbers:
+        patient, name = f"{PLANTED_ID}{number}", f"{PLANTED_NAME}_{PLANTED_ID}{number}.dcm"
+        pixels = (255 * (chest(number) / 255) ** gamma).astype("uint8")
+        write_dicom(folder / name, pixels, PatientName=f"{PLANTED_NAME}^A", PatientID=patient)
+        rows.append(f"{name},{'pneumonia' if number % 2 else 'normal'},{PLANTED_NAME} {patient}")
+    return write(folder / "worksheet.csv", "file,label,remarks", *rows)
+
+
+def traced(log):
+    """Words that run a command with loopback only and record its connections, or none where that cannot be done."""
+    calls = "--trace=connect,sendto,sendmsg,sendmmsg,execve"
+    words = [*LOOPBACK_ONLY, "strace", "--follow-forks", "--seccomp-bpf", calls, f"--output={log}"]
+    return words if works(*words, "true") else []

@@ -53,6 +53,7 @@ def test_mlflow_has_a_run_for_each_architecture_and_prefect_each_task(first):
         ]
         (summary,) = prefect.execute("SELECT data FROM artifact").fetchone()
     assert tasks == [
+        "start",
         "plan",
         "ingest",
         "validate",

@@ -102,7 +102,7 @@ def test_every_setting_that_shapes_an_output_is_a_parameter_of_a_stage():
     ]
     unlisted = {key for key in keys if key not in listed and key.split(".")[0] not in listed}
     # These are read by `cxr data` or the review, or say only where the work is done.
-    assert {key for key in unlisted if not key.startswith(("promotion.", "model_card."))} == {
+    assert {key for key in unlisted if not key.startswith(("promotion.", "automation.", "model_card."))} == {
         "data.columns",
         "data.date_format",
         "train.device",

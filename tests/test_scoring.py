@@ -19,8 +19,9 @@ import cxr
 from cxr.errors import CxrError
 from cxr.files import file_digest, read_json, write_json
 from cxr.inference.gradcam import heat_map
-from cxr.inference.model_folder import WEIGHTS, ModelSpec, write_model
+from cxr.inference.model_folder import ModelSpec, write_model
 from cxr.inference.onnx_export import export_onnx
+from cxr.inference.parts import WEIGHTS
 from cxr.models import ARCHITECTURES, architecture_name, build
 from cxr.models.backbones import BackboneClassifier
 from cxr.models.classifier import weights_of
@@ -61,9 +62,7 @@ def folders(tmp_path_factory):
         logits, features = (values.numpy() for values in examined(network, torch.from_numpy(pixels)))
         fit = Fit(name, weights_of(network), logits, features, None, [], 0, network.input_side, "fp32", "cpu")
         save_file(fit.weights, scratch / WEIGHTS)
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(companions, "fit_guard", lambda *_: phantom_guard())  # once is enough
-            companions.write_companions(scratch, fit, images, images, 0)
+        companions.write_companions(scratch, fit, phantom_guard(), images)
         # Drawn weights tell images apart only faintly. This spreads their probabilities, and any error with them.
         slope = float(1 / logits.std())
         own = {

@@ -155,3 +155,21 @@ def test_a_step_replayed_on_cuda_learns_as_one_that_is_run(monkeypatch):
 def test_a_device_that_is_not_there_is_refused():
     with pytest.raises(CxrError, match=r"train\.device is 'cuda:99'"):
         choose_device("cuda:99")
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_stopped_training_resumes_from_its_last_epoch_to_the_same_weights(device, tmp_path, monkeypatch):
+    job = partial(loop.fit, RECIPE, spots(64, 0, contrast=15), spots(16, 1, contrast=15), torch.device(device))
+    unbroken, save = job(), loop.save_checkpoint
+
+    def save_and_stop(path, state):
+        save(path, state)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(loop, "save_checkpoint", save_and_stop)
+    for _ in range(RECIPE.epochs):
+        with pytest.raises(KeyboardInterrupt):
+            job(tmp_path / "checkpoint")
+    resumed = job(tmp_path / "checkpoint")
+    torch.testing.assert_close(resumed.weights, unbroken.weights, atol=0 if device == "cpu" else 0.05, rtol=0)
+    assert device == "cuda" or resumed.history == unbroken.history

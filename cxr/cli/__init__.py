@@ -1,11 +1,15 @@
 """The command line: arguments in, text out. Heavy imports stay inside the commands."""
 
+import os
+import re
 import sys
 
 import typer
 
 from cxr.cli import data, decisions, pipeline, scoring, services
 from cxr.errors import CxrError
+
+INTERRUPTED = 130
 
 app = typer.Typer(
     help="Train, compare and promote chest X-ray classifiers. Try: cxr init demo --preset demo; cd demo; cxr run",
@@ -26,4 +30,17 @@ def main() -> None:
         app(prog_name="cxr")
     except (CxrError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
+        sys.exit(1)
+    except SystemExit as exit:
+        if exit.code == INTERRUPTED and "DVC_ROOT" not in os.environ:
+            print(
+                "\nStopped by Ctrl-C. What had finished is kept, and the same command goes on from there.",
+                file=sys.stderr,
+            )
+        raise
+    except Exception as error:
+        # Each library has an error of its own for that.
+        if not re.search("No space left on device|disk is full", f"{error} {error.__cause__}"):
+            raise
+        print("error: The disk is full. Make room, then try again.", file=sys.stderr)
         sys.exit(1)

@@ -1,5 +1,6 @@
 """Reviews and decisions."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -47,6 +48,18 @@ def approve(
     from cxr.promotion import decisions
 
     _print_decision(decisions.approve(study, version, by, reason, override))
+
+
+@app.command(epilog="Example: cxr restore 3 ~/version-3")
+def restore(
+    version: Version, folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")]
+) -> None:
+    """Make a study with the data, settings and outputs of a version."""
+    study = current_study()
+    from cxr.promotion.restore import restore_version
+
+    commit = restore_version(study, version, folder)
+    print(f"{folder} is version {version}, from commit {commit[:7]}. To train it again, there: dvc repro --force")
 
 
 @app.command()

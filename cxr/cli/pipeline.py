@@ -69,11 +69,11 @@ def run(
 
     with prefect_api(study) as wait_for_prefect:
         from cxr.flows.privacy import with_cause
-        from cxr.flows.retrain import retrain
+        from cxr.flows.retrain import Outcome, retrain
 
         wait_for_prefect()
         outcome = with_cause(lambda: retrain(str(study.root), until))
-    if outcome:
+    if isinstance(outcome, Outcome):
         _print_outcome(outcome)
     else:
         print(f"Up to date through {until}. The results are in {study.outputs}")

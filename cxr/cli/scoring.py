@@ -102,7 +102,9 @@ def monitor(
         from cxr.reports.monitor import TITLES
 
         wait_for_prefect()
-        secrets, table = [SecretStr(str(path)) for path in paths], SecretStr(str(labels)) if labels else None
+        # A path may name a patient, and Prefect records every parameter that is no secret.
+        secrets = [SecretStr(str(path.absolute())) for path in paths]
+        table = SecretStr(str(labels.absolute())) if labels else None
         monitored = with_cause(lambda: monitor_flow(str(study.root), secrets, table))
     watch = monitored.watch
     if as_json:

@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import sqlite3
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass
@@ -18,6 +19,7 @@ from tqdm import tqdm
 
 from cxr.data.images import UnreadableImage, decode, to_square
 from cxr.errors import CxrError
+from cxr.lifeline import as_helper_of
 from cxr.source import source_digest
 
 SIDE = 224
@@ -40,7 +42,8 @@ class Decoded:
 
 def decode_files(paths: list[Path]) -> Iterator[tuple[Decoded, bytes]]:
     """On every core, in order."""
-    workers = Parallel(-1 if len(paths) > FILES_PER_WORKER else 1, return_as="generator")
+    cores = -1 if len(paths) > FILES_PER_WORKER else 1
+    workers = Parallel(cores, return_as="generator", initializer=as_helper_of, initargs=(os.getpid(),))
     yield from tqdm(workers(map(delayed(_decode_file), paths)), "decoding", len(paths), leave=False, disable=None)
 
 
@@ -56,6 +59,16 @@ def _decode_file(path: Path) -> tuple[Decoded, bytes]:
 
 def _picture_digest(pixels: bytes) -> str:
     return hashlib.sha256(pixels).hexdigest()[:32]
+
+
+def _is_sound(index: Path) -> bool:
+    try:
+        with closing(sqlite3.connect(index)) as connection:
+            return bool(connection.execute("PRAGMA quick_check").fetchone() == ("ok",))
+    except sqlite3.OperationalError:  # a full disk or a lock, which are no damage
+        raise
+    except sqlite3.DatabaseError:
+        return False
 
 
 class PixelStore:
@@ -97,13 +110,15 @@ class PixelStore:
 
     @contextmanager
     def _index(self) -> Iterator[sqlite3.Connection]:
-        with (
-            FileLock(self._folder / "lock"),
-            closing(sqlite3.connect(self._folder / "index.db")) as index,
-            index,
-        ):
-            index.execute("CREATE TABLE IF NOT EXISTS files (digest TEXT PRIMARY KEY, row INTEGER, facts TEXT)")
-            yield index
+        path = self._folder / "index.db"
+        with FileLock(self._folder / "lock"):
+            if not _is_sound(path):
+                print("warning: the index of decoded images was damaged, so they are decoded again.", file=sys.stderr)
+                path.unlink()
+                os.truncate(self._array, 0)
+            with closing(sqlite3.connect(path)) as index, index:
+                index.execute("CREATE TABLE IF NOT EXISTS files (digest TEXT PRIMARY KEY, row INTEGER, facts TEXT)")
+                yield index
 
     def _ensure(self, files: Mapping[str, Path]) -> dict[str, tuple[int, Decoded]]:
         with self._index() as index, self._array.open("r+b", buffering=0) as array:

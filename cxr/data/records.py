@@ -47,6 +47,7 @@ COLUMNS = {
     # Keyed fingerprints of withdrawn patients and their pictures.
     "withdrawn": ["fingerprint", "recorded", "reason"],
 }
+FILES = ["records.json", *(f"{name}.csv" for name in COLUMNS)]
 
 
 @dataclass

@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 from cxr.errors import CxrError
@@ -90,3 +90,8 @@ def _cell_text(cell: object) -> str:
     text = str(cell).strip().strip("\u200b\ufeff")
     # ="007" is how exports protect a leading zero.
     return text[2:-1] if text.startswith('="') and text.endswith('"') else text
+
+
+def is_sheet(path: PurePath) -> bool:
+    """Excel keeps a `~$` file beside a workbook that is open."""
+    return path.suffix.lower() in {".csv", ".tsv", *WORKBOOKS} and not path.name.startswith(("~$", "."))

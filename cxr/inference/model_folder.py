@@ -10,12 +10,10 @@ from cxr.errors import CxrError, check_format
 from cxr.evaluation.calibration import Calibration
 from cxr.evaluation.reference import Reference
 from cxr.files import file_digest, read_json, write_json
+from cxr.inference.parts import GUARD, SELF_CHECK, WEIGHTS
 
 FORMAT = 2
 SPEC = "model.json"
-WEIGHTS = "weights.safetensors"
-GUARD = "guard.safetensors"
-SELF_CHECK = "self_check.png"
 
 
 class Preprocessing(BaseModel):

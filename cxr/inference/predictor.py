@@ -1,7 +1,6 @@
 """Scoring images with a model folder."""
 
 import itertools
-import math
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -16,14 +15,14 @@ from tqdm import tqdm
 
 from cxr.data.images import UnreadableImage, read_image, to_square
 from cxr.errors import CxrError
-from cxr.inference.model_folder import GUARD, SELF_CHECK, WEIGHTS, SelfCheck, model_digest, read_spec
-from cxr.models import Classifier, restore
+from cxr.inference import self_check
+from cxr.inference.model_folder import model_digest, read_spec
+from cxr.inference.parts import GUARD, SELF_CHECK, WEIGHTS
+from cxr.models import restore
 from cxr.models.guard import REFUSALS, Guard
 from cxr.models.preprocessing import examined
 
 BATCH = 16
-TOLERANCE = 4e-3  # of a calibrated logit, which is at most 0.001 of a probability
-ROUNDING = 1e-5  # by which float32 may differ between processors
 COLUMNS = ["path", "probability", "prediction", "status"]
 Source = str | os.PathLike[str] | bytes
 
@@ -49,19 +48,13 @@ class Model:
         try:
             self.network = restore(self.spec.architecture, load_file(folder / WEIGHTS))
         except RuntimeError as error:
-            raise _changed("its weights no longer fit its architecture") from error
+            raise self_check.changed("its weights no longer fit its architecture") from error
         self.network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         if expected := self.spec.self_check:
             self.guard = Guard().eval().requires_grad_(False)
             self.guard.load_state_dict(load_file(folder / GUARD))
-            found = self_check(self.network, self.guard, self._stored(folder / SELF_CHECK))
-            # A steep calibration magnifies a small change.
-            for now, then, slope in (
-                (found.logit, expected.logit, max(1, self.spec.calibration.slope)),
-                (found.guard_logit, expected.guard_logit, 1),
-            ):
-                if not math.isclose(now, then, rel_tol=1e-4, abs_tol=max(TOLERANCE / slope, ROUNDING)):
-                    raise _changed(f"its stored test image gives a logit of {now:.5f}, and gave {then:.5f}")
+            found = self_check.answers(self.network, self.guard, self._stored(folder / SELF_CHECK))
+            self_check.require_same(found, expected.model_dump(), self.spec.calibration.slope)
 
     def predict(self, paths: Source | Iterable[Source]) -> pd.DataFrame:
         """`path`, `probability`, `prediction` and `status` for each file, given by its path or its content."""
@@ -124,16 +117,3 @@ class Model:
 
 def status_of(refusal: str) -> str:
     return f"refused: {refusal}" if refusal else "ok"
-
-
-def self_check(network: Classifier, guard: Guard, pixels: NDArray[np.uint8]) -> SelfCheck:
-    batch = torch.from_numpy(pixels[None])
-    logits, _ = examined(network, batch.to(next(network.parameters()).device))
-    return SelfCheck(logit=logits.item(), guard_logit=guard.logits(batch)[0, 0, 0].item())
-
-
-def _changed(how: str) -> CxrError:
-    return CxrError(
-        f"This model no longer answers as it did when it was made: {how}. A library has probably changed. "
-        "Install the versions in its MLflow model's requirements.txt, or train and review a new model: cxr run"
-    )

@@ -19,7 +19,7 @@ from cxr.data.label_join import Join, join
 from cxr.data.label_table import LabelTable, is_public_table, read_label_table
 from cxr.data.manifest import describe_images
 from cxr.data.records import Records
-from cxr.data.sheets import WORKBOOKS
+from cxr.data.sheets import is_sheet
 from cxr.data.withdrawn import Withdrawn
 from cxr.errors import CxrError
 from cxr.files import timestamp
@@ -42,12 +42,15 @@ class Imported:
     without_image: list[str] = field(default_factory=list)
 
 
-def import_batch(study: Study, folder: Path, table_file: Path | None, external: str | None) -> Imported:
+def import_batch(
+    study: Study, folder: Path, table_files: list[Path], external: str | None = None, files: list[Path] | None = None
+) -> Imported:
+    """`files` are those of the folder that make the batch: by default, all."""
     if external is not None and not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}", external):
         raise CxrError(f"--external is {external!r}, but may hold only up to 40 letters, digits, - and _.")
     settings, records, when = study.settings, Records.read(study.raw), timestamp()
-    classes, files = Classes(settings.task), list_files(folder, study.root)
-    table_files = [table_file] if table_file else [file for file in files if is_public_table(file)]
+    classes, files = Classes(settings.task), files or list_files(folder, study.root)
+    table_files = table_files or [file for file in files if is_public_table(file)]
     tables = [read_label_table(file, settings.data, classes) for file in table_files]
 
     batch, found = _next_batch(study, records), survey(folder, files)
@@ -111,7 +114,7 @@ def _refuse_unusable(
         raise CxrError(
             "Synthetic phantoms and other images never share a study. Make another: cxr init DIR --preset NAME"
         )
-    sheets = [name for name in found["source"] if PurePosixPath(name).suffix.lower() in {".csv", ".tsv", *WORKBOOKS}]
+    sheets = [name for name in found["source"] if is_sheet(PurePosixPath(name))]
     folder, *others = set(images["folders"])
     if sheets and not has_table and not others and classes.of(folder, catch_all=False) is not None:
         raise CxrError(

@@ -1,7 +1,7 @@
 """Adding images and correcting labels, each as one new version of the data."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,8 +16,9 @@ from cxr.data.records import Records
 from cxr.errors import CxrError
 from cxr.files import timestamp
 from cxr.intake.batch import Imported, import_batch
-from cxr.intake.labelling import apply_labels, record_unmatched
+from cxr.intake.labelling import apply_labels, record_unmatched, refuse_relabelling
 from cxr.intake.sources import as_folder
+from cxr.intake.undo import undo_unfinished, undone_if_cut_short
 from cxr.integrations import dvc_repo
 from cxr.study import Study
 
@@ -29,20 +30,28 @@ class Corrected:
 
 
 @contextmanager
-def new_data_version(study: Study) -> Iterator[None]:
+def new_data_version(study: Study, undoable: bool = True) -> Iterator[None]:
     """Refuses to build on data that is not all there, as in a clone before `dvc pull`."""
     with study.exclusively():
+        study.require_room()
+        undo_unfinished(study)
         dvc_repo.require_data(dvc_repo.changed(study))
-        yield
-        dvc_repo.add(study, study.raw)
+        with undone_if_cut_short(study) if undoable else nullcontext():
+            yield
+            dvc_repo.add(study, study.raw)
 
 
 def add_images(study: Study, source: Path, table: Path | None = None, external: str | None = None) -> Imported:
     with new_data_version(study), as_folder(source, study) as folder:
-        return import_batch(study, folder, table, external)
+        return import_batch(study, folder, [table] if table else [], external)
 
 
-def correct_labels(study: Study, path: Path, dry_run: bool = False) -> Corrected:
+def label_pending(study: Study, path: Path) -> int:
+    """Unattended, so it changes no label that an image has. Returns how many images it changed."""
+    return int(correct_labels(study, path, may_relabel=False).changes["path"].nunique())
+
+
+def correct_labels(study: Study, path: Path, dry_run: bool = False, may_relabel: bool = True) -> Corrected:
     classes = Classes(study.settings.task)
     table = read_label_table(path, study.settings.data, classes, correction=True)
     with new_data_version(study):
@@ -59,6 +68,8 @@ def correct_labels(study: Study, path: Path, dry_run: bool = False) -> Corrected
             )
         labels = joined.labels.assign(path=records.images.loc[joined.labels.index, "path"])
         changes = apply_labels(records, labels, study.settings, table.name, timestamp())
+        if not may_relabel:
+            refuse_relabelling(changes, table, classes)
         record_unmatched(records, table, was_unmatched)
         if not dry_run:
             records.write(study.raw)

@@ -1,12 +1,10 @@
 """A new study."""
 
-import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from cxr.data.identity import StudyKey
-from cxr.errors import CxrError
-from cxr.files import write_text
+from cxr.files import new_folder, write_text
 from cxr.integrations import dvc_repo, git
 from cxr.presets.studies import DEMO_PATIENTS, GITIGNORE, params_text, pipeline_text
 from cxr.stages.staleness import record_code_versions
@@ -14,11 +12,8 @@ from cxr.study import Study
 
 
 def create_study(folder: Path, preset: str) -> Study:
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise CxrError(f"{folder} exists and is not an empty folder. Name a new one.")
-    folder.mkdir(parents=True, exist_ok=True)
-    study = Study(folder)
-    try:
+    with new_folder(folder):
+        study = Study(folder)
         git.start_repository(study.root)
         dvc_repo.start_repository(study)
         write_text(study.root / ".gitignore", GITIGNORE)
@@ -31,11 +26,6 @@ def create_study(folder: Path, preset: str) -> Study:
             add_phantoms(study)
             dvc_repo.add(study, study.raw)
         git.commit_everything(study.root, f"Start a study from the {preset} preset")
-    except BaseException:
-        # The folder was empty, so nothing in it is the user's.
-        for path in study.root.iterdir():
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
-        raise
     return study
 
 
@@ -44,4 +34,4 @@ def add_phantoms(study: Study) -> None:
     from cxr.intake.batch import import_batch
 
     with TemporaryDirectory() as folder:
-        import_batch(study, Path(folder), write_phantoms(Path(folder), range(DEMO_PATIENTS)), external=None)
+        import_batch(study, Path(folder), [write_phantoms(Path(folder), range(DEMO_PATIENTS))])

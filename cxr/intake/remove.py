@@ -39,7 +39,7 @@ def remove_patient(study: Study, patient: str, reason: str) -> Withdrawal:
     def is_theirs(patients: "pd.Series | list[str]") -> list[bool]:
         return [comparable(name) == comparable(patient) for name in patients]
 
-    with new_data_version(study):
+    with new_data_version(study, undoable=False):
         records, key, store = Records.read(study.raw), StudyKey(study.key), PixelStore(study.pixel_cache)
         images = describe_images(records, study.settings)
         their_rows = records.unmatched.loc[is_theirs(records.unmatched["patient"])]
@@ -64,6 +64,7 @@ def remove_patient(study: Study, patient: str, reason: str) -> Withdrawal:
         Traces(patient, paths, list(their_rows["key"]), md5s).erase(cache, study.outputs)
         store.erase(content["sha256"])
         erase_features(study.feature_cache, set(going["picture"]))
+        shutil.rmtree(study.checkpoints, ignore_errors=True)
         shutil.rmtree(study.local / "dvc", ignore_errors=True)  # DVC's index of file names, which it rebuilds
 
         records.forget(set(paths))

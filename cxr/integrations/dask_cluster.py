@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from concurrent.futures import CancelledError, Executor
 from contextlib import contextmanager
 
-from cxr.errors import CxrError
+from cxr.errors import CxrError, PassingFault
 from cxr.source import package_digest
 
 CONNECT_SECONDS = 20
@@ -22,13 +22,15 @@ def dask_executor(address: str) -> Iterator[tuple[Executor, int]]:
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:
-        raise CxrError(f"The Dask scheduler does not answer ({error}). Start it, or unset train.scheduler.") from error
+        raise PassingFault(
+            f"The Dask scheduler does not answer ({error}). Start it, or unset train.scheduler."
+        ) from error
     # The warning is about the images and weights in each job, which a worker has no other way to get.
     with client, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
         digests = client.run(package_digest, on_error="return")
         if not digests:
-            raise CxrError(f"The Dask scheduler has no workers. Start one: dask worker {address} --nthreads 1")
+            raise PassingFault(f"The Dask scheduler has no workers. Start one: dask worker {address} --nthreads 1")
         if others := [worker for worker, digest in digests.items() if digest != package_digest()]:
             raise CxrError(f"The Dask worker {others[0]} has no cxr, or another version. Install this one there.")
         workers = client.scheduler_info(n_workers=-1)["workers"].values()
@@ -36,6 +38,6 @@ def dask_executor(address: str) -> Iterator[tuple[Executor, int]]:
         try:
             yield client.get_executor(pure=False, resources={"GPU": 1} if gpus else None), gpus or len(workers)
         except (KilledWorker, CancelledError) as error:
-            raise CxrError(
+            raise PassingFault(
                 "The Dask scheduler went away, or a job ended every worker that took it. See their logs, then: cxr run"
             ) from error

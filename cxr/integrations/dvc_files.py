@@ -36,6 +36,15 @@ def _locked_md5(study: Study, stage: str, kind: str, path: str) -> str | None:
     return next((str(entry["md5"]) for entry in entries if entry["path"] == path), None)
 
 
+def locked_stages(lock: Path) -> set[str]:
+    """Those whose entry is whole."""
+    return {name for name, stage in _read(lock).get("stages", {}).items() if stage.get("outs") or not stage.get("deps")}
+
+
+def locked_outputs(study: Study, stage: str) -> list[str]:
+    return [entry["path"] for entry in _read(study.root / "dvc.lock").get("stages", {}).get(stage, {}).get("outs", [])]
+
+
 def locked_ledger(study: Study) -> str | None:
     return _locked_md5(study, "split", "outs", LEDGER)
 

@@ -1,6 +1,5 @@
 """Running DVC on a study."""
 
-import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import chdir, contextmanager, redirect_stdout
@@ -9,7 +8,6 @@ from typing import Any
 
 from filelock import FileLock
 
-from cxr.environment import with_own_commands
 from cxr.errors import CxrError
 from cxr.files import write_text
 from cxr.integrations.dvc_files import stage_inputs
@@ -20,7 +18,7 @@ DATA = "data"  # stands in `changed` for the images and the key, which no stage 
 
 
 @contextmanager
-def _opened(study: Study) -> Iterator[Any]:
+def opened(study: Study, **options: Any) -> Iterator[Any]:
     from dvc.exceptions import DvcException
     from dvc.repo import Repo
 
@@ -28,7 +26,7 @@ def _opened(study: Study) -> Iterator[Any]:
     # DVC gives up on its own lock after three seconds, so cxr's commands queue for it.
     queue = FileLock(study.local / "dvc-queue")
     try:
-        with queue, chdir(study.root), redirect_stdout(sys.stderr), Repo(str(study.root)) as repo:
+        with queue, chdir(study.root), redirect_stdout(sys.stderr), Repo(str(study.root), **options) as repo:
             yield repo
     except DvcException as error:
         raise CxrError(f"DVC stopped: {error}") from error
@@ -42,13 +40,13 @@ def start_repository(study: Study) -> None:
 
 
 def add(study: Study, path: Path) -> None:
-    with _opened(study) as repo:
+    with opened(study) as repo:
         repo.add(str(path.relative_to(study.root)))
 
 
 def changed(study: Study) -> set[str]:
     """The stages whose own inputs or outputs differ from `dvc.lock`, and DATA if that differs from its version."""
-    with _opened(study) as repo:
+    with opened(study) as repo:
         status = repo.status()
     stages = stage_inputs(study)
     return {name if name in stages else DATA for name in status if not name.endswith(":code")}
@@ -62,15 +60,7 @@ def require_data(changes: set[str]) -> None:
         )
 
 
-def reproduce(study: Study, stage: str) -> None:
-    """In a child process, because DVC's Python API ignores Ctrl-C while a stage runs."""
-    command = [sys.executable, "-m", "dvc", "repro", "--single-item", stage]
-    # Only DVC's own chatter is on standard output; stages report on standard error.
-    if subprocess.run(command, cwd=study.root, env=with_own_commands(), stdout=subprocess.DEVNULL).returncode:
-        raise CxrError(f"The {stage} stage stopped, for the cause given above. Mend that, then: cxr run")
-
-
 def cache_and_remotes(study: Study) -> tuple[Path, dict[str, str]]:
-    with _opened(study) as repo:
+    with opened(study) as repo:
         remotes = {name: str(remote["url"]) for name, remote in repo.config["remote"].items()}
         return Path(repo.cache.local.path), remotes

@@ -1,11 +1,14 @@
-"""The little that cxr asks of git."""
+"""The little that cxr asks of git. It commits under its own name, so that it works where git has no identity."""
 
 import os
 import shutil
 import subprocess
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from cxr.errors import CxrError
+from cxr.errors import CxrError, PassingFault
+
+_AS_CXR = ["-c", "user.name=cxr", "-c", "user.email=cxr@localhost", "-c", "commit.gpgsign=false"]
 
 
 def start_repository(folder: Path) -> None:
@@ -15,15 +18,64 @@ def start_repository(folder: Path) -> None:
 
 
 def commit_everything(folder: Path, message: str) -> None:
-    """Under cxr's own name, so that it works where git has no identity."""
     _git(folder, "add", "--all")
-    identity = ["-c", "user.name=cxr", "-c", "user.email=cxr@localhost", "-c", "commit.gpgsign=false"]
-    _git(folder, *identity, "commit", "--quiet", "--no-verify", "--message", message)
+    _git(folder, *_AS_CXR, "commit", "--quiet", "--no-verify", "--message", message)
 
 
-def _git(folder: Path, *arguments: str) -> None:
+def commit_aside(folder: Path, files: list[str], message: str) -> str:
+    """HEAD with these files as they are now. It is on no branch, and the user's index and files are not touched."""
+    with TemporaryDirectory() as scratch:
+        index = f"{scratch}/index"
+        _git(folder, "read-tree", "HEAD", index=index)
+        _git(folder, "add", "--force", "--", *files, index=index)
+        tree = _git(folder, "write-tree", index=index)
+    if tree == _git(folder, "rev-parse", "HEAD^{tree}"):
+        return _git(folder, "rev-parse", "HEAD")
+    return _git(folder, *_AS_CXR, "commit-tree", tree, "-p", "HEAD", "-m", message)
+
+
+def has_commit(folder: Path, commit: str) -> bool:
+    return _git(folder, "cat-file", "--batch-check=%(objecttype)", given=commit) == "commit"
+
+
+def tag(folder: Path, name: str, commit: str) -> None:
+    _git(folder, "update-ref", f"refs/tags/{name}", commit)
+
+
+def copy_commit(source: Path, commit: str, folder: Path) -> None:
+    """A repository of its own, with no remote through which it could write into the source."""
+    start_repository(folder)
+    _git(folder, "fetch", "--quiet", "--no-write-fetch-head", str(source), commit)
+    _git(folder, "reset", "--quiet", "--hard", commit)
+
+
+def pull(folder: Path, remote: str) -> None:
+    """Only forwards, so that git stops rather than merge or overwrite anything."""
+    _require_remote(folder, remote)
+    branch = _git(folder, "branch", "--show-current")
+    if not branch:
+        raise CxrError("automation.git_remote is set, but the study is on no branch. Choose one: git switch BRANCH")
+    _git(folder, "fetch", "--quiet", remote, branch, failure=PassingFault)
+    _git(folder, "merge", "--quiet", "--ff-only", "FETCH_HEAD")
+
+
+def push_tags(folder: Path, remote: str, prefix: str) -> None:
+    _require_remote(folder, remote)
+    _git(folder, "push", "--quiet", remote, f"refs/tags/{prefix}*:refs/tags/{prefix}*", failure=PassingFault)
+
+
+def _require_remote(folder: Path, remote: str) -> None:
+    if remote not in _git(folder, "remote").split():
+        raise CxrError(f"automation.git_remote is {remote!r}, and git has no such remote. Add it: git remote add")
+
+
+def _git(folder: Path, *arguments: str, given: str = "", failure: type[CxrError] = CxrError, index: str = "") -> str:
     # Inside a git hook these would point at another repository.
     environment = {name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_INDEX_FILE")}
-    result = subprocess.run(["git", *arguments], cwd=folder, env=environment, capture_output=True, text=True)
+    environment |= {"GIT_TERMINAL_PROMPT": "0"} | ({"GIT_INDEX_FILE": index} if index else {})
+    result = subprocess.run(
+        ["git", *arguments], cwd=folder, env=environment, input=given, capture_output=True, text=True
+    )
     if result.returncode:
-        raise CxrError(f"git failed in {folder}: {result.stderr.strip()}")
+        raise failure(f"git failed in {folder}: {result.stderr.strip()}")
+    return result.stdout.strip()

@@ -6,6 +6,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import mlflow
 from filelock import FileLock
@@ -14,7 +15,7 @@ from mlflow.exceptions import MlflowException
 from requests import RequestException
 from sqlalchemy.exc import SQLAlchemyError
 
-from cxr.errors import CxrError
+from cxr.errors import PassingFault
 from cxr.study import Study
 
 os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "3")
@@ -57,12 +58,14 @@ def connected(study: Study) -> Iterator[MlflowClient]:
         else:
             study.local.mkdir(exist_ok=True)
             with FileLock(study.local / "mlflow.lock"):
+                if not database(study).exists():
+                    _create(study)
                 client = MlflowClient(tracking_uri(study), tracking_uri(study))
                 _follow_move(study)
         yield client
     except (MlflowException, RequestException, SQLAlchemyError) as error:
         advice = "Check MLFLOW_TRACKING_URI and the server" if NAMED_SERVER else f"Check {database(study)}"
-        raise CxrError(f"MLflow failed: {str(error).splitlines()[0][:400]}. {advice}.") from error
+        raise PassingFault(f"MLflow failed: {str(error).splitlines()[0][:400]}. {advice}.") from error
 
 
 @contextmanager
@@ -74,6 +77,13 @@ def as_default_store(study: Study) -> Iterator[None]:
         yield
     finally:
         mlflow.set_tracking_uri(before)  # type: ignore[arg-type]
+
+
+def _create(study: Study) -> None:
+    """Aside, because MLflow cannot open a store whose making was cut short."""
+    with TemporaryDirectory(dir=study.local, prefix="new-store-") as scratch:
+        MlflowClient(*2 * [f"sqlite:///{scratch}/mlflow.db"])
+        Path(scratch, "mlflow.db").replace(database(study))
 
 
 def _follow_move(study: Study) -> None:

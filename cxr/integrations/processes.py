@@ -1,6 +1,5 @@
 """Servers that cxr starts on loopback, and ends again."""
 
-import ctypes
 import os
 import signal
 import socket
@@ -16,10 +15,10 @@ import httpx
 
 from cxr.environment import with_own_commands
 from cxr.errors import CxrError
+from cxr.lifeline import before_exec
 
 HOST = "127.0.0.1"
 START_SECONDS = 180
-_PR_SET_PDEATHSIG = 1
 
 
 @dataclass(frozen=True)
@@ -61,7 +60,7 @@ def python_server(
             stdout=output,
             stderr=subprocess.STDOUT,
             start_new_session=True,
-            preexec_fn=_end_with_parent,
+            preexec_fn=before_exec,
         )
     try:
         yield Server(name, f"http://{HOST}:{port}", process, log)
@@ -71,8 +70,3 @@ def python_server(
             process.wait(10)
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
-
-
-def _end_with_parent() -> None:
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)

@@ -1,7 +1,7 @@
 """The study's registered model: its versions, its aliases and its log of decisions."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -33,7 +33,7 @@ class Registry:
         with connected(study) as client:
             yield cls(study, client)
 
-    def register(self, run_id: str, spec: ModelSpec) -> int:
+    def register(self, run_id: str, spec: ModelSpec, commit: Callable[[], str]) -> int:
         """The version that holds this run's model, made now if there is none."""
         tags = self._client.get_run(run_id).data.tags
         if self._model() is None:
@@ -48,7 +48,7 @@ class Registry:
         model_id = tags["cxr.logged_model"]
         # MLflow looks the logged model up in its default store, whatever the client's is.
         with as_default_store(self.study):
-            tags = kept | {"cxr.weights": spec.weights_sha256}
+            tags = kept | {"cxr.weights": spec.weights_sha256, "cxr.commit": commit()}
             created = self._client.create_model_version(
                 self._name, f"models:/{model_id}", run_id, tags, model_id=model_id
             )
@@ -87,6 +87,9 @@ class Registry:
 
     def recipe(self, version: int) -> str:
         return str(self._version(version).tags["cxr.recipe"])
+
+    def commit(self, version: int) -> str | None:
+        return self._version(version).tags.get("cxr.commit")
 
     def digest(self, version: int) -> str:
         return str(self._version(version).tags["cxr.model"])

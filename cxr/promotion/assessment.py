@@ -106,6 +106,7 @@ def assess(
             "The weights file alone": spec.weights_sha256,
             "Policy": basis.policy,
             "The gate's code": basis.gate,
+            "The version's git commit": registry.commit(version) or "none",
         },
     )
     return review, findings

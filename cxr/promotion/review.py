@@ -5,7 +5,7 @@ from pathlib import Path
 
 from cxr.errors import CxrError
 from cxr.files import replacing, value_digest, write_text
-from cxr.integrations import dvc_repo
+from cxr.integrations import dvc_stages
 from cxr.integrations.dvc_files import stages_until
 from cxr.integrations.registry import Registry
 from cxr.promotion.log import DecisionLog
@@ -32,7 +32,7 @@ def review_now(study: Study, version: int | None) -> Reviewed:
         stale = prepare(study)
         for stage in stages_until(study, "split"):
             if stage in stale:
-                dvc_repo.reproduce(study, stage)
+                dvc_stages.reproduce(study, stage)
         return review_version(registry, log, version)
 
 

@@ -1,5 +1,6 @@
 """What travels with the winning network: its guard, its self-check and its reference for drift."""
 
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -11,19 +12,35 @@ from safetensors.torch import save
 from cxr.data.images import read_image, to_square
 from cxr.data.phantoms import draw_phantom, save_phantom
 from cxr.evaluation.reference import describe_validation
-from cxr.files import file_digest, write_json
-from cxr.inference.model_folder import GUARD, SELF_CHECK
-from cxr.inference.predictor import self_check
+from cxr.files import file_digest, value_digest, write_json
+from cxr.inference.parts import GUARD, SELF_CHECK
+from cxr.inference.self_check import answers
 from cxr.models import restore
 from cxr.models.classifier import weights_of
+from cxr.models.guard import Guard
+from cxr.source import source_digest
 from cxr.training.batches import Feeder, NamedImages
+from cxr.training.checkpoints import load_checkpoint, save_checkpoint
 from cxr.training.guard import fit_guard
 from cxr.training.results import Fit
 
 
-def write_companions(folder: Path, winner: Fit, train: NamedImages, val: NamedImages, seed: int) -> NDArray[np.bool_]:
-    """Returns which validation images the guard refuses."""
+def guard_for(train: NamedImages, val: NamedImages, seed: int, cache: Path) -> Guard:
+    """The last one is kept, since no setting of a recipe changes it."""
+    makers = [source_digest("cxr.training.guard"), torch.__version__, torch.get_num_threads()]
+    key = value_digest([train.pictures.tolist(), val.pictures.tolist(), seed, makers])
+    if (kept := load_checkpoint(cache)) and kept["key"] == key:
+        guard = Guard().eval().requires_grad_(False)
+        guard.load_state_dict(kept["weights"])
+        return guard
+    print("Training the guard, which refuses pictures unlike these", file=sys.stderr)
     guard = fit_guard(train, val, seed)
+    save_checkpoint(cache, {"key": key, "weights": weights_of(guard)})
+    return guard
+
+
+def write_companions(folder: Path, winner: Fit, guard: Guard, val: NamedImages) -> NDArray[np.bool_]:
+    """Returns which validation images the guard refuses."""
     (folder / GUARD).write_bytes(save(weights_of(guard)))
     refused = torch.cat([guard(pixels) > 0 for pixels in Feeder(val, torch.device("cpu")).in_order(256)]).numpy()
 
@@ -34,7 +51,7 @@ def write_companions(folder: Path, winner: Fit, train: NamedImages, val: NamedIm
     companions = {
         "guard_sha256": file_digest(folder / GUARD),
         "self_check_sha256": file_digest(folder / SELF_CHECK),
-        "self_check": self_check(restore(winner.architecture, winner.weights), guard, pixels).model_dump(),
+        "self_check": answers(restore(winner.architecture, winner.weights), guard, pixels),
         "reference": describe_validation(cases, winner.val_features).model_dump(),
     }
     write_json(folder / "companions.json", companions)

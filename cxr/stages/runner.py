@@ -1,16 +1,23 @@
 """What surrounds every stage when DVC runs it."""
 
 import importlib
+import shutil
 import sys
 from operator import attrgetter
 
 from cxr.errors import CxrError
 from cxr.integrations.dvc_files import stage_parameters
+from cxr.integrations.dvc_stages import as_stage
 from cxr.params import read_settings
 from cxr.study import Study
 
 
 def run_stage(study: Study, name: str) -> None:
+    with as_stage(study):
+        _run(study, name)
+
+
+def _run(study: Study, name: str) -> None:
     settings = study.settings
     uses_folds = {"sweep", "tb-vgg16"}.intersection(settings.train.recipes)
     if name == "train" and uses_folds and "sweep" not in stage_parameters(study, name):
@@ -22,6 +29,8 @@ def run_stage(study: Study, name: str) -> None:
         raise CxrError(f"params.yaml changed while {name} ran, so its result is discarded. Start again: cxr run")
     if name in ("train", "evaluate"):
         _track(study, name)
+    if name == "calibrate":  # by now DVC has the trained network
+        shutil.rmtree(study.checkpoints, ignore_errors=True)
 
 
 def _track(study: Study, stage: str) -> None:

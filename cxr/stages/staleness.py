@@ -6,6 +6,7 @@ from pathlib import Path
 from cxr.files import file_digest, value_digest, write_text
 from cxr.integrations import dvc_repo
 from cxr.integrations.dvc_files import recorded_code_versions, stage_inputs
+from cxr.integrations.dvc_stages import mend_lock
 from cxr.presets.upgrade import upgrade_files
 from cxr.source import source_digest
 from cxr.study import Study
@@ -39,6 +40,8 @@ def stale_stages(study: Study, changes: set[str]) -> list[str]:
 
 def prepare(study: Study) -> list[str]:
     """Readies the study for a run, and returns the stages that may have work to do."""
+    study.require_room()
+    mend_lock(study)
     if upgraded := upgrade_files(study):
         print(f"Added to {' and '.join(upgraded)} what this version of cxr needs there", file=sys.stderr)
     record_code_versions(study)

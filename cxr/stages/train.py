@@ -6,17 +6,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from functools import cache, partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
+import torch
 from safetensors.torch import save
 
 from cxr.config import RecipeName, TrainSettings
-from cxr.files import read_csv, write_csv, write_json, write_text
-from cxr.inference.model_folder import WEIGHTS
+from cxr.files import read_csv, value_digest, write_csv, write_json, write_text
+from cxr.inference.parts import WEIGHTS
 from cxr.integrations.dask_cluster import dask_executor
 from cxr.reports.leaderboard import leaderboard_page
-from cxr.stages.companions import write_companions
+from cxr.source import source_digest
+from cxr.stages.companions import guard_for, write_companions
 from cxr.stages.pixels import pixels_of
 from cxr.study import Study
 from cxr.training.batches import NamedImages
@@ -42,7 +45,7 @@ def run(study: Study) -> None:
 
     with _workers(settings.train) as workers:
         whole = {
-            name: workers.start(partial(fit, recipe, train, val))
+            name: workers.start(partial(fit, recipe, train, val, checkpoint=_checkpoint(study, recipe, train, val)))
             for name, recipe in recipes.items()
             if isinstance(recipe, Recipe)
         }
@@ -51,8 +54,8 @@ def run(study: Study) -> None:
     fits = {name: fits[name] for name in sorted(recipes, key=lambda name: fits[name].best.merit, reverse=True)}
     folder = study.outputs / "training"
     folder.mkdir(exist_ok=True)
-    print("Training the guard, which refuses pictures unlike these", file=sys.stderr)
-    refused = write_companions(folder, next(iter(fits.values())), train, val, settings.train.seed)
+    guard = guard_for(train, val, settings.train.seed, study.local / "guard")
+    refused = write_companions(folder, next(iter(fits.values())), guard, val)
     logits = {str(name): result.val_logits.astype(float) for name, result in fits.items()}
     validation = images.loc[images["split"] == "val", ["group", "label"]].assign(refused=refused.astype(int), **logits)
     write_csv(folder / "validation.csv", validation)
@@ -62,6 +65,16 @@ def run(study: Study) -> None:
 def _named(study: Study, images: pd.DataFrame) -> NamedImages:
     pictures, groups = (images[column].to_numpy(str) for column in ("picture", "group"))
     return NamedImages(*pixels_of(study, images), images["label"].to_numpy(), pictures, groups)
+
+
+def _checkpoint(study: Study, recipe: Recipe, *splits: NamedImages) -> Path | None:
+    """None for a Dask worker, which has no disk of the study's."""
+    settings = study.settings.train
+    if settings.scheduler:
+        return None
+    data = [values.tolist() for split in splits for values in (split.pictures, split.labels)]
+    makers = [source_digest("cxr.training.loop"), torch.__version__, describe(choose_device(settings.device))]
+    return study.checkpoints / f"{recipe.architecture}-{value_digest([asdict(recipe), data, makers])[:16]}"
 
 
 def _sweeps(

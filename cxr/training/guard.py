@@ -48,7 +48,7 @@ def fit_guard(train: LabelledImages, val: LabelledImages, seed: int) -> Guard:
         optimiser.param_groups[0]["lr"] = PEAK_LR * one_cycle((step + 0.5) / STEPS)
         optimiser.step()
 
-    guard.eval().requires_grad_(False)
+    guard.eval().requires_grad_(False).to(memory_format=torch.contiguous_format)  # as it will be loaded
     upright = torch.cat([guard.familiarity(pixels)[:, 0] for pixels in Feeder(val, _CPU).in_order(256)])
     guard.floor.fill_(FLOOR * upright.median())
     if upright.median() < FAMILIAR:

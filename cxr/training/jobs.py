@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import torch
 
-from cxr.errors import CxrError
+from cxr.errors import PassingFault
 from cxr.training.devices import choose_device, describe
 
 Key = TypeVar("Key")
@@ -57,7 +57,7 @@ def _run(job: Job[Result], setting: str | None) -> Result:
         try:
             return job(device)
         except torch.OutOfMemoryError as error:
-            raise CxrError(
+            raise PassingFault(
                 f"{describe(device)} ran out of memory, and a smaller batch does not help. "
                 "Free some, or try fewer sweep.heads."
             ) from error

@@ -3,10 +3,12 @@
 import math
 import sys
 import time
+from dataclasses import astuple
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 from tqdm import tqdm
@@ -16,6 +18,7 @@ from cxr.models.classifier import count_parameters, weights_of
 from cxr.models.preprocessing import examined, resized, standardised
 from cxr.training.augmentation import STRENGTHS, augment
 from cxr.training.batches import Feeder, LabelledImages, balanced_order
+from cxr.training.checkpoints import load_checkpoint, save_checkpoint
 from cxr.training.devices import describe, keep_freed_memory, mixed_precision, precision_on
 from cxr.training.recipes import Recipe
 from cxr.training.results import Epoch, Fit, measure
@@ -55,12 +58,26 @@ class Learner:
         self._lr.fill_(lr)
         self._micro_batch.retrying(attempt)
 
-    def examine(self, images: Feeder) -> list[NDArray[np.float32]]:
+    def examine(self, images: Feeder) -> list[Tensor]:
         """Their logits and their features."""
         batches = self._micro_batch.retrying(
             lambda: [examined(self.network, pixels) for pixels in images.in_order(self._micro_batch.size)]
         )
-        return [torch.cat(parts).cpu().numpy() for parts in zip(*batches, strict=True)]
+        return [torch.cat(parts).cpu() for parts in zip(*batches, strict=True)]
+
+    def state(self) -> dict[str, Any]:
+        """With the random streams, so that what follows is what would have followed."""
+        device = self._lr.device
+        streams = [torch.get_rng_state(), *([torch.cuda.get_rng_state(device)] if self._lr.is_cuda else [])]
+        return {"network": self.network.state_dict(), "optimiser": self._optimiser.state_dict(), "streams": streams}
+
+    def resume(self, state: dict[str, Any]) -> None:
+        self.network.load_state_dict(state["network"])
+        self._optimiser.load_state_dict(state["optimiser"])
+        self._optimiser.param_groups[0]["lr"] = self._lr  # loading put a copy there
+        torch.set_rng_state(state["streams"][0])
+        for stream in state["streams"][1:]:
+            torch.cuda.set_rng_state(stream, self._lr.device)
 
     def _step(self, pixels: Tensor, labels: Tensor) -> None:
         recipe, size = self._recipe, self._micro_batch.size
@@ -77,7 +94,10 @@ class Learner:
         self.loss_sum += torch.stack(losses).sum()
 
 
-def fit(recipe: Recipe, train: LabelledImages, val: LabelledImages, device: torch.device) -> Fit:
+def fit(
+    recipe: Recipe, train: LabelledImages, val: LabelledImages, device: torch.device, checkpoint: Path | None = None
+) -> Fit:
+    """The caller names the `checkpoint` after all that the result depends on."""
     started = time.perf_counter()
     torch.manual_seed(recipe.seed)
     rng = np.random.default_rng(recipe.seed)
@@ -86,7 +106,14 @@ def fit(recipe: Recipe, train: LabelledImages, val: LabelledImages, device: torc
     train_feeder, val_feeder = Feeder(train, device), Feeder(val, device)
 
     history: list[Epoch] = []
-    for epoch in range(1, recipe.epochs + 1):
+    if checkpoint and (state := load_checkpoint(checkpoint)):
+        learner.resume(state["learner"])
+        rng.bit_generator.state, kept = state["order"], state["kept"]
+        history, started = [Epoch(*entry) for entry in state["history"]], started - state["seconds"]
+        print(f"{recipe.architecture} resumes after epoch {len(history)}", file=sys.stderr)
+
+    while not _is_finished(history, recipe):
+        epoch = len(history) + 1
         learner.loss_sum.zero_()
         batches = train_feeder.batches(balanced_order(train.labels, steps, recipe.batch_size, rng), recipe.batch_size)
         title = f"{recipe.architecture} epoch {epoch}/{recipe.epochs}"
@@ -97,23 +124,22 @@ def fit(recipe: Recipe, train: LabelledImages, val: LabelledImages, device: torc
 
         (logits, features), train_loss = learner.examine(val_feeder), learner.loss_sum.item() / steps
         # A loss that is not finite has spoilt the weights, and so the logits too.
-        figures = measure(logits, val.labels, title, recipe.lr)
+        figures = measure(logits.numpy(), val.labels, title, recipe.lr)
         history.append(Epoch(epoch, train_loss, figures["loss"], figures["auc"], lr))
+        if _best(history).epoch == epoch:
+            kept = weights_of(learner.network), logits, features
+        if checkpoint:
+            progress = {"history": [*map(astuple, history)], "seconds": time.perf_counter() - started, "kept": kept}
+            save_checkpoint(checkpoint, {"learner": learner.state(), "order": rng.bit_generator.state, **progress})
         print(f"{title}: loss {train_loss:.3f}, validation AUC {figures['auc']:.4f}", file=sys.stderr)
 
-        best = max(history, key=lambda entry: entry.merit)
-        if best.epoch == epoch:
-            weights, best_logits, best_features = weights_of(learner.network), logits, features
-        # The rate is still rising during the warm-up, so a lull there says nothing.
-        elif epoch - max(best.epoch, WARM_UP_SHARE * recipe.epochs) >= recipe.patience:
-            break
-
+    weights, logits, features = kept
     return Fit(
         architecture=recipe.architecture,
         weights=weights,
-        val_logits=best_logits,
-        val_features=best_features,
-        best=best,
+        val_logits=logits.numpy(),
+        val_features=features.numpy(),
+        best=_best(history),
         history=history,
         parameters=count_parameters(learner.network),
         input_side=learner.network.input_side,
@@ -121,6 +147,16 @@ def fit(recipe: Recipe, train: LabelledImages, val: LabelledImages, device: torc
         device=describe(device),
         seconds=time.perf_counter() - started,
     )
+
+
+def _best(history: list[Epoch]) -> Epoch:
+    return max(history, key=lambda entry: entry.merit)
+
+
+def _is_finished(history: list[Epoch], recipe: Recipe) -> bool:
+    # The rate is still rising during the warm-up, so a lull there says nothing.
+    lull = len(history) - max(_best(history).epoch, WARM_UP_SHARE * recipe.epochs) if history else 0
+    return len(history) >= recipe.epochs or lull >= recipe.patience
 
 
 def one_cycle(progress: float) -> float:

@@ -1,0 +1,56 @@
+"""Taking back a change of the data that was cut short. Its source is never altered, so it can be made again."""
+
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from cxr.data.records import FILES
+from cxr.files import read_json, replacing, write_json
+from cxr.integrations.dvc_files import data_version
+from cxr.study import Study
+
+
+@contextmanager
+def undone_if_cut_short(study: Study) -> Iterator[None]:
+    before = _before(study)
+    before.mkdir()
+    for name in FILES:
+        with suppress(FileNotFoundError):
+            shutil.copyfile(study.raw / name, before / name)
+    write_json(before / "state.json", {"version": data_version(study), "batches": _batches(study)})
+    try:
+        yield
+    finally:
+        with suppress(OSError):  # the next command then does it
+            undo_unfinished(study)
+
+
+def undo_unfinished(study: Study) -> None:
+    """Touches only the records and the new batch. The caller holds the study's lock."""
+    before = _before(study)
+    if (before / "state.json").is_file() and (state := read_json(before / "state.json"))["version"] == data_version(
+        study
+    ):
+        for batch in {*_batches(study)} - {*state["batches"]}:
+            print("Undoing a change of the data that was cut short", file=sys.stderr)
+            shutil.rmtree(study.raw / batch)
+        for name in FILES:
+            (study.raw / f".{name}.draft").unlink(missing_ok=True)
+            if (before / name).is_file():
+                with replacing(study.raw / name) as draft:
+                    shutil.copyfile(before / name, draft)
+            else:
+                (study.raw / name).unlink(missing_ok=True)
+    (before / "state.json").unlink(missing_ok=True)
+    for scratch in (before, *study.raw.parent.glob(".incoming-*"), *study.local.glob("unpacked-*")):
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _batches(study: Study) -> list[str]:
+    return [folder.name for folder in study.raw.glob("batch-*")]
+
+
+def _before(study: Study) -> Path:
+    return study.local / "records-before"

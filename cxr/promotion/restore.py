@@ -1,0 +1,30 @@
+"""From a version back to the data, settings and outputs that it was made from."""
+
+from pathlib import Path
+
+from cxr.errors import CxrError
+from cxr.files import new_folder
+from cxr.integrations import git
+from cxr.integrations.dvc_remotes import fill_from_cache
+from cxr.integrations.registry import Registry
+from cxr.study import Study
+
+
+def restore_version(study: Study, version: int, folder: Path) -> str:
+    """Into a new study of its own. Returns the commit."""
+    with Registry.of(study) as registry:
+        commit = registry.commit(version)
+    if commit is None:
+        raise CxrError(f"Version {version} was registered without a commit. Its review names its data's DVC hash.")
+    if not git.has_commit(study.root, commit):
+        raise CxrError(f"This repository lacks {commit[:7]}, the commit of version {version}. Get it: git fetch --tags")
+    with new_folder(folder):
+        git.copy_commit(study.root, commit, folder)
+        try:
+            fill_from_cache(study, Study(folder))
+        except CxrError as error:
+            raise CxrError(
+                f"{error}\nDVC's cache lacks files of version {version}. If a patient has withdrawn since, they are "
+                "gone for good. Otherwise get them: dvc fetch --all-tags"
+            ) from error
+    return commit

@@ -1,0 +1,72 @@
+"""Telling people, through the Prefect notification blocks that `automation.notify` names. No notice names a patient."""
+
+import inspect
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from cxr.flows.privacy import StepFailed
+from prefect.blocks.abstract import NotificationBlock
+from prefect.blocks.core import Block
+from prefect.runtime import deployment
+from prefect.utilities.asyncutils import run_coro_as_sync
+
+from cxr.errors import CxrError
+from cxr.files import read_json, write_json
+from cxr.study import Study
+
+
+def notify(study: Study, subject: str, body: str) -> None:
+    """A notice that cannot be sent is no reason to stop a run."""
+    name, blocks = _recipients(study)
+    for slug in blocks:
+        try:
+            block = load_block(slug)
+            with block.raise_on_failure():
+                # Prefect's own blocks send at once; one from elsewhere may return a coroutine.
+                if inspect.iscoroutine(sending := block.notify(body, f"{name}: {subject}")):
+                    run_coro_as_sync(sending)
+        except Exception as error:  # each service has errors of its own, and they may quote its secret address
+            print(f"warning: {slug} was not notified ({type(error).__name__}): {subject}", file=sys.stderr)
+
+
+def load_block(slug: str) -> NotificationBlock:
+    with suppress(ValueError):
+        if isinstance(block := Block.load(slug), NotificationBlock):
+            return block
+    raise CxrError(f"automation.notify names {slug}, and Prefect has no such notification block. Make it under Blocks.")
+
+
+@contextmanager
+def reporting_failure(study: Study, work: str) -> Iterator[None]:
+    _recipients(study)
+    try:
+        yield
+    except StepFailed as failure:
+        if deployment.id:  # then no command is waiting to print it
+            print(f"error: {failure.cause}", file=sys.stderr, flush=True)
+        notify(study, f"{work} failed", str(failure))
+        raise
+
+
+def report_crash(flow: Any, flow_run: Any, state: Any) -> None:
+    """Prefect's runner calls this when the process of a deployment's run has died."""
+    if flow_run.deployment_id:
+        notify(
+            Study(Path(flow_run.parameters["study_folder"])), "a run crashed", f"The process of {flow.name} was ended."
+        )
+
+
+def _recipients(study: Study) -> tuple[str, list[str]]:
+    """As last read, if a broken `params.yaml` is itself the failure."""
+    memory = study.local / "recipients.json"
+    try:
+        current = study.model_name, study.settings.automation.notify
+    except (CxrError, OSError):
+        name, blocks = read_json(memory) if memory.is_file() else ("", [])
+        return name, blocks
+    with suppress(OSError):  # or a full disk
+        write_json(memory, current)
+    return current
