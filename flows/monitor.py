@@ -17,7 +17,7 @@ from cxr.reports.monitor import Watch
 from cxr.study import Study
 
 
-@flow(name="cxr-monitor", persist_result=False, on_crashed=[report_crash])
+@flow(name="cxr-monitor", persist_result=False, log_prints=False, on_crashed=[report_crash])
 def monitor(study_folder: str, paths: list[SecretStr] | None = None, labels: SecretStr | None = None) -> Monitored:
     """Compare images with the champion's reference.
 

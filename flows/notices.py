@@ -18,9 +18,10 @@ from cxr.files import read_json, write_json
 from cxr.study import Study
 
 
-def notify(study: Study, subject: str, body: str) -> None:
-    """A notice that cannot be sent is no reason to stop a run."""
+def notify(study: Study, subject: str, body: str) -> bool:
+    """Whether all were reached. A notice that cannot be sent is no reason to stop a run."""
     name, blocks = _recipients(study)
+    all_reached = True
     for slug in blocks:
         try:
             block = load_block(slug)
@@ -30,6 +31,8 @@ def notify(study: Study, subject: str, body: str) -> None:
                     run_coro_as_sync(sending)
         except Exception as error:  # each service has errors of its own, and they may quote its secret address
             print(f"warning: {slug} was not notified ({type(error).__name__}): {subject}", file=sys.stderr)
+            all_reached = False
+    return all_reached
 
 
 def load_block(slug: str) -> NotificationBlock:

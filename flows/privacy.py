@@ -34,6 +34,7 @@ def step(name: str, work: Callable[[], Result], delays: Sequence[int] = ()) -> R
         task_run_name=name,
         cache_policy=NO_CACHE,
         persist_result=False,
+        log_prints=False,
         retries=len(delays),
         retry_delay_seconds=[*map(float, delays)] or None,
         retry_condition_fn=_may_pass,

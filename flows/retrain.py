@@ -38,9 +38,10 @@ class Outcome:
     reviewed: Reviewed
     decision: Decision | None  # the last one on this version, whenever it was made
     champion: int | None
+    is_promoted: bool  # by this run
 
 
-@flow(name="cxr-retrain", persist_result=False, on_crashed=[report_crash])
+@flow(name="cxr-retrain", persist_result=False, log_prints=False, on_crashed=[report_crash])
 def retrain(study_folder: str, until: str | None = None, unattended: bool = False) -> Outcome | State[None] | None:
     """Bring the study up to date, and review its model.
 
@@ -75,15 +76,18 @@ def retrain(study_folder: str, until: str | None = None, unattended: bool = Fals
         version = step("register", lambda: _register(study), delays)
         reviewed = step("review", lambda: _review(study, version), delays)
         outcome = step("promote", lambda: _promote(study, reviewed), delays)
+        is_told = _tell(study, outcome)
         if study.settings.automation.push or study.settings.automation.git_remote:
             step("push", lambda: _push(study), delays)
-        write_json(finished, _state(study))
+        if is_told:  # or else the next run tries again
+            write_json(finished, _state(study))
         return outcome
 
 
 def _start(study: Study, held: ExitStack, unattended: bool) -> None:
     held.enter_context(study.exclusively(wait=-1 if unattended else 1))
     study.read_settings_again()  # the wait may have been long
+    dvc_stages.mend_lock(study)
     undo_unfinished(study)
 
 
@@ -97,10 +101,9 @@ def _gather(study: Study) -> None:
         study.read_settings_again()
     if remote := study.settings.automation.pull:
         dvc_remotes.pull_data(study, remote)
-    if refused := take_inbox(study):
-        notify(
-            study, "the inbox needs a person", f"Deliveries refused: {refused}. The causes are in the output of cxr."
-        )
+    if trouble := take_inbox(study):
+        counts = "; ".join(f"{what}: {count:,}" for what, count in trouble.items())
+        notify(study, "the inbox needs a person", f"{counts.capitalize()}. The details are in the output of cxr.")
 
 
 def _run_stage(study: Study, stage: str, may_be_stale: bool) -> None:
@@ -150,17 +153,21 @@ def _review(study: Study, version: int) -> Reviewed:
 
 
 def _promote(study: Study, reviewed: Reviewed) -> Outcome:
-    review = reviewed.review
     with Registry.of(study) as registry:
         log = DecisionLog(registry)
-        promoted = approve_if_due(registry, log, review)
-        outcome = Outcome(reviewed, log.last_on(review.version), log.champion)
-    if promoted or outcome.decision is None:
-        synthetic = " (synthetic phantoms)" if review.synthetic else ""
-        verdict = f"Verdict: {review.judgement.verdict}{synthetic}. {verdict_sentence(review.judgement)}"
-        subject = f"version {review.version} {'is the new champion' if promoted else 'waits for review'}"
-        notify(study, subject, f"{verdict} See: cxr review {review.version}")
-    return outcome
+        promoted = approve_if_due(registry, log, reviewed.review)
+        return Outcome(reviewed, log.last_on(reviewed.review.version), log.champion, is_promoted=bool(promoted))
+
+
+def _tell(study: Study, outcome: Outcome) -> bool:
+    """False if someone who should know of it was not reached."""
+    review = outcome.reviewed.review
+    if outcome.decision and not outcome.is_promoted:
+        return True
+    synthetic = " (synthetic phantoms)" if review.synthetic else ""
+    verdict = f"Verdict: {review.judgement.verdict}{synthetic}. {verdict_sentence(review.judgement)}"
+    subject = f"version {review.version} {'is the new champion' if outcome.is_promoted else 'waits for review'}"
+    return notify(study, subject, f"{verdict} See: cxr review {review.version}")
 
 
 def _push(study: Study) -> None:

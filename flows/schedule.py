@@ -31,6 +31,7 @@ def serve_schedule(study: Study, cron: str, timezone: str, port: int) -> None:
         except ValueError as error:
             raise CxrError(f"--cron is {cron!r}, but needs five fields, such as '0 2 1 * *' for each month.") from error
         wait_for_prefect()
+        _drop_runs_of_the_original(study)
         for slug in study.settings.automation.notify:
             try:
                 load_block(slug)
@@ -52,3 +53,20 @@ def serve_schedule(study: Study, cron: str, timezone: str, port: int) -> None:
         print("Stop with Ctrl-C.", flush=True)
         # Not paused at the end, so that a run that falls due meanwhile is made up for.
         serve(*deployments, limit=RUNS_AT_ONCE, pause_on_shutdown=False, print_starting_message=False)  # type: ignore[arg-type]
+
+
+def _drop_runs_of_the_original(study: Study) -> None:
+    """A copy of a study brings along the runs that were scheduled in it, and those name the old folder."""
+    from prefect.client.orchestration import get_client
+    from prefect.client.schemas.filters import DeploymentFilter, FlowRunFilter
+
+    ours = DeploymentFilter.model_validate({"name": {"any_": [study.model_name]}})
+    scheduled = FlowRunFilter.model_validate({"state": {"type": {"any_": ["SCHEDULED"]}}})
+    with get_client(sync_client=True) as client:
+        while foreign := [
+            run
+            for run in client.read_flow_runs(deployment_filter=ours, flow_run_filter=scheduled)
+            if run.parameters.get("study_folder") != str(study.root)
+        ]:
+            for run in foreign:
+                client.delete_flow_run(run.id)

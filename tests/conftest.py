@@ -3,7 +3,9 @@ from pathlib import Path
 
 import pytest
 
-import cxr  # noqa: F401  (turns the libraries' telemetry off)
+from cxr.collector import collect_rarely  # importing cxr also turns the libraries' telemetry off
+
+collect_rarely()
 
 # The tests must reach no server or store of the developer's.
 for name in list(os.environ):

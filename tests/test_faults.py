@@ -86,7 +86,10 @@ def with_fault(tmp_path, code):
 
 
 def test_kill_and_ctrl_c_in_each_stage_and_training_resumes_to_the_same_weights(study, unharmed, tmp_path):
-    add_images(study, tmp_path / "new", admit(tmp_path / "new", range(100, 110)))
+    # Every stage is to run again, and none from DVC's cache.
+    (study.root / "dvc.lock").unlink()
+    shutil.rmtree(study.root / ".dvc/cache/runs")
+    reopened(study, "train.lr=0.0004")
     for stage in stages_until(study, None):
         for epoch, how in enumerate((signal.SIGKILL, signal.SIGINT), start=1):
             with running(study.root, "cxr", "run") as run:

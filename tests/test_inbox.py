@@ -1,13 +1,16 @@
+import os
 import shutil
 import time
+from types import SimpleNamespace
 
 import pytest
-from studies import admit, draw, draw_classes, manifest_of, reopened, write
+from dicom_files import write_dicom
+from studies import admit, chest, draw, draw_classes, manifest_of, reopened, write
 
 from cxr.errors import CxrError, PassingFault
 from cxr.files import file_digest
 from cxr.intake.changes import add_images
-from cxr.intake.inbox import take_inbox
+from cxr.intake.inbox import REFUSED, WITHOUT_LABEL, take_inbox
 from cxr.integrations.dvc_files import data_version
 
 
@@ -32,53 +35,76 @@ def test_class_folders_sheets_and_archives_are_taken_once_and_the_inbox_is_not_c
     write(tmp_path / "april/read.csv", "file,label", "b.png,normal")
     shutil.make_archive(study.inbox / "april", "zip", tmp_path / "april")
     before = {file: file_digest(file) for file in study.inbox.rglob("*.*")}
-    assert take_inbox(study) == 0
+    assert take_inbox(study) == {}
     assert labels(study) == {"p0.png": 0, "p1.png": 1, "a.png": 1, "b.png": 0}
     version = data_version(study)
-    assert (take_inbox(study), data_version(study)) == (0, version)
+    assert (take_inbox(study), data_version(study)) == ({}, version)
     (study.local / "inbox.json").unlink()
-    assert (take_inbox(study), data_version(study)) == (0, version)
+    assert (take_inbox(study), data_version(study)) == ({}, version)
     assert {file: file_digest(file) for file in study.inbox.rglob("*.*")} == before
 
 
-def test_files_that_are_still_being_written_wait_and_so_does_their_sheet(study, monkeypatch):
-    study = reopened(study, "automation.settle_seconds=600")
+def test_files_that_are_still_being_written_wait_and_so_does_their_sheet(study):
     draw_classes(study.inbox, [0, 1])
     sheet = admit(study.inbox / "march", [2, 3])
-    write(study.inbox / "NORMAL/p4.png.part", "half")
-    unfinished = write(sheet.with_name("next.dcm.partial"), "half")
-    take_inbox(study)
-    assert data_version(study) is None
+    time.sleep(2)
+    study = reopened(study, "automation.settle_seconds=600")
+    assert (take_inbox(study), data_version(study)) == ({}, None)
 
-    now = time.time()
-    monkeypatch.setattr("cxr.intake.inbox.time.time", lambda: now + 601)
-    take_inbox(study)
+    writing = [draw(study.inbox / "NORMAL/p4.png", 4), write(sheet.with_name("next.dcm.part"), "half")]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("cxr.intake.inbox.time", SimpleNamespace(time=lambda: writing[0].stat().st_ctime + 599))
+        assert take_inbox(study) == {}
     assert list(labels(study)) == ["p0.png", "p1.png"]
-    unfinished.unlink()
-    take_inbox(study)
-    assert sorted(labels(study).values()) == [0, 0, 1, 1]
+
+    study = reopened(study, "automation.settle_seconds=0")
+    assert take_inbox(study) == {REFUSED: 1}  # abandoned, by now
+    writing[1].unlink()
+    assert (take_inbox(study), sorted(labels(study).values())) == ({}, [0, 0, 0, 1, 1])
 
 
 def test_a_later_sheet_labels_what_was_pending_but_changes_no_label(study, capsys):
     draw(study.inbox / "a.png", 0)
     draw(study.inbox / "b.png", 1)
-    take_inbox(study)
+    assert take_inbox(study) == {WITHOUT_LABEL: 2}
     write(study.inbox / "first.csv", "file,label", "a.png,normal")
-    assert (take_inbox(study), labels(study)) == (0, {"a.png": 0, "b.png": -1})
+    assert (take_inbox(study), labels(study)) == ({}, {"a.png": 0, "b.png": -1})
     write(study.inbox / "second.csv", "file,label", "a.png,pneumonia", "b.png,pneumonia")
     draw_classes(study.inbox / "may", [2, 3])
     write(study.inbox / "may/read.csv", "file,label", "p2.png,normal", "p3.png,pneumonia")
-    assert (take_inbox(study), labels(study)) == (1, {"a.png": 0, "b.png": -1, "p2.png": 0, "p3.png": 1})
+    assert (take_inbox(study), labels(study)) == ({REFUSED: 1}, {"a.png": 0, "b.png": -1, "p2.png": 0, "p3.png": 1})
     assert "cxr data labels" in capsys.readouterr().err
+
+
+def test_a_sheet_alone_labels_by_accession_number_and_never_by_file_name(study):
+    write_dicom(study.inbox / "IM1.dcm", chest(0), AccessionNumber="A1", PatientID="P1")
+    take_inbox(study)
+    (study.inbox / "IM1.dcm").unlink()
+    write(study.inbox / "april/read.csv", "file,label", "IM1.dcm,pneumonia")
+    assert (take_inbox(study), labels(study)) == ({REFUSED: 1}, {"IM1.dcm": -1})
+    write(study.inbox / "march.csv", "accession,label", "A1,normal")
+    write_dicom(study.inbox / "april/IM1.dcm", chest(1), AccessionNumber="A2", PatientID="P2")
+    assert (take_inbox(study), list(manifest_of(study).query("status == 'usable'")["label"])) == ({}, [0, 1])
 
 
 def test_last_months_sheet_never_labels_a_new_image_of_the_same_name(study):
     draw(study.inbox / "IM1.png", 0)
-    write(study.inbox / "march.csv", "file,label", "IM1.png,normal")
+    sheet = write(study.inbox / "march.csv", "file,label", "IM1.png,normal")
     take_inbox(study)
-    draw(study.inbox / "IM1.png", 1)
+    away = study.inbox.rename(study.root / "unmounted")
+    study.inbox.mkdir()
     take_inbox(study)
+    away.replace(study.inbox)
+    for file in (sheet, draw(study.inbox / "IM1.png", 1)):
+        os.utime(file, (0, 0))
+    assert take_inbox(study) == {WITHOUT_LABEL: 1}
     assert list(manifest_of(study).query("status != 'skipped'")["label"]) == [0, -1]
+
+
+def test_a_month_of_one_class_keeps_its_class_folder(study):
+    draw(study.inbox / "PNEUMONIA/0/a.png", 1)
+    draw(study.inbox / "PNEUMONIA/1/b.png", 3)
+    assert (take_inbox(study), labels(study)) == ({}, {"a.png": 1, "b.png": 1})
 
 
 def test_an_inbox_that_is_not_mounted_is_a_passing_fault(study):

@@ -74,9 +74,9 @@ def test_a_schedule_takes_the_inbox_retries_notifies_and_ends_early(ward, webhoo
                 time.sleep(0.5)
             return reply.raise_for_status().json()
 
-        def start(flow):
+        def start(flow, **body):
             deployment = ask("GET", f"/deployments/name/{flow}/cxr-pneumonia")["id"]
-            return ask("POST", f"/deployments/{deployment}/create_flow_run", json={})["id"]
+            return ask("POST", f"/deployments/{deployment}/create_flow_run", json=body)["id"]
 
         def state(run):
             time.sleep(1)
@@ -100,7 +100,16 @@ def test_a_schedule_takes_the_inbox_retries_notifies_and_ends_early(ward, webhoo
         watching = start("cxr-monitor")
         assert schedule.until(lambda: state(watching)) == "Completed"
         assert ask("GET", "/deployments/name/cxr-review/cxr-pneumonia")["status"] == "READY"
+        later = {"type": "SCHEDULED", "state_details": {"scheduled_time": (due + timedelta(days=1)).isoformat()}}
+        originals = start("cxr-retrain", state=later)
         schedule.stop(signal.SIGKILL)
+
+        with running(
+            copied(study, tmp_path / "copy").root, "cxr", "schedule", "--cron", cron, "--prefect-port", port
+        ) as copy:
+            copy.until("Stop with Ctrl-C")
+            assert (prefect.get(f"/flow_runs/{originals}").status_code, state(failing)) == (404, "Failed")
+            assert copy.stop(signal.SIGTERM) == 0
 
     assert [notice["subject"].removeprefix("cxr-pneumonia: ") for notice in notices] == [
         "drift under version 1",

@@ -83,9 +83,10 @@ class Team:
 
     def wait_for(self, name, address):
         def answers():
+            time.sleep(0.5)
             with suppress(httpx.TransportError):
                 return httpx.get(address, trust_env=False).is_success
-            time.sleep(0.5)
+            return False
 
         self.services[name].until(answers)
 

@@ -7,6 +7,7 @@ import sys
 import typer
 
 from cxr.cli import data, decisions, pipeline, scoring, services
+from cxr.collector import collect_rarely
 from cxr.errors import CxrError
 
 INTERRUPTED = 130
@@ -24,6 +25,7 @@ app.add_typer(data.app, name="data", help="Add, correct and withdraw images.")
 
 
 def main() -> None:
+    collect_rarely()
     # A file's name must not end a command on a terminal that cannot show it.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

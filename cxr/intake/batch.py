@@ -43,17 +43,17 @@ class Imported:
 
 
 def import_batch(
-    study: Study, folder: Path, table_files: list[Path], external: str | None = None, files: list[Path] | None = None
+    study: Study, folder: Path, table_files: list[Path], external: str | None = None, part: list[Path] | None = None
 ) -> Imported:
-    """`files` are those of the folder that make the batch: by default, all."""
+    """With `part`, only those of the folder's files make the batch."""
     if external is not None and not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}", external):
         raise CxrError(f"--external is {external!r}, but may hold only up to 40 letters, digits, - and _.")
     settings, records, when = study.settings, Records.read(study.raw), timestamp()
-    classes, files = Classes(settings.task), files or list_files(folder, study.root)
+    classes, files = Classes(settings.task), part or list_files(folder, study.root)
     table_files = table_files or [file for file in files if is_public_table(file)]
     tables = [read_label_table(file, settings.data, classes) for file in table_files]
 
-    batch, found = _next_batch(study, records), survey(folder, files)
+    batch, found = _next_batch(study, records), survey(folder, files, is_part=bool(part))
     found = found.assign(path=f"{RAW}/{batch}/" + found["source"], batch=batch, added=when, external=external or "")
     images = found[found["skipped"] == ""]
     _refuse_unusable(found, images, records, classes, has_table=bool(tables))

@@ -46,11 +46,6 @@ def add_images(study: Study, source: Path, table: Path | None = None, external: 
         return import_batch(study, folder, [table] if table else [], external)
 
 
-def label_pending(study: Study, path: Path) -> int:
-    """Unattended, so it changes no label that an image has. Returns how many images it changed."""
-    return int(correct_labels(study, path, may_relabel=False).changes["path"].nunique())
-
-
 def correct_labels(study: Study, path: Path, dry_run: bool = False, may_relabel: bool = True) -> Corrected:
     classes = Classes(study.settings.task)
     table = read_label_table(path, study.settings.data, classes, correction=True)

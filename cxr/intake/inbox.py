@@ -3,97 +3,122 @@
 import os
 import sys
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
+from cxr.data.classes import Classes
 from cxr.data.folders import list_files, why_never_an_image
+from cxr.data.label_table import read_label_table
+from cxr.data.manifest import UNLABELLED
 from cxr.data.sheets import is_sheet
 from cxr.errors import CxrError, PassingFault
-from cxr.files import read_json, value_digest, write_json
+from cxr.files import file_digest, read_json, value_digest, write_json
 from cxr.intake.batch import import_batch
-from cxr.intake.changes import label_pending, new_data_version
+from cxr.intake.changes import correct_labels, new_data_version
 from cxr.intake.sources import as_folder
 from cxr.study import Study
 
 UNFINISHED = (".part", ".partial", ".filepart", ".crdownload", ".tmp")
 ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.xz", ".tar.bz2")
+REFUSED, WITHOUT_LABEL = "deliveries refused", "new images without a label"
 
 
 @dataclass(frozen=True)
-class _Delivery:
-    """An archive, a folder with a sheet of its own, or all the rest of the inbox."""
+class _File:
+    path: Path
+    mark: str  # changes when the file does
+    is_settled: bool
 
-    source: Path
-    files: list[Path]
 
-
-def take_inbox(study: Study) -> int:
-    """Returns how many deliveries were refused. Each stays, and is tried again at the next run."""
-    inbox, memory = study.inbox, study.local / "inbox.json"
+def take_inbox(study: Study) -> Counter[str]:
+    """Counts what needs a person. A refused delivery stays, and is tried again at the next run."""
+    inbox, memory, trouble = study.inbox, study.local / "inbox.json", Counter[str]()
     if inbox is None:
-        return 0
+        return trouble
     if not inbox.is_dir():
         raise PassingFault(f"The inbox {inbox} is not there. Make or mount it, or change automation.inbox.")
-    marks = {file: mark for file in list_files(inbox, study.raw) if (mark := _mark(file, inbox))}
-    taken = set(read_json(memory) if memory.is_file() else []) & {mark for mark, _ in marks.values()}
-    settled_before, refused = time.time() - study.settings.automation.settle_seconds, 0
-    for delivery in _deliveries(inbox, list(marks)):
-        new = [file for file in delivery.files if marks[file][0] not in taken]
-        ready = [
-            file for file in new if marks[file][1] <= settled_before and not file.name.lower().endswith(UNFINISHED)
-        ]
-        # A sheet and its images go in together.
-        ready = [] if ready != new and (delivery.source != inbox or any(map(is_sheet, new))) else ready
-        if ready != new:
-            print(f"Left for the next run, as still being written: {len(new) - len(ready):,} files", file=sys.stderr)
+    taken, waiting = set(read_json(memory) if memory.is_file() else []), 0
+    for source, paths in _deliveries(inbox, list_files(inbox, study.raw, with_closed=True)).items():
         try:
-            _take(study, delivery.source, ready)
+            files = [file for path in paths if (file := _seen(study, path, inbox))]
+            new = [file for file in files if file.mark not in taken]
+            ready = [file for file in new if file.is_settled]
+            has_sheet = any(is_sheet(file.path) for file in new)
+            # A sheet and its images go in together, and one in the inbox itself may be for any delivery.
+            if (ready != new and (has_sheet or source != inbox)) or (waiting and has_sheet and source == inbox):
+                ready = []
+            waiting += len(new) - len(ready)
+            abandoned = [file.path for file in ready if file.path.name.lower().endswith(UNFINISHED)]
+            if abandoned:
+                raise CxrError(f"{abandoned[0]} was never finished. Send it again, or remove it.")
+            if ready:
+                # A new sheet is also for the images that came before it to the same place.
+                images = [file.path for file in (files if has_sheet else ready) if not is_sheet(file.path)]
+                sheets = [file.path for file in ready if is_sheet(file.path)]
+                trouble[WITHOUT_LABEL] += _take(study, source, images, sheets)
+                taken |= {file.mark for file in ready}
+                write_json(memory, sorted(taken))
         except PassingFault:
             raise
-        except CxrError as error:
-            print(f"error: {delivery.source} was not taken in: {error}", file=sys.stderr)
-            refused += 1
-            continue
-        taken |= {marks[file][0] for file in ready}
-        write_json(memory, sorted(taken))
-    return refused
+        except (CxrError, PermissionError) as error:
+            print(f"error: {source} was not taken in: {error}", file=sys.stderr)
+            trouble[REFUSED] += 1
+    if waiting:
+        print(f"Left for the next run, as still being written: {waiting:,} files", file=sys.stderr)
+    return +trouble
 
 
-def _mark(file: Path, inbox: Path) -> tuple[str, float] | None:
-    """A hash that changes with the file, and when that last happened. A copy may keep an old modification time."""
-    try:
-        facts = file.stat()
-    except FileNotFoundError:  # renamed since it was listed
-        return None
-    mark = value_digest([os.fspath(file.relative_to(inbox)), facts.st_size, facts.st_mtime_ns])[:20]
-    return mark, facts.st_ctime
-
-
-def _deliveries(inbox: Path, files: list[Path]) -> list[_Delivery]:
+def _deliveries(inbox: Path, files: list[Path]) -> dict[Path, list[Path]]:
+    """Each archive, each folder that has a sheet or cannot be read, and last all the rest."""
     tops: dict[Path, list[Path]] = defaultdict(list)
     for file in files:
-        tops[inbox / file.relative_to(inbox).parts[0]].append(file)
+        if not why_never_an_image(file.relative_to(inbox).as_posix()) and "lost+found" not in file.parts:
+            tops[inbox / file.relative_to(inbox).parts[0]].append(file)
     own = {
         top: members
         for top, members in sorted(tops.items())
-        if (top.name.lower().endswith(ARCHIVES) if members == [top] else any(map(is_sheet, members)))
+        if (top.name.lower().endswith(ARCHIVES) or top.is_dir() if members == [top] else any(map(is_sheet, members)))
     }
-    rest = [file for top, members in tops.items() if top not in own for file in members]
-    return [*(_Delivery(top, members) for top, members in own.items()), _Delivery(inbox, rest)]
+    return own | {inbox: [file for top, members in tops.items() if top not in own for file in members]}
 
 
-def _take(study: Study, source: Path, files: list[Path]) -> None:
-    if not (files := [file for file in files if not why_never_an_image(file.relative_to(source.parent).as_posix())]):
-        return
-    if all(map(is_sheet, files)):
-        for sheet in files:
-            print(f"Labelled from {sheet.name}: {label_pending(study, sheet):,} images", file=sys.stderr)
-        return
+def _seen(study: Study, path: Path, inbox: Path) -> _File | None:
+    try:
+        facts = path.stat()
+        # File names repeat, so a sheet that was only touched, or restored from a backup, must not count as new.
+        state = file_digest(path) if is_sheet(path) else [facts.st_size, int(facts.st_mtime)]
+    except FileNotFoundError:  # renamed since it was listed
+        return None
+    # A copy may keep an old modification time, but not an old change time.
+    is_settled = time.time() - facts.st_ctime >= study.settings.automation.settle_seconds
+    return _File(path, value_digest([os.fspath(path.relative_to(inbox)), state])[:20], is_settled)
+
+
+def _take(study: Study, source: Path, images: list[Path], sheets: list[Path]) -> int:
+    """Returns how many of the new images have no label."""
+    if not images:
+        for sheet in sheets:
+            _label_earlier_images(study, sheet)
+        return 0
     with new_data_version(study), as_folder(source, study) as folder:
-        files = files if folder == source else list_files(folder)
-        sheets = [
-            file for file in files if is_sheet(file) and not why_never_an_image(file.relative_to(folder).as_posix())
-        ]
-        added = len(import_batch(study, folder, sheets, files=files).added)
-    print(f"Taken in from {source}: {added:,} new images", file=sys.stderr)
+        if folder != source:
+            inside = [
+                file for file in list_files(folder) if not why_never_an_image(file.relative_to(folder).as_posix())
+            ]
+            sheets = [file for file in inside if is_sheet(file)]
+        added = import_batch(study, folder, sheets, part=images if folder == source else None).added
+    unlabelled = int((added["label"] == UNLABELLED).sum())
+    print(f"Taken in from {source}: {len(added):,} new images, {unlabelled:,} without a label", file=sys.stderr)
+    return unlabelled
+
+
+def _label_earlier_images(study: Study, sheet: Path) -> None:
+    settings = study.settings
+    if read_label_table(sheet, settings.data, Classes(settings.task), correction=True).key_kind == "file":
+        raise CxrError(
+            f"{sheet.name} names files and no image lies beside it, so it could mean another month's. "
+            "Put it with its images, or apply it yourself: cxr data labels TABLE"
+        )
+    changes = correct_labels(study, sheet, may_relabel=False).changes
+    print(f"Labelled from {sheet.name}: {changes['path'].nunique():,} images", file=sys.stderr)

@@ -67,7 +67,7 @@ def _require_room(archive: Path, size: int, folder: str) -> None:
         )
 
 
-def survey(folder: Path, files: list[Path]) -> pd.DataFrame:
+def survey(folder: Path, files: list[Path], is_part: bool = False) -> pd.DataFrame:
     """Catalog rows for these files, with `file` for where each is now."""
     with ThreadPoolExecutor() as readers:
         rows = readers.map(lambda file: _survey_file(folder, file), files)
@@ -83,7 +83,9 @@ def survey(folder: Path, files: list[Path]) -> pd.DataFrame:
     file_sets = {file.parent for file in files if file.name.upper() == "DICOMDIR"}
     # The folders inside a DICOM file set are made up by the exporter.
     places = [next((parent for parent in file.parents if parent in file_sets), file.parent) for file in images["file"]]
-    found.loc[images.index, "folders"] = class_folders([_text(place.relative_to(folder) / "image") for place in places])
+    paths = [_text(place.relative_to(folder) / "image") for place in places]
+    # A folder around all of a part may be one class of several, so it must not pass for the name of the set.
+    found.loc[images.index, "folders"] = class_folders([*paths, *["image"] * is_part])[: len(paths)]
     return found
 
 

@@ -54,7 +54,7 @@ def python_server(
     log = logs / f"{name.lower()}.log"
     with log.open("w") as output:
         process = subprocess.Popen(
-            [sys.executable, "-m", *arguments, "--host", HOST, "--port", str(port)],
+            [sys.executable, "-m", "cxr.collector", *arguments, "--host", HOST, "--port", str(port)],
             env=with_own_commands() | dict(environment),
             cwd=logs,
             stdout=output,
