@@ -11,11 +11,11 @@ from collections.abc import Callable
 _PR_SET_PDEATHSIG = 1
 
 
-def end_when(is_orphan: Callable[[], bool]) -> None:
+def end_when(is_due: Callable[[], bool]) -> None:
     """At once and without cleaning up: whatever cxr writes is whole or absent."""
 
     def watch() -> None:
-        while not is_orphan():
+        while not is_due():
             time.sleep(0.2)
         os._exit(1)
 

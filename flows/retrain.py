@@ -2,11 +2,12 @@
 
 import os
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import httpx
 from cxr.flows.notices import notify, report_crash, reporting_failure
 from cxr.flows.privacy import step
 from prefect import flow
@@ -148,7 +149,8 @@ def _review(study: Study, version: int) -> Reviewed:
         reviewed = review_version(registry, DecisionLog(registry), version)
     review = reviewed.review
     summary = markdown_summary(review.judgement, version, review.synthetic, review.cautions)
-    create_markdown_artifact(summary, key=f"{study.model_name.lower().replace('_', '-')}-review")
+    with suppress(httpx.HTTPError):  # only a copy, which must not hold up the promotion
+        create_markdown_artifact(summary, key=f"{study.model_name.lower().replace('_', '-')}-review")
     return reviewed
 
 

@@ -1,6 +1,7 @@
 """The Prefect server that the flows report to."""
 
 import os
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -8,6 +9,7 @@ import httpx
 
 from cxr.errors import PassingFault
 from cxr.integrations.processes import HOST, python_server
+from cxr.lifeline import end_when
 from cxr.study import Study
 
 
@@ -20,7 +22,9 @@ def prefect_api(study: Study, ui_port: int | None = None) -> Iterator[Callable[[
     """
     # cxr says itself what is happening. Prefect's log is in its UI.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    os.environ.setdefault("PREFECT_INTERNAL_LOGGING_LEVEL", "CRITICAL")
     if os.environ.get("PREFECT_API_URL"):
+        os.environ.setdefault("PREFECT_CLIENT_MAX_RETRIES", "3")  # its own five take minutes for each call
         with _naming_an_outage():
             yield _require_named_server
         return
@@ -55,6 +59,9 @@ def _naming_an_outage() -> Iterator[None]:
     try:
         yield
     except httpx.HTTPError as error:
+        # At exit Prefect would try each queued event in turn, for minutes.
+        deadline = time.monotonic() + 3
+        end_when(lambda: time.monotonic() > deadline)
         raise PassingFault(
             f"The Prefect server stopped answering, or refused ({error or type(error).__name__}). What had finished is "
             "kept. Check it and PREFECT_API_AUTH_STRING, or unset PREFECT_API_URL, and try again."
