@@ -1,38 +1,32 @@
 """Train each recipe, and keep the network that is best on validation."""
 
-import hashlib
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pandas as pd
 import torch
-from safetensors.torch import save
 
 from cxr.config import RecipeName, TrainSettings
-from cxr.files import read_csv, value_digest, write_csv, write_json, write_text
-from cxr.inference.parts import WEIGHTS
+from cxr.files import read_csv, value_digest, write_csv
 from cxr.integrations.dask_cluster import dask_executor
-from cxr.reports.leaderboard import leaderboard_page
 from cxr.source import source_digest
 from cxr.stages.companions import guard_for, write_companions
 from cxr.stages.pixels import pixels_of
+from cxr.stages.training_results import write_results
 from cxr.study import Study
 from cxr.training.batches import NamedImages
 from cxr.training.devices import choose_device, describe
 from cxr.training.jobs import Workers
 from cxr.training.loop import fit
-from cxr.training.recipes import PUBLISHED_BACKBONE, PUBLISHED_HEAD, FrozenRecipe, Recipe, resolve
-from cxr.training.results import Fit
+from cxr.training.recipes import FrozenRecipe, Recipe, resolve
 
 if TYPE_CHECKING:
     from cxr.training.sweep import Sweep
-
-FIRST_COLUMNS = ["recipe", "backbone", "head", "parameters", "cv_auc", "cv_auc_sd", "val_auc", "val_loss"]
 
 
 def run(study: Study) -> None:
@@ -59,7 +53,7 @@ def run(study: Study) -> None:
     logits = {str(name): result.val_logits.astype(float) for name, result in fits.items()}
     validation = images.loc[images["split"] == "val", ["group", "label"]].assign(refused=refused.astype(int), **logits)
     write_csv(folder / "validation.csv", validation)
-    _write_outputs(study, images, fits, {name: asdict(recipe) for name, recipe in recipes.items()})
+    write_results(study, images, fits, {name: asdict(recipe) for name, recipe in recipes.items()})
 
 
 def _named(study: Study, images: pd.DataFrame) -> NamedImages:
@@ -100,44 +94,3 @@ def _workers(settings: TrainSettings) -> Iterator[Workers]:
     with dask_executor(settings.scheduler) as (executor, count):
         print(f"Training on {count} Dask workers", file=sys.stderr)
         yield Workers(executor, settings.device, at_once=count + 1)
-
-
-def _write_outputs(
-    study: Study, images: pd.DataFrame, fits: dict[RecipeName, Fit], recipes: dict[RecipeName, dict[str, Any]]
-) -> None:
-    """`fits` has the best first."""
-    folder, synthetic = study.outputs / "training", bool((images["synthetic"] != "").any())
-    sizes = {f"{split}_images": int(count) for split, count in images["split"].value_counts().sort_index().items()}
-    summaries: list[dict[str, Any]] = []
-    rows = []
-    for name, result in fits.items():
-        weights, selected = save(result.weights), not summaries
-        if selected:
-            (folder / WEIGHTS).write_bytes(weights)
-        figures = {
-            "val_auc": result.best.val_auc,
-            "val_loss": result.best.val_loss,
-            "best_epoch": result.best.epoch,
-            "epochs_run": len(result.history),
-            "seconds": round(result.seconds, 1),
-        }
-        winner, *others = result.trials or [{"parameters": result.parameters}]
-        rows.append({"recipe": name, **winner, **figures, "selected": selected})
-        rows += [{"recipe": name, **trial, "selected": False} for trial in others]
-        facts = ("architecture", "precision", "device", "parameters", "input_side")
-        summaries.append(
-            {
-                "recipe": name,
-                "settings": recipes[name] | {fact: getattr(result, fact) for fact in facts} | sizes,
-                "metrics": figures | {key: value for key, value in winner.items() if key.startswith("cv_")},
-                "weights_sha256": hashlib.sha256(weights).hexdigest(),
-            }
-        )
-
-    write_json(folder / "fits.json", {"synthetic": synthetic, "fits": summaries})
-    history = [{"recipe": name, **asdict(epoch)} for name, result in fits.items() for epoch in result.history]
-    write_csv(folder / "history.csv", pd.DataFrame(history))
-    columns = list(dict.fromkeys([*FIRST_COLUMNS, *(column for row in rows for column in row)]))
-    write_csv(study.outputs / "leaderboard.csv", pd.DataFrame(rows, columns=columns).convert_dtypes())
-    page = leaderboard_page(rows, summaries, (PUBLISHED_BACKBONE, PUBLISHED_HEAD), synthetic)
-    write_text(study.outputs / "leaderboard.html", page)
