@@ -38,11 +38,12 @@ def undo_unfinished(study: Study) -> None:
             shutil.rmtree(study.raw / batch)
         for name in FILES:
             (study.raw / f".{name}.draft").unlink(missing_ok=True)
-            if (before / name).is_file():
-                with replacing(study.raw / name) as draft:
-                    shutil.copyfile(before / name, draft)
-            else:
-                (study.raw / name).unlink(missing_ok=True)
+            was, now = before / name, study.raw / name
+            if not was.is_file():
+                now.unlink(missing_ok=True)
+            elif not now.is_file() or was.read_bytes() != now.read_bytes():
+                with replacing(now) as draft:
+                    shutil.copyfile(was, draft)
     (before / "state.json").unlink(missing_ok=True)
     for scratch in (before, *study.raw.parent.glob(".incoming-*"), *study.local.glob("unpacked-*")):
         shutil.rmtree(scratch, ignore_errors=True)
