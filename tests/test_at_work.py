@@ -16,10 +16,10 @@ import pandas as pd
 import psutil
 import pytest
 from PIL import Image
-from studies import champions, command, copied, json_of, output, python_says
+from studies import champions, command, copied, json_of, output, python_says, write
 
 import cxr
-from cxr.data.phantoms import Site, draw_phantom, save_phantom, write_phantoms
+from cxr.data.phantoms import Site, draw_phantom, save_phantom
 from cxr.environment import with_own_commands
 from cxr.files import read_json
 from cxr.integrations.registry import Registry
@@ -93,9 +93,16 @@ def test_every_way_of_scoring_agrees_on_every_image(first, tmp_path, monkeypatch
 def test_monitoring_tells_home_from_elsewhere_and_trains_nothing(first, tmp_path):
     study = copied(first, tmp_path)
     home, elsewhere = tmp_path / "Testpatient home", tmp_path / "Testpatient elsewhere"
-    steady = json_of(study.root, "cxr", "monitor", home, "--labels", write_phantoms(home, range(900, 1090)))
+    # The validation images as if taken again, so that no chance draw can raise an alarm.
+    val, rng = output(study, "splits.csv").query("split == 'val'"), np.random.default_rng(0)
+    for number, path in enumerate(val["path"]):
+        pixels = np.asarray(Image.open(study.root / path))
+        save_phantom(pixels ^ (rng.random(pixels.shape) < 0.01), home / f"{number}.png")
+    labels = val["label"].map({"0": "normal", "1": "pneumonia"})
+    table = write(tmp_path / "read.csv", "file,label", *(f"{number}.png,{name}" for number, name in enumerate(labels)))
+    steady = json_of(study.root, "cxr", "monitor", home, "--labels", table)
     assert {check["result"] for check in steady["checks"]} == {"steady"}
-    assert (steady["patients"], steady["labelled"], steady["seen"]) == (190, steady["images"], 0)
+    assert (steady["images"], steady["labelled"], steady["seen"]) == (len(val), len(val), 0)
 
     site = Site("Elsewhere", "Another", gamma=1.8, blur=1.4, noise=0.03)
     for number in range(200):
