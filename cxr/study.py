@@ -87,12 +87,11 @@ class Study:
     def exclusively(self, wait: float = 1) -> Iterator[None]:
         """A negative `wait` has no limit. A caller that holds the lock may take it again."""
         self.local.mkdir(exist_ok=True)
-        lock = self._lock
         try:
-            lock.acquire(wait)
+            self._lock.acquire(wait)
         except Timeout as error:
             raise CxrError("Another cxr command is changing this study. Wait for it to end, then try again.") from error
         try:
             yield
         finally:
-            lock.release()
+            self._lock.release()

@@ -51,8 +51,7 @@ class Model:
             raise self_check.changed("its weights no longer fit its architecture") from error
         self.network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         if expected := self.spec.self_check:
-            self.guard = Guard().eval().requires_grad_(False)
-            self.guard.load_state_dict(load_file(folder / GUARD))
+            self.guard = Guard.restored(load_file(folder / GUARD))
             found = self_check.answers(self.network, self.guard, self._stored(folder / SELF_CHECK))
             self_check.require_same(found, expected.model_dump(), self.spec.calibration.slope)
 

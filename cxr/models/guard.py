@@ -4,6 +4,8 @@ It is shown a thumbnail in eight poses (four quarter turns, plain and inverted) 
 for pictures like those that it learnt from, so it needs no example of whatever else a user may send.
 """
 
+from collections.abc import Mapping
+
 import torch
 from torch import Tensor, nn
 
@@ -46,6 +48,12 @@ class Guard(nn.Module):
         own, shown = torch.arange(POSES)[:, None], torch.arange(POSES)
         classes = (own // 2 + shown // 2) % 4 * 2 + (own + shown) % 2
         self.register_buffer("_combined", nn.functional.one_hot(classes, POSES + 1).float(), persistent=False)
+
+    @classmethod
+    def restored(cls, weights: Mapping[str, Tensor]) -> "Guard":
+        guard = cls().eval().requires_grad_(False)
+        guard.load_state_dict(weights)
+        return guard
 
     def logits(self, pixels: Tensor) -> Tensor:
         """For stored pixels: (pose shown, N, class)."""

@@ -30,9 +30,7 @@ def guard_for(train: NamedImages, val: NamedImages, seed: int, cache: Path) -> G
     makers = [source_digest("cxr.training.guard"), torch.__version__, torch.get_num_threads()]
     key = value_digest([train.pictures.tolist(), val.pictures.tolist(), seed, makers])
     if (kept := load_checkpoint(cache)) and kept["key"] == key:
-        guard = Guard().eval().requires_grad_(False)
-        guard.load_state_dict(kept["weights"])
-        return guard
+        return Guard.restored(kept["weights"])
     print("Training the guard, which refuses pictures unlike these", file=sys.stderr)
     guard = fit_guard(train, val, seed)
     save_checkpoint(cache, {"key": key, "weights": weights_of(guard)})
