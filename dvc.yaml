@@ -49,6 +49,7 @@ stages:
       - train.precision
       - train.augmentation
       - train.mirror
+      - finetune
       - sweep
       - code.yaml: [train]
     outs: [outputs/training, outputs/leaderboard.csv, outputs/leaderboard.html]

@@ -41,7 +41,7 @@ split:
   balance: sample  # sample: every image, balanced batches. undersample: equal classes in each split
 
 train:
-  recipes: [pneumonia-cnn, covid-cnn]  # of pneumonia-cnn, covid-cnn, tb-vgg16, sweep; the best on validation goes forward
+  recipes: [pneumonia-cnn, covid-cnn]  # of finetune, pneumonia-cnn, covid-cnn, tb-vgg16, sweep; the best on validation goes forward
   epochs: 3  # unset means the recipe's own, for this and the next three
   batch_size: 8
   lr: 0.0005
@@ -50,8 +50,13 @@ train:
   device: auto  # auto, cpu, cuda or cuda:N
   scheduler: null  # a Dask scheduler's address, such as tcp://10.0.0.5:8786; its workers are sent the images
   precision: auto  # auto (bfloat16 where the hardware has it) or fp32
-  augmentation: light  # strong, light or none
+  augmentation: light  # wide, strong, light or none; unset means the recipe's own
   mirror: false  # the heart has a side
+
+# The finetune recipe trains these two together. A review board treats another choice as a new device.
+finetune:
+  backbone: resnet18.tv_in1k  # a timm name, downloaded once, or a file such as weights/resnet50.ours.safetensors
+  head: 2  # 1 to 15; 2 is linear
 
 # The sweep recipe tries every head on every frozen backbone. tb-vgg16 takes only the folds from here.
 sweep:

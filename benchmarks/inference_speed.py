@@ -26,10 +26,10 @@ DISTINCT = 50
 SECONDS = 3
 
 
-def typical_seconds(work: Callable[[], object], fewest: int = 3) -> float:
+def typical_seconds(work: Callable[[], object]) -> float:
     work()
     times: list[float] = []
-    while len(times) < fewest or sum(times) < SECONDS:
+    while len(times) < 3 or sum(times) < SECONDS:
         started = time.perf_counter()
         work()
         times.append(time.perf_counter() - started)

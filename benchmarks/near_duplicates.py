@@ -15,8 +15,8 @@ from PIL import Image, ImageEnhance
 
 from cxr.data.duplicates import near_duplicates
 from cxr.data.images import kind_of, read_image, to_square
+from cxr.data.pixel_store import SIDE
 
-SIDE = 224
 MAX_PLANTED_SHARE = 0.15
 KINDS = {
     "resized": ["resize"],

@@ -14,7 +14,7 @@ import numpy as np
 from radiographs import stored
 
 from cxr.config import SweepSettings, TrainSettings
-from cxr.data.manifest import read_path
+from cxr.data.description import read_path
 from cxr.models.pretrained import load_pretrained
 from cxr.training.batches import NamedImages
 from cxr.training.devices import choose_device, describe

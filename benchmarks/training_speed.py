@@ -21,7 +21,7 @@ from joblib.externals.loky import get_reusable_executor
 from radiographs import draw_folder, stored
 from usual_scripts import epoch_of, folder_loader, monai_loader, published_network
 
-from cxr.models import ARCHITECTURES
+from cxr.models import ARCHITECTURES, build
 from cxr.training.batches import Feeder, balanced_order
 from cxr.training.devices import choose_device, describe, precision_on
 from cxr.training.loop import Learner
@@ -49,7 +49,7 @@ def monai(name: str, folder: Path, scratch: Path, device: torch.device) -> Epoch
 def cxr(name: str, folder: Path, scratch: Path, device: torch.device) -> Epoch:
     paths = list(folder.glob("*/*.jpg"))
     images = stored(paths, [int(path.parent.name) for path in paths], scratch)
-    learner = Learner(Recipe(name, EPOCHS, BATCH, lr=1e-3, patience=EPOCHS), device)
+    learner = Learner(build(name), Recipe(name, EPOCHS, BATCH, lr=1e-3, patience=EPOCHS), device)
     feeder, rng = Feeder(images, device), np.random.default_rng(0)
 
     def epoch() -> None:

@@ -43,7 +43,8 @@ Seconds = Annotated[int, Field(ge=0), Number]
 RemoteName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
 Heading = str | Literal[False] | None
 Several = Annotated[list[Item], Field(min_length=1), BeforeValidator(_as_list), AfterValidator(_each_once)]
-RecipeName = Literal["pneumonia-cnn", "covid-cnn", "tb-vgg16", "sweep"]
+HeadNumber = Annotated[int, Field(ge=1, le=15), Number]
+RecipeName = Literal["finetune", "pneumonia-cnn", "covid-cnn", "tb-vgg16", "sweep"]
 WEIGHTS_SUFFIX = ".safetensors"
 BACKBONES = [
     "vgg16.tv_in1k",
@@ -137,7 +138,7 @@ class SplitSettings(Section):
 
 
 class TrainSettings(Section):
-    recipes: Several[RecipeName] = ["pneumonia-cnn"]
+    recipes: Several[RecipeName] = ["finetune"]
     epochs: Count | None = None
     batch_size: Annotated[int, Field(ge=2), Number] | None = None
     lr: Share | None = None
@@ -146,18 +147,19 @@ class TrainSettings(Section):
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] | None = None
     scheduler: Text | None = None
     precision: Literal["auto", "fp32"] = "auto"
-    augmentation: Literal["strong", "light", "none"] = "strong"
+    augmentation: Literal["wide", "strong", "light", "none"] | None = None
     mirror: bool = False
 
 
 class SweepSettings(Section):
     backbones: Several[Text] = BACKBONES
-    heads: Several[Annotated[int, Field(ge=1, le=15), Number]] = list(range(1, 16))
+    heads: Several[HeadNumber] = list(range(1, 16))
     folds: Annotated[int, Field(ge=2, le=20), Number] = 5
 
-    @property
-    def files(self) -> list[str]:
-        return [entry for entry in self.backbones if entry.endswith(WEIGHTS_SUFFIX)]
+
+class FinetuneSettings(Section):
+    backbone: Text = "resnet18.tv_in1k"
+    head: HeadNumber = 2
 
 
 class ThresholdSettings(Section):
@@ -220,7 +222,8 @@ class Settings(Section):
     threshold: ThresholdSettings
     evaluation: EvaluationSettings
     promotion: PromotionSettings
-    # `cxr run` writes these two into a file that lacks them.
+    # `cxr run` writes these three into a file that lacks them.
+    finetune: FinetuneSettings = FinetuneSettings()
     sweep: SweepSettings = SweepSettings()
     automation: AutomationSettings = AutomationSettings()
     model_card: ModelCard = ModelCard()

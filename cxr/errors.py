@@ -9,6 +9,10 @@ class PassingFault(CxrError):
     """One that may be gone when the work is tried again, such as a server that does not answer."""
 
 
+class NewerFormat(CxrError):
+    """Something that a later release stored."""
+
+
 def check_format(what: str, found: int, supported: int) -> None:
     if found > supported:
-        raise CxrError(f"{what} has format version {found}, and this cxr reads up to version {supported}. Upgrade cxr.")
+        raise NewerFormat(f"{what} has format version {found}, and this cxr reads up to {supported}. Upgrade cxr.")

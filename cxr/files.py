@@ -1,7 +1,8 @@
-"""How cxr writes, reads and names the content of its own files."""
+"""How cxr lists, writes and reads files, and names their content."""
 
 import hashlib
 import json
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -42,6 +43,33 @@ def new_folder(folder: Path) -> Iterator[None]:
         for path in folder.iterdir():
             shutil.rmtree(path) if path.is_dir() else path.unlink()
         raise
+
+
+def list_files(folder: Path, *not_entered: Path, with_closed: bool = False) -> list[Path]:
+    """A folder that cannot be read stops the listing, or `with_closed` is listed as a file."""
+    files: list[Path] = []
+    entered = set(not_entered)
+
+    def stop(error: OSError) -> None:
+        if not with_closed:
+            raise error
+        files.append(Path(error.filename))
+
+    for parent, folders, names in os.walk(folder, onerror=stop, followlinks=True):
+        entered.add(Path(parent).resolve())
+        folders[:] = sorted(
+            name for name in folders if name not in (".git", ".dvc") and Path(parent, name).resolve() not in entered
+        )
+        files += [Path(parent, name) for name in names]
+    # The shallowest first, so that of a set and its nested second copy, the set is kept.
+    return sorted(files, key=lambda path: (len(path.parts), path))
+
+
+def current_cache(cache: Path, version: str) -> Path:
+    """The folder for this version of a cache. Those of other versions are deleted."""
+    for outdated in set(cache.glob("*/")) - {cache / version}:
+        shutil.rmtree(outdated)
+    return cache / version
 
 
 def write_text(path: Path, text: str) -> None:

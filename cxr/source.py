@@ -10,7 +10,7 @@ PACKAGE = Path(__file__).parent
 _PLUMBING = {PACKAGE / f"{name}.py" for name in ("config", "errors", "lifeline", "params", "source", "study")}
 # A pattern and not `ast`, because this runs at every start and parsing is ten times slower.
 _IMPORT = re.compile(r"^ *from (cxr[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
-_DATA_FILE = re.compile(r"""["']([\w-]+\.(?:yaml|html|css))["']""")
+_DATA_FILE = re.compile(r"""["']([\w-]+\.(?:yaml|html))["']""")
 
 
 def source_digest(module: str) -> str:

@@ -2,10 +2,9 @@
 
 from pathlib import Path
 
-from cxr.flows.notices import notify, report_crash, reporting_failure
+from cxr.flows.notices import announce_watch, report_crash, reporting_failure
 from cxr.flows.privacy import step
 from prefect import flow
-from prefect.events import emit_event
 from pydantic import SecretStr
 
 from cxr.errors import CxrError
@@ -13,7 +12,6 @@ from cxr.intake.preview import preview
 from cxr.integrations.registry import Registry
 from cxr.promotion.log import DecisionLog
 from cxr.promotion.monitoring import Monitored, watch_images
-from cxr.reports.monitor import Watch
 from cxr.study import Study
 
 
@@ -41,13 +39,5 @@ def monitor(study_folder: str, paths: list[SecretStr] | None = None, labels: Sec
 
     with reporting_failure(study, "monitoring"):
         monitored = step("monitor", watch)
-    announce(study, monitored.watch)
+    announce_watch(study, monitored.watch)
     return monitored
-
-
-def announce(study: Study, watch: Watch) -> None:
-    """As `cxr.monitor.drift`, `cxr.monitor.steady` or `cxr.monitor.not-checked`."""
-    resource = {"prefect.resource.id": f"cxr.model.{watch.model}", "prefect.resource.name": watch.model}
-    emit_event(f"cxr.monitor.{watch.result.replace(' ', '-')}", resource, payload=watch.model_dump(mode="json"))
-    if watch.result == "drift":
-        notify(study, f"drift under version {watch.version}", f"{watch.sentence} The page is in MLflow.")

@@ -5,17 +5,25 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cxr.flows.privacy import StepFailed
 from prefect.blocks.abstract import NotificationBlock
 from prefect.blocks.core import Block
+from prefect.events import emit_event
 from prefect.runtime import deployment
 from prefect.utilities.asyncutils import run_coro_as_sync
 
 from cxr.errors import CxrError
 from cxr.files import read_json, write_json
+from cxr.promotion.decisions import AUTOMATIC
+from cxr.promotion.log import Decision
+from cxr.promotion.record import Review
+from cxr.reports.figures import synthetic_note, verdict_sentence
 from cxr.study import Study
+
+if TYPE_CHECKING:
+    from cxr.reports.monitor import Watch
 
 
 def notify(study: Study, subject: str, body: str) -> bool:
@@ -33,6 +41,28 @@ def notify(study: Study, subject: str, body: str) -> bool:
             print(f"warning: {slug} was not notified ({type(error).__name__}): {subject}", file=sys.stderr)
             all_reached = False
     return all_reached
+
+
+def announce_outcome(study: Study, review: Review, decision: Decision | None) -> bool:
+    """Of a review that waits, or of a promotion that no person made. False if someone was not reached."""
+    verdict = f"{review.judgement.verdict}{synthetic_note(review.synthetic)}"
+    body = f"Verdict: {verdict}. {verdict_sentence(review.judgement)} See: cxr review {review.version}"
+    if decision is None:
+        return notify(study, f"version {review.version} waits for review", body)
+    told = study.local / f"told-{decision.review}"
+    if decision.by != AUTOMATIC or told.is_file():
+        return True
+    if all_reached := notify(study, f"version {review.version} is the new champion", body):
+        told.touch()
+    return all_reached
+
+
+def announce_watch(study: Study, watch: "Watch") -> None:
+    """As `cxr.monitor.drift`, `cxr.monitor.steady` or `cxr.monitor.not-checked`."""
+    resource = {"prefect.resource.id": f"cxr.model.{watch.model}", "prefect.resource.name": watch.model}
+    emit_event(f"cxr.monitor.{watch.result.replace(' ', '-')}", resource, payload=watch.model_dump(mode="json"))
+    if watch.result == "drift":
+        notify(study, f"drift under version {watch.version}", f"{watch.sentence} The page is in MLflow.")
 
 
 def load_block(slug: str) -> NotificationBlock:

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import httpx
-from cxr.flows.notices import notify, report_crash, reporting_failure
+from cxr.flows.notices import announce_outcome, announce_watch, notify, report_crash, reporting_failure
 from cxr.flows.privacy import step
 from prefect import flow
 from prefect.artifacts import create_markdown_artifact
@@ -16,20 +16,20 @@ from prefect.client.schemas.objects import State
 from prefect.runtime import deployment
 from prefect.states import Completed
 
-from cxr.errors import CxrError
+from cxr.errors import CxrError, NewerFormat
 from cxr.files import file_digest, read_json, write_json
 from cxr.intake.inbox import take_inbox
-from cxr.intake.undo import undo_unfinished
+from cxr.intake.undo import recover
 from cxr.integrations import dvc_remotes, dvc_stages, git
 from cxr.integrations.dvc_files import data_version, stages_until
 from cxr.integrations.registry import Registry
 from cxr.lifeline import end_with
-from cxr.promotion.arrivals import arrivals
+from cxr.promotion.arrivals import watch_arrivals
 from cxr.promotion.decisions import approve_if_due
 from cxr.promotion.log import Decision, DecisionLog
 from cxr.promotion.register import register_candidate
 from cxr.promotion.review import Reviewed, review_version
-from cxr.reports.figures import markdown_summary, verdict_sentence
+from cxr.reports.figures import markdown_summary
 from cxr.stages.staleness import prepare
 from cxr.study import Study
 
@@ -39,7 +39,6 @@ class Outcome:
     reviewed: Reviewed
     decision: Decision | None  # the last one on this version, whenever it was made
     champion: int | None
-    is_promoted: bool  # by this run
 
 
 @flow(name="cxr-retrain", persist_result=False, log_prints=False, on_crashed=[report_crash])
@@ -77,7 +76,7 @@ def retrain(study_folder: str, until: str | None = None, unattended: bool = Fals
         version = step("register", lambda: _register(study), delays)
         reviewed = step("review", lambda: _review(study, version), delays)
         outcome = step("promote", lambda: _promote(study, reviewed), delays)
-        is_told = _tell(study, outcome)
+        is_told = announce_outcome(study, reviewed.review, outcome.decision)
         if study.settings.automation.push or study.settings.automation.git_remote:
             step("push", lambda: _push(study), delays)
         if is_told:  # or else the next run tries again
@@ -88,8 +87,7 @@ def retrain(study_folder: str, until: str | None = None, unattended: bool = Fals
 def _start(study: Study, held: ExitStack, unattended: bool) -> None:
     held.enter_context(study.exclusively(wait=-1 if unattended else 1))
     study.read_settings_again()  # the wait may have been long
-    dvc_stages.mend_lock(study)
-    undo_unfinished(study)
+    recover(study)
 
 
 def _state(study: Study) -> list[str]:
@@ -118,23 +116,16 @@ def _run_stage(study: Study, stage: str, may_be_stale: bool) -> None:
 def _monitor(study: Study) -> None:
     """The champion's score on the new batch, before anything learns from it. Whatever it finds, the run goes on."""
     try:
-        with Registry.of(study) as registry:
-            champion = DecisionLog(registry).champion
-            if champion is None or (new := arrivals(registry, registry.latest() or champion)).empty:
-                return
-            # Imported here: an unchanged study should not wait for torch.
-            from cxr.flows.monitor import announce
-
-            from cxr.promotion.monitoring import is_watched, watch_images
-
-            if is_watched(registry, champion, new):
-                return
-            monitored = watch_images(registry, champion, new)
+        monitored = watch_arrivals(study)
+    except NewerFormat:
+        raise
     except CxrError as error:
         print(f"warning: the champion was not scored on the new images: {error}", file=sys.stderr)
         return
-    announce(study, watch := monitored.watch)
-    print(f"[monitor] The champion on {watch.images:,} new images: {watch.sentence} {monitored.page}", file=sys.stderr)
+    if monitored:
+        watch, page = monitored.watch, monitored.page
+        announce_watch(study, watch)
+        print(f"[monitor] The champion on {watch.images:,} new images: {watch.sentence} {page}", file=sys.stderr)
 
 
 def _register(study: Study) -> int:
@@ -157,19 +148,8 @@ def _review(study: Study, version: int) -> Reviewed:
 def _promote(study: Study, reviewed: Reviewed) -> Outcome:
     with Registry.of(study) as registry:
         log = DecisionLog(registry)
-        promoted = approve_if_due(registry, log, reviewed.review)
-        return Outcome(reviewed, log.last_on(reviewed.review.version), log.champion, is_promoted=bool(promoted))
-
-
-def _tell(study: Study, outcome: Outcome) -> bool:
-    """False if someone who should know of it was not reached."""
-    review = outcome.reviewed.review
-    if outcome.decision and not outcome.is_promoted:
-        return True
-    synthetic = " (synthetic phantoms)" if review.synthetic else ""
-    verdict = f"Verdict: {review.judgement.verdict}{synthetic}. {verdict_sentence(review.judgement)}"
-    subject = f"version {review.version} {'is the new champion' if outcome.is_promoted else 'waits for review'}"
-    return notify(study, subject, f"{verdict} See: cxr review {review.version}")
+        approve_if_due(registry, log, reviewed.review)
+        return Outcome(reviewed, log.last_on(reviewed.review.version), log.champion)
 
 
 def _push(study: Study) -> None:

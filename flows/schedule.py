@@ -1,11 +1,8 @@
 """Serving a study's deployments from this process, the retraining on a schedule."""
 
-import os
-import signal
 import sys
-from contextlib import suppress
 
-from cxr.flows.server import prefect_api
+from cxr.flows.server import prefect_api, prefect_ui, until_stopped
 
 from cxr.errors import CxrError
 from cxr.study import Study
@@ -14,10 +11,9 @@ RUNS_AT_ONCE = 2  # so that a form is answered during a retraining. Retrainings 
 
 
 def serve_schedule(study: Study, cron: str, timezone: str, port: int) -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     if study.inbox and study.inbox.parent == study.root:
         study.inbox.mkdir(exist_ok=True)
-    with suppress(KeyboardInterrupt), prefect_api(study, port) as wait_for_prefect:
+    with until_stopped(), prefect_api(study, port) as wait_for_prefect:
         from cxr.flows.monitor import monitor
         from cxr.flows.notices import load_block
         from cxr.flows.retrain import retrain
@@ -49,7 +45,7 @@ def serve_schedule(study: Study, cron: str, timezone: str, port: int) -> None:
             ),
         ]
         print(f"Retraining {study.model_name} at '{cron}', {timezone} time. Inbox: {study.inbox or 'none'}")
-        print(f"Prefect: {os.environ['PREFECT_API_URL'].removesuffix('/api')}")
+        print(f"Prefect: {prefect_ui()}")
         print("Stop with Ctrl-C.", flush=True)
         # Not paused at the end, so that a run that falls due meanwhile is made up for.
         serve(*deployments, limit=RUNS_AT_ONCE, pause_on_shutdown=False, print_starting_message=False)  # type: ignore[arg-type]

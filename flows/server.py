@@ -1,9 +1,10 @@
 """The Prefect server that the flows report to."""
 
 import os
+import signal
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 
 import httpx
 
@@ -11,6 +12,17 @@ from cxr.errors import PassingFault
 from cxr.integrations.processes import HOST, python_server
 from cxr.lifeline import end_when
 from cxr.study import Study
+
+
+def until_stopped() -> AbstractContextManager[None]:
+    """For a block that serves until Ctrl-C or SIGTERM, neither of which is a failure."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    return suppress(KeyboardInterrupt)
+
+
+def prefect_ui() -> str:
+    """Its address, inside `prefect_api`."""
+    return os.environ["PREFECT_API_URL"].removesuffix("/api")
 
 
 @contextmanager

@@ -150,6 +150,15 @@ def test_a_pass_under_a_loosened_gate_waits_for_a_person(second, tmp_path):
     assert "loosened" in decisions.approve(study, 2, "Review board", "Agreed").cautions[0]
 
 
+def test_a_review_from_before_the_gate_was_tightened_does_not_come_back(second, tmp_path):
+    study = reopened(copied(second, tmp_path), "promotion.min_specificity=0.9999")
+    assert review_now(study, 2).review.judgement.verdict != "pass"
+    study = reopened(study, "promotion.min_specificity=0.7")
+    with pytest.raises(CxrError, match="policy changed"):
+        decisions.approve(study, 2, "Review board", "It passed once")
+    assert "min_specificity is 0.7, and was 0.9999" in review_now(study, 2).review.cautions[0]
+
+
 def test_the_review_flow_takes_the_same_decision(second, tmp_path):
     study = copied(second, tmp_path)
     code = """

@@ -4,6 +4,7 @@ import pytest
 from dicom_files import write_dicom, write_dose_report
 from studies import chest, command, draw, draw_classes, manifest_of, reopened, run_stages, write
 
+from cxr.data import pixel_store
 from cxr.data.pixel_store import PixelStore
 from cxr.data.records import Records
 from cxr.errors import CxrError
@@ -205,3 +206,42 @@ def test_a_withdrawn_id_that_comes_to_light_later_is_not_used(new_study, source,
     add_images(study, draw(tmp_path / "last/c.png", 4).parent)
     correct_labels(study, sheet("c.png;normal;712", header=header))
     assert manifest_of(study)["status"].to_dict() == {"x.png": "usable", "c.png": "withdrawn"}
+
+
+def test_a_withdrawal_takes_what_names_the_patient_only_in_a_path(new_study, source, tmp_path, sheet):
+    study, header = new_study("pneumonia", r"data.patient_pattern=^([a-zA-Z]+)"), "file;label"
+    for number, name in enumerate(["Zebedee-1.png", "Other-1.png"]):
+        draw(source / name, number)
+    add_images(
+        study, source, sheet("Zebedee-1.png;normal", "Other-1.png;normal", "Zebedee-2.png;normal", header=header)
+    )
+    remove_patient(study, "Zebedee", "consent withdrawn")
+    draw(tmp_path / "later/Zebedee-3_mask.png", 2)
+    later = draw(tmp_path / "later/Other-2.png", 3).parent
+    add_images(study, later, sheet("Other-2.png;normal", "Zebedee-3.png;normal", header=header))
+    assert [path for path in study.root.rglob("*") if path.is_file() and b"Zebedee" in path.read_bytes()] == []
+
+
+def test_erasing_reaches_the_pictures_of_a_decoding_that_was_cut_short(tmp_path, monkeypatch):
+    store, files = PixelStore(tmp_path / "cache"), {str(n): draw(tmp_path / f"{n}.png", n) for n in range(2)}
+    decode_files = pixel_store.decode_files
+
+    def cut_short(paths):
+        yield next(decode_files(paths))
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(pixel_store, "decode_files", cut_short)
+        store.decode(files)
+    pixels, rows = store.load(files, files.values())
+    assert len(pixels) == 3
+    store.erase(["0"])
+    assert [row for row, picture in enumerate(pixels) if picture.any()] == [rows[1]]
+
+
+def test_adding_never_gives_an_image_to_another_patient(new_study, source, sheet):
+    study, header = new_study(), "file;label;patient"
+    add_images(study, draw(source / "a.png", 0).parent, sheet("a.png;normal;P1", header=header))
+    with pytest.raises(CxrError, match="to the patient 'P2', but the study has 'P1'"):
+        add_images(study, source, sheet("a.png;normal;P2", header=header))
+    assert list(manifest_of(study)["patient"]) == ["P1"]

@@ -33,7 +33,7 @@ def test_single_images_get_scipys_exact_interval(right, total):
     estimate = proportion(hits(right, total), np.arange(total))
     assert (estimate.low, estimate.high) == pytest.approx(stats.binomtest(right, total).proportion_ci())
     one_sided = stats.binomtest(right, total, alternative="greater").proportion_ci()
-    assert proportion(hits(right, total), np.arange(total), ONE_SIDED).low == pytest.approx(one_sided.low)
+    assert Proportion.of(hits(right, total), np.arange(total)).estimate(ONE_SIDED).low == pytest.approx(one_sided.low)
 
 
 @pytest.mark.parametrize("right", [0, 13, 16])

@@ -131,3 +131,13 @@ def test_a_guessed_column_can_be_switched_off(tmp_path):
 
 def test_one_site_has_one_spelling():
     assert attributes.one_spelling(["NORTH.", "South", "North", ""]) == ["North", "South", "North", ""]
+
+
+@pytest.mark.parametrize("text", ["#N/A", "NaN", "n/a", "?", "--", "Unknown"])
+def test_unknown_is_spelt_alike_in_every_column(text):
+    assert attributes.patient(text) == attributes.view(text) == attributes.date(text, None, None) == ""
+
+
+@pytest.mark.parametrize("text", ["31012024", "2024-01-31", "2024-01-31 00:00:00"])
+def test_a_stated_date_format_comes_first_and_iso_dates_still_read(text):
+    assert attributes.date(text, "%d%m%Y", None) == "2024-01-31"

@@ -2,6 +2,7 @@
 
 import hashlib
 import http.server
+import os
 import shutil
 import threading
 from functools import partial
@@ -252,6 +253,22 @@ def test_copies_that_a_table_tells_apart_both_reach_the_audit(new_study, source)
     for _ in range(2):
         add_images(study, source, write(source / "t.csv", "file,label,patient", "A/img.png,1,a", "B/img.png,0,b"))
     assert usable(study, "label", "patient") == {"A/img.png": (1, "a"), "B/img.png": (0, "b")}
+
+
+def test_a_copy_in_another_patients_folder_reaches_the_audit(new_study, source):
+    study = new_study("pneumonia", r"data.patient_pattern=/(p\d)/")
+    for patient in ("p1", "p2"):
+        draw(source / "NORMAL" / patient / "a.png", 0)
+    draw(source / "PNEUMONIA/p3/a.png", 1)
+    add_images(study, source)
+    assert list(manifest_of(study).query("status == 'usable'")["patient"]) == ["p1", "p2", "p3"]
+
+
+def test_file_names_that_are_not_utf8_stay_apart(new_study, source):
+    for number, name in enumerate([b"\xe0\xe1.png", b"\xe2\xe3.png"]):
+        draw(source / "NORMAL" / os.fsdecode(name), number)
+    add_images(study := new_study(), source)
+    assert manifest_of(study)["status"].to_dict() == {"NORMAL/%E0%E1.png": "usable", "NORMAL/%E2%E3.png": "usable"}
 
 
 def test_fetch_checks_what_it_downloads(new_study, source, tmp_path, monkeypatch):

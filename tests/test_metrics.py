@@ -194,7 +194,7 @@ def test_subgroups_by_age_band_and_month():
     cases = frame(
         [0, 1] * 4,
         [-2, 2] * 4,
-        age=["0.5", "4.9", "5", "17", "18", "90+", "", "adult"],
+        age=["0.5", "4.9", "5", "17", "18", "90", "", "adult"],
         date=["2024-02-03", "2024-01-31", "2024-01", "2023", "", "", "", ""],
     )
     found = [(group.attribute, group.name, group.summary.images) for group in subgroups(cases, 1)]

@@ -4,7 +4,7 @@ import pytest
 from studies import command, reopened
 
 from cxr.cli.pipeline import Preset
-from cxr.config import PromotionSettings, Settings, SweepSettings
+from cxr.config import PromotionSettings, Settings
 from cxr.errors import CxrError
 from cxr.integrations.dvc_files import stage_parameters
 from cxr.params import edit_settings, flattened, read_settings
@@ -118,6 +118,8 @@ def test_every_setting_that_shapes_an_output_is_a_parameter_of_a_stage():
         ("reports/templates/audit.html", {"validate"}),
         ("training/stacked_heads.py", {"train"}),
         ("reports/plots.py", set()),
+        ("reports/templates/style.css", set()),
+        ("training/finetune.py", {"train"}),
         ("data/splitting.py", {"split"}),
         ("models/cnns.py", {"train", "evaluate"}),
         ("data/dicom_pixels.py", {"ingest", "validate", "split", "train", "calibrate", "evaluate"}),
@@ -144,26 +146,27 @@ def test_exit_statuses(new_study, tmp_path):
     assert command(root, "git", "status", "--porcelain").stdout == ""
 
 
-def test_a_study_without_the_sweep_gains_it_and_keeps_what_its_user_wrote(new_study):
-    study = new_study("covid", "train.epochs=7")
-    pipeline = study.root / "dvc.yaml"
-    older = "\n\n".join(part for part in study.params.read_text().split("\n\n") if "\nsweep:" not in part) + "# ours"
-    study.params.write_text(older.replace("[covid-cnn]", "[tb-vgg16]"))
+@pytest.mark.parametrize("section", ["sweep", "finetune"])
+def test_a_study_without_a_recipes_section_gains_it_and_keeps_what_its_user_wrote(new_study, section):
+    study = new_study("covid", "train.epochs=7", f"train.recipes=[{section}]")
+    pipeline, shipped = study.root / "dvc.yaml", study.settings
+    parts = study.params.read_text().split("\n\n")
+    older = "\n\n".join(part for part in parts if f"\n{section}:" not in part) + "# ours"
+    study.params.write_text(older)
     own_stage = "stages:\n  ours:  # a stage of ours\n    cmd: echo\n"
     pipeline.write_text(
         pipeline_text()
-        .replace("      - sweep\n", "")
+        .replace(f"      - {section}\n", "")
         .replace(", outputs/leaderboard.html", "")
         .replace("\nstages:\n", f"\n{own_stage}")
     )
-    assert "does not list `sweep`" in command(study.root, "cxr", "stage", "train", status=1).stderr
+    assert f"does not list `{section}`" in command(study.root, "cxr", "stage", "train", status=1).stderr
 
-    study.params.write_text(older)
     assert upgrade_files(reopened(study)) == ["params.yaml", "dvc.yaml"]
     assert upgrade_files(reopened(study)) == []
     assert study.params.read_text().startswith(older)
-    assert (reopened(study).settings.train.epochs, reopened(study).settings.sweep) == (7, SweepSettings())
+    assert reopened(study).settings.model_dump() == shipped.model_dump()
     assert own_stage in pipeline.read_text()
     assert "outputs/leaderboard.html" in pipeline.read_text()
-    assert "sweep" in stage_parameters(study, "train")
+    assert section in stage_parameters(study, "train")
     command(study.root, "dvc", "status")

@@ -68,6 +68,14 @@ def test_the_heart_keeps_its_side_unless_asked(mirror, flipped):
     assert len(changed.mean((1, 2, 3)).unique()) == 64
 
 
+def test_only_wide_augmentation_frames_some_images_in_black():
+    torch.manual_seed(0)
+    grey = torch.full((400, 1, 32, 32), 0.7)
+    darkest = {name: augment(grey, STRENGTHS[name], False).amin((1, 2, 3)) for name in ("wide", "strong")}
+    assert 0.15 < (darkest["wide"] < 0.2).float().mean() < 0.35
+    assert darkest["strong"].min() > 0.3
+
+
 @pytest.mark.parametrize("device", DEVICES)
 def test_it_learns_and_returns_the_best_checkpoint(device):
     val = spots(40, 1)

@@ -103,10 +103,9 @@ def _print_list(title: str, items: list[str], most: int | None = MOST_LISTED) ->
 
 def _print_import(study: "Study", result: "Imported") -> None:
     from cxr.data.classes import is_undecided
-    from cxr.data.manifest import UNLABELLED, describe_images, why_left_out
     from cxr.data.records import Records
     from cxr.integrations.dvc_files import data_version, locked_ledger
-    from cxr.reports.advice import advice_on_test_size
+    from cxr.reports.advice import advice_before_splitting
 
     settings = study.settings
     for table in result.tables:
@@ -136,11 +135,6 @@ def _print_import(study: "Study", result: "Imported") -> None:
     _print_list("Images without a row in the table", result.without_row)
     _print_list("Rows that match no image", result.without_image)
 
-    images = describe_images(Records.read(study.raw), settings)
-    suitable = [not why_left_out(image, settings.data) for image in images.to_dict("records")]
-    images = images[suitable].query(f"label != {UNLABELLED} and external == ''")
-    if len(images) and not locked_ledger(study):
-        images = images.assign(person=images["patient"].where(images["patient"] != "", images["sha256"]))
-        given = images[images["given_split"] == "test"]
-        print(advice_on_test_size(images, given if len(given) else None, settings), file=sys.stderr)
+    if not locked_ledger(study) and (advice := advice_before_splitting(Records.read(study.raw), settings)):
+        print(advice, file=sys.stderr)
     print(f"Data version: {data_version(study)}. Next: cxr run")

@@ -24,9 +24,12 @@ def review(
 ) -> None:
     """Show the gate's verdict on a version, redoing the review if anything changed."""
     study = current_study()
+    from cxr.intake.undo import recover
     from cxr.promotion.review import review_now
 
-    reviewed = review_now(study, version)
+    with study.exclusively():
+        recover(study)
+        reviewed = review_now(study, version)
     if as_json:
         record = reviewed.review.model_dump(
             include={"version", "synthetic", "verdict_under_old_labels", "cautions", "basis"}

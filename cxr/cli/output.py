@@ -33,10 +33,10 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
 
 
 def print_review(reviewed: "Reviewed") -> None:
-    from cxr.reports.figures import criterion_cells, verdict_sentence
+    from cxr.reports.figures import criterion_cells, synthetic_note, verdict_sentence
 
     review, judgement = reviewed.review, reviewed.review.judgement
-    synthetic = " (synthetic phantoms)" if review.synthetic else ""
+    synthetic = synthetic_note(review.synthetic)
     print(f"Version {review.version}: {judgement.verdict}{synthetic}. {verdict_sentence(judgement)}\n")
     rows = [[criterion.title, *criterion_cells(criterion), criterion.result] for criterion in judgement.criteria]
     print_table([["Criterion", "Limit", "Estimate", "Interval", "Result"], *rows])

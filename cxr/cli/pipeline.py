@@ -1,5 +1,6 @@
 """Making and running a study."""
 
+import sys
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -32,13 +33,15 @@ def init(
     import shlex
 
     from cxr.intake.init import create_study
+    from cxr.training.recipes import backbones_in_use
 
-    create_study(folder, preset.value)
+    for backbone in backbones_in_use(create_study(folder, preset.value).settings):
+        print(f"Training starts from {backbone}, which `cxr run` or `cxr weights` downloads once.", file=sys.stderr)
     then = "cxr run" if preset is Preset.demo else "cxr data add FOLDER"
     print(f"Made the study {folder}. Its settings are in params.yaml. Next: cd {shlex.quote(str(folder))} && {then}")
 
 
-@app.command(epilog="Example: cxr run -S train.epochs=20 -S 'train.recipes=[pneumonia-cnn, covid-cnn]'")
+@app.command(epilog="Example: cxr run -S train.epochs=20 -S 'train.recipes=[finetune, pneumonia-cnn]'")
 def run(
     until: Annotated[str | None, typer.Option(metavar="STAGE", help="Stop after this stage of dvc.yaml.")] = None,
     assignments: Annotated[
@@ -129,11 +132,10 @@ def weights() -> None:
     """Download the pretrained weights that train.recipes needs, and list their files."""
     study = current_study()
     from cxr.models.pretrained import locate
-    from cxr.training.recipes import FrozenRecipe, resolve
+    from cxr.training.recipes import backbones_in_use
 
-    recipes = [resolve(name, study.settings.train, study.settings.sweep) for name in study.settings.train.recipes]
-    entries = [entry for recipe in recipes if isinstance(recipe, FrozenRecipe) for entry in recipe.backbones]
-    for entry in dict.fromkeys(entries):
+    entries = backbones_in_use(study.settings)
+    for entry in entries:
         print(*locate(entry, study.home), sep="  ")
     if not entries:
         print("No recipe in train.recipes needs pretrained weights.")

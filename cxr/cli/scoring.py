@@ -55,12 +55,12 @@ def serve(
         raise typer.BadParameter("must name an address; 0.0.0.0 means all", param_hint="--host")
     from cxr.inference.model_folder import read_spec
     from cxr.integrations import mlflow_serving
-    from cxr.promotion.loading import model_folder
+    from cxr.promotion.loading import device_setting, model_folder
 
     with mlflow_serving.listen(host, port) as listener:
         with model_folder(model) as (folder, version):
             _warn_about(read_spec(folder))
-            packaged = mlflow_serving.load_packaged(folder)
+            packaged = mlflow_serving.load_packaged(folder, device_setting(version))
         address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/invocations"
         print(f"Serving {f'version {version}' if version else model} at {address}", flush=True)
         print("It keeps this model until it is restarted. Stop with Ctrl-C.", file=sys.stderr)
@@ -99,6 +99,7 @@ def monitor(
     with prefect_api(study) as wait_for_prefect:
         from cxr.flows.monitor import monitor as monitor_flow
         from cxr.flows.privacy import with_cause
+        from cxr.reports.figures import synthetic_note
         from cxr.reports.monitor import TITLES
 
         wait_for_prefect()
@@ -110,7 +111,7 @@ def monitor(
     if as_json:
         print_json(watch.model_dump(mode="json") | {"page": str(monitored.page)})
         return
-    synthetic = " (synthetic phantoms)" if watch.synthetic else ""
+    synthetic = synthetic_note(watch.synthetic)
     print(f"Version {watch.version} on {watch.images:,} images: {watch.result}{synthetic}. {watch.sentence}\n")
     print_table([[TITLES[check.key], check.result, check.finding] for check in watch.checks])
     if watch.unreadable or watch.left_out:

@@ -7,12 +7,13 @@ from cxr.data.identity import comparable
 
 OLDEST = 120  # public sets hold ages such as 155 and 414
 _YEARS_PER_UNIT = {"y": 1, "m": 1 / 12, "w": 7 / 365.25, "d": 1 / 365.25}
+_UNKNOWN = r"\W*|#?n/?a|nan|null|none|unknown"
 _VIEWS = {
     "lateral": r"^l$|\b(ll|rl|lat|lateral)\b",
     "PA": r"\b(p[-./]?a|poster\w+[ /-]?anterior)\b",
     "AP": r"\b(a[-./]?p|anter\w+[ /-]?posterior)\b",
     "frontal": r"\bfrontal\b",
-    "": r"^(\?|-|n/?a|nan|null|none|unknown)$",
+    "": f"^({_UNKNOWN})$",
 }
 _CROSS_SECTIONAL = r"\b(ct|mri?|us|pt|pet|nm|ultrasound|tomography)\b"
 
@@ -23,7 +24,7 @@ _NAMED_MONTH = ["%B %d %Y", "%b %d %Y", "%d %B %Y", "%d %b %Y", "%d %b %y"]
 
 def patient(text: str) -> str:
     """A placeholder would make everyone one patient."""
-    return "" if re.fullmatch(r"\W*|#?n/?a|nan|null|none|unknown|anon(ym(ous|i[sz]ed)?)?", comparable(text)) else text
+    return "" if re.fullmatch(f"{_UNKNOWN}|anon(ym(ous|i[sz]ed)?)?", comparable(text)) else text
 
 
 def sex(text: str) -> str:
@@ -66,12 +67,17 @@ def date(text: str, pattern: str | None, day_first: bool | None) -> str:
     """An ISO date, or just its year and month. Raises ValueError for one that cannot be read or is ambiguous."""
     if re.fullmatch(r"(\d{4}(-\d\d)?)?", text):
         return text
-    if comparable(text) in ("?", "-", "na", "n/a", "null", "none", "unknown"):
+    if re.fullmatch(_UNKNOWN, comparable(text)):
         return ""
-    if match := _YEAR_FIRST.match(text):
-        return datetime(int(match[1]), int(match[2]), int(match[3])).date().isoformat()
+    year_first = _YEAR_FIRST.match(text)
     if pattern:
-        return datetime.strptime(text, pattern).date().isoformat()
+        try:
+            return datetime.strptime(text, pattern).date().isoformat()
+        except ValueError:
+            if not year_first:  # a workbook's own dates come in this form, whatever the pattern
+                raise
+    if year_first:
+        return datetime(int(year_first[1]), int(year_first[2]), int(year_first[3])).date().isoformat()
     if match := _NUMERIC_DATE.match(text):
         if day_first is None and int(match[1]) != int(match[2]):
             raise ValueError("the day and the month could be either way round")

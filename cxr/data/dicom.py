@@ -11,6 +11,7 @@ from pydicom import Dataset, uid
 from pydicom.filereader import read_partial
 from pydicom.multival import MultiValue
 
+from cxr.data import attributes
 from cxr.data.decoding import UnreadableImage, reading
 
 # pydicom logs the value of each malformed tag, birth dates included.
@@ -18,7 +19,6 @@ logging.getLogger("pydicom").propagate = False
 
 _PIXEL_TAGS = (0x7FE00008, 0x7FE00009, 0x7FE00010)
 _OVERLAY_DATA_TAGS = range(0x60003000, 0x60203000, 0x20000)
-_YEARS_IN = {"D": 1 / 365.25, "W": 7 / 365.25, "M": 1 / 12, "Y": 1, "": 1}
 
 # SNOMED codes, current and retired (DICOM PS3.16, CID 4010).
 _VIEW_CODES = {
@@ -84,14 +84,13 @@ def read_header(path: Path) -> DicomHeader:
         reason = _why_unsuitable(tags) if is_image else ""
         screen_capture = is_image and not reason and _is_screen_capture(tags)
         date = _date(tags, "StudyDate", "AcquisitionDate", "SeriesDate", "ContentDate")
-        sex = _text(tags, "PatientSex").upper()
         return DicomHeader(
             patient=_text(tags, "PatientID"),
             accession=_text(tags, "AccessionNumber"),
             study_uid=_text(tags, "StudyInstanceUID"),
             instance_uid=_text(tags, "SOPInstanceUID"),
             date=date.isoformat() if date else "",
-            sex=sex if sex in ("M", "F") else "",
+            sex=attributes.sex(_text(tags, "PatientSex")),
             age=_age(tags, date),
             view=_view(tags),
             modality=_text(tags, "Modality").upper(),
@@ -162,8 +161,8 @@ def _date(tags: Dataset, *keywords: str) -> datetime.date | None:
 
 def _age(tags: Dataset, date: datetime.date | None) -> str:
     """Whole years from the second birthday: with the date, a finer age would give away the birth date."""
-    if stated := re.fullmatch(r"(\d{1,3}) ?([DWMY]?)", _text(tags, "PatientAge").upper()):
-        return f"{round(int(stated[1]) * _YEARS_IN[stated[2]], 2):g}"
+    if stated := attributes.age(_text(tags, "PatientAge")):
+        return stated
     born = _date(tags, "PatientBirthDate")
     if born is None or date is None or born > date:
         return ""

@@ -1,6 +1,5 @@
 """Each picture's features under each backbone, so that a frozen one sees it once. A cache, like the pixel store."""
 
-import shutil
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from zipfile import BadZipFile
@@ -8,7 +7,7 @@ from zipfile import BadZipFile
 import numpy as np
 from numpy.typing import NDArray
 
-from cxr.files import replacing
+from cxr.files import current_cache, replacing
 
 Features = dict[str, NDArray[np.float32]]  # by picture
 
@@ -17,9 +16,7 @@ class FeatureStore:
     """`version` names the code that makes features, and an `extractor` the weights and preprocessing."""
 
     def __init__(self, cache: Path, version: str) -> None:
-        self._folder = cache / version
-        for outdated in set(cache.glob("*")) - {self._folder}:
-            shutil.rmtree(outdated)
+        self._folder = current_cache(cache, version)
 
     def read(self, extractor: str) -> Features:
         return _read(self._folder / f"{extractor}.npz")

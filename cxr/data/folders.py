@@ -1,9 +1,8 @@
 """What the folders above an image say: its split, its class, or that it is no image at all."""
 
-import os
 import re
 from collections.abc import Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
 from cxr.data.classes import Classes, is_undecided
 from cxr.presets.layouts import layouts
@@ -90,23 +89,3 @@ def folder_labels(batch: Sequence[str], classes: Classes) -> list[tuple[str, int
             first = folders.split("/")[0]
             labels[folders] = first, classes.of(first, catch_all)
     return [labels[folders] for folders in batch]
-
-
-def list_files(folder: Path, *not_entered: Path, with_closed: bool = False) -> list[Path]:
-    """A folder that cannot be read stops the listing, or `with_closed` is listed as a file."""
-    files: list[Path] = []
-    entered = set(not_entered)
-
-    def stop(error: OSError) -> None:
-        if not with_closed:
-            raise error
-        files.append(Path(error.filename))
-
-    for parent, folders, names in os.walk(folder, onerror=stop, followlinks=True):
-        entered.add(Path(parent).resolve())
-        folders[:] = sorted(
-            name for name in folders if name not in (".git", ".dvc") and Path(parent, name).resolve() not in entered
-        )
-        files += [Path(parent, name) for name in names]
-    # The shallowest first, so that of a set and its nested second copy, the set is kept.
-    return sorted(files, key=lambda path: (len(path.parts), path))

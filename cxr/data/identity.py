@@ -22,17 +22,20 @@ def without_padding(identifier: str) -> str:
     return re.sub(r"^0+(?=\d+$)", "", comparable(identifier))
 
 
-def identities(images: pd.DataFrame) -> list[list[str]]:
-    """For each image, every name under which it or its patient could turn up again.
+def patient_identity(patient: str) -> str:
+    """`007` and `7` count as one patient: keeping two people in one split is harmless, and parting one is a leak."""
+    return f"patient:{without_padding(patient)}"
 
-    `007` and `7` count as one patient: keeping two people in one split is harmless, and parting one is a leak.
-    """
+
+def identities(images: pd.DataFrame) -> list[list[str]]:
+    """For each image, every name under which it or its patient could turn up again."""
     return [
-        [f"{kind}:{value}" for kind, value in named.items() if value]
-        for named in (
-            {"patient": without_padding(patient), "exam": exam, "picture": picture, "file": sha256}
-            for patient, exam, picture, sha256 in images[["patient", "exam", "picture", "sha256"]].to_numpy()
-        )
+        [
+            name
+            for name in (patient_identity(patient), f"exam:{exam}", f"picture:{picture}", f"file:{sha256}")
+            if name.partition(":")[2]
+        ]
+        for patient, exam, picture, sha256 in images[["patient", "exam", "picture", "sha256"]].to_numpy()
     ]
 
 

@@ -10,11 +10,10 @@ from typing import BinaryIO, Literal
 import numpy as np
 from PIL import Image
 
-from cxr.data.decoding import MAX_MEGAPIXELS, GreyLevels, UnreadableImage, as_float, reading
+from cxr.data.decoding import GreyLevels, UnreadableImage, as_float, reading
 from cxr.data.pictures import read_picture
 
 __all__ = [
-    "MAX_MEGAPIXELS",
     "PHANTOM_MARK",
     "Radiograph",
     "UnreadableImage",

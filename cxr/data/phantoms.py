@@ -98,11 +98,11 @@ def save_phantom(pixels: NDArray[np.uint8], path: Path) -> None:
     Image.fromarray(pixels).save(path, pnginfo=notes, compress_level=0)
 
 
-def write_phantoms(folder: Path, patients: range, seed: int = 0) -> Path:
+def write_phantoms(folder: Path, patients: range) -> Path:
     """Draws these patients, every second one with pneumonia, and returns the path of their label table."""
     rows = []
     for number in patients:
-        rng = np.random.default_rng([seed, number])
+        rng = np.random.default_rng([0, number])
         anatomy, site, diseased = int(rng.integers(2**32)), SITES[rng.integers(2)], number % 2 == 1
         patient = {
             "patient": f"phantom-{number:05}",

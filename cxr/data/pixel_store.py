@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import shutil
 import sqlite3
 import sys
 from collections.abc import Iterable, Iterator, Mapping
@@ -19,6 +18,7 @@ from tqdm import tqdm
 
 from cxr.data.images import UnreadableImage, decode, to_square
 from cxr.errors import CxrError
+from cxr.files import current_cache
 from cxr.lifeline import as_helper_of
 from cxr.source import source_digest
 
@@ -75,10 +75,8 @@ class PixelStore:
     """A cache: whatever is missing from it or damaged in it is decoded again."""
 
     def __init__(self, cache: Path) -> None:
-        self._folder = cache / source_digest("cxr.data.pixel_store")
+        self._folder = current_cache(cache, source_digest("cxr.data.pixel_store"))
         self._array = self._folder / "pixels.u8"
-        for outdated in set(cache.glob("*")) - {self._folder}:
-            shutil.rmtree(outdated)
         self._folder.mkdir(parents=True, exist_ok=True)
         self._array.touch()
 
@@ -103,10 +101,11 @@ class PixelStore:
     def erase(self, digests: Iterable[str]) -> None:
         with self._index() as index, self._array.open("r+b") as array:
             index.execute("PRAGMA secure_delete = ON")
-            for digest in digests:
-                for (row,) in index.execute("SELECT row FROM files WHERE digest = ? AND row >= 0", [digest]):
-                    os.pwrite(array.fileno(), bytes(ROW_BYTES), row * ROW_BYTES)
-                index.execute("DELETE FROM files WHERE digest = ?", [digest])
+            index.executemany("DELETE FROM files WHERE digest = ?", [[digest] for digest in digests])
+            # Every row without an entry, since a decoding that was cut short leaves pictures that nothing names.
+            named = {row for (row,) in index.execute("SELECT row FROM files")}
+            for row in set(range(-(-self._array.stat().st_size // ROW_BYTES))) - named:
+                os.pwrite(array.fileno(), bytes(ROW_BYTES), row * ROW_BYTES)
 
     @contextmanager
     def _index(self) -> Iterator[sqlite3.Connection]:

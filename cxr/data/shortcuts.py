@@ -13,6 +13,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from threadpoolctl import threadpool_limits
 
+from cxr.data.alignment import shrunk
+
 PROBES = {
     "border": "the outer tenth of the image",
     "file": "the file's size, shape, mode and bytes",
@@ -29,13 +31,9 @@ Features = dict[str, NDArray[np.floating]]
 def probe_features(images: pd.DataFrame, pixels: NDArray[np.uint8], rows: NDArray[np.int64]) -> Features:
     frame = np.ones((THUMBNAIL, THUMBNAIL), bool)
     frame[FRAME:-FRAME, FRAME:-FRAME] = False
-    block = pixels.shape[-1] // THUMBNAIL
     border = np.empty((len(rows), frame.sum()), np.float32)
     for start in range(0, len(rows), 512):
-        bands = (
-            pixels[rows[start : start + 512]].reshape(-1, THUMBNAIL, block, THUMBNAIL * block).sum(2, dtype=np.uint16)
-        )
-        border[start : start + 512] = bands.reshape(-1, THUMBNAIL, THUMBNAIL, block).sum(3)[:, frame]
+        border[start : start + 512] = shrunk(pixels[rows[start : start + 512]], THUMBNAIL)[:, frame]
 
     width, height, size = (images[column].to_numpy(float) for column in ("width", "height", "bytes"))
     age = pd.to_numeric(images["age"], errors="coerce").fillna(-1)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from cxr.data.identity import StudyKey, comparable, without_padding
+from cxr.data.identity import StudyKey, comparable, patient_identity
 from cxr.data.pixel_store import decode_files
 from cxr.data.records import Records
 
@@ -35,5 +35,5 @@ class Withdrawn:
     def _is_barred(self, patient: str) -> bool:
         if self._key is None:
             return False
-        name = exact_id(patient) if comparable(patient) in self._staying else f"patient:{without_padding(patient)}"
+        name = exact_id(patient) if comparable(patient) in self._staying else patient_identity(patient)
         return self._key.fingerprint(name) in self._barred

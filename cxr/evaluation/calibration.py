@@ -5,7 +5,8 @@ from numpy.typing import ArrayLike, NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
 from cxr.errors import CxrError
-from cxr.evaluation.logistic import Floats, fit_intercept, fit_line, sigmoid
+from cxr.evaluation.cases import Floats
+from cxr.evaluation.logistic import fit_intercept, fit_line, sigmoid
 
 # The spread left to a useless network's scores: too small to claim anything, enough to keep their order.
 LEAST_SPREAD = 1e-3

@@ -63,8 +63,8 @@ class Proportion:
         return Estimate(value=self.value, low=low, high=high)
 
 
-def proportion(hits: Flags, patient: Codes, tail: float = TWO_SIDED) -> Estimate:
-    return Proportion.of(hits, patient).estimate(tail) if len(hits) else Estimate()
+def proportion(hits: Flags, patient: Codes) -> Estimate:
+    return Proportion.of(hits, patient).estimate() if len(hits) else Estimate()
 
 
 def unseen_share(patients: float, tail: float) -> float:

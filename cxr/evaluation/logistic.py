@@ -1,9 +1,8 @@
 """Logistic regression on one score. SciPy is imported late, since the predictor imports this module."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from cxr.evaluation.cases import Floats
 
 
 def sigmoid(scores: Floats) -> Floats:

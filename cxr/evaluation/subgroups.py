@@ -67,7 +67,7 @@ def memberships(cases: pd.DataFrame) -> Iterator[tuple[str, str, Flags]]:
 
 
 def _age_band(age: str) -> str:
-    years = re.fullmatch(r"(\d+\.?\d*)\+?", age)
+    years = re.fullmatch(r"(\d+\.?\d*)", age)
     if years is None:
         return UNKNOWN
     starts = list(AGE_BANDS)

@@ -9,10 +9,10 @@ from typing import TextIO
 
 from tqdm import tqdm
 
-from cxr.data.folders import OVERLAY_ENDING, list_files, why_never_an_image
+from cxr.data.folders import OVERLAY_ENDING, why_never_an_image
 from cxr.data.images import UnreadableImage
 from cxr.errors import CxrError
-from cxr.files import csv_text
+from cxr.files import csv_text, list_files
 from cxr.inference.gradcam import write_overlay
 from cxr.inference.predictor import Model
 

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import BaseModel, ValidationError, model_validator
+from pydantic import BaseModel, model_validator
 
 from cxr.errors import CxrError, check_format
 from cxr.evaluation.calibration import Calibration
@@ -64,13 +64,13 @@ def write_model(folder: Path, spec: ModelSpec, training: Path) -> None:
 
 
 def read_spec(folder: Path) -> ModelSpec:
-    if not (folder / SPEC).is_file() or not (folder / WEIGHTS).is_file():
-        raise CxrError(f"{folder} is not a model folder: it needs {SPEC} and {WEIGHTS}. Check the path.")
+    if not (folder / SPEC).is_file():
+        raise CxrError(f"{folder} is not a model folder: it has no {SPEC}. Check the path.")
     try:
         content = read_json(folder / SPEC)
         check_format(f"The model in {folder}", content["format"], FORMAT)
         spec = ModelSpec.model_validate(content)
-    except (ValueError, KeyError, ValidationError) as error:
+    except (ValueError, KeyError) as error:
         raise CxrError(f"{folder / SPEC} is damaged. Restore the model folder.") from error
     for name, digest in {
         WEIGHTS: spec.weights_sha256,

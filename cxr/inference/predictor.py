@@ -21,6 +21,7 @@ from cxr.inference.parts import GUARD, SELF_CHECK, WEIGHTS
 from cxr.models import restore
 from cxr.models.guard import REFUSALS, Guard
 from cxr.models.preprocessing import examined
+from cxr.training.devices import choose_device
 
 BATCH = 16
 COLUMNS = ["path", "probability", "prediction", "status"]
@@ -38,12 +39,12 @@ def _room_on_the_gpu() -> Iterator[None]:
 
 
 class Model:
-    """A model of format 1 has no guard and no self-check, and scores every picture as it always did."""
+    """A model of format 1 has no guard and no self-check, so it scores every picture."""
 
     @_room_on_the_gpu()
     def __init__(self, folder: Path, device: torch.device | None = None) -> None:
         self.spec, self.digest = read_spec(folder), model_digest(folder)
-        self.device = device or torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self.device = device or choose_device(None)
         self.guard = None
         try:
             self.network = restore(self.spec.architecture, load_file(folder / WEIGHTS))

@@ -4,7 +4,7 @@ import re
 import shutil
 from collections import defaultdict
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -12,18 +12,25 @@ from typing import Any
 import pandas as pd
 from tqdm import tqdm
 
+from cxr.config import Settings
 from cxr.data.classes import Classes
-from cxr.data.folders import list_files
+from cxr.data.description import describe_images, patients_of
 from cxr.data.identity import comparable
 from cxr.data.label_join import Join, join
 from cxr.data.label_table import LabelTable, is_public_table, read_label_table
-from cxr.data.manifest import describe_images
 from cxr.data.records import Records
 from cxr.data.sheets import is_sheet
 from cxr.data.withdrawn import Withdrawn
 from cxr.errors import CxrError
-from cxr.files import timestamp
-from cxr.intake.labelling import apply_labels, record_unmatched, refuse_relabelling, settle_earlier_rows
+from cxr.files import list_files, timestamp
+from cxr.intake.labelling import (
+    apply_labels,
+    by_line,
+    no_match,
+    record_unmatched,
+    refuse_relabelling,
+    settle_earlier_rows,
+)
 from cxr.intake.sources import survey
 from cxr.study import RAW, Study
 
@@ -64,7 +71,7 @@ def import_batch(
     if tables:
         images = images.assign(folders="")
 
-    home = _homes(records.images, images, classes, joins)
+    home = _homes(records.images, images, settings, joins)
     new = images[home == images["path"]]
     result = Imported(tables, known=len(images) - len(new))
     records.append("catalog", new)
@@ -75,9 +82,9 @@ def import_batch(
         changes = apply_labels(records, labels, settings, table.name, when)
         refuse_relabelling(changes, table, classes)
         result.newly_labelled += len(set(changes["path"]) - set(new["path"]))
-        unmatched = older.unmatched[~withdrawn.patients(older.unmatched["patient"])]
+        unmatched = older.unmatched[~withdrawn.patients(patients_of(older.unmatched, settings.data, "key"))]
         record_unmatched(records, table, unmatched)
-        result.without_image += [f"line {line}: {key}" for line, key in unmatched[["line", "key"]].to_numpy()]
+        result.without_image += by_line(unmatched)
 
     described = describe_images(records, settings).set_index("path").loc[new["path"]].reset_index().set_axis(new.index)
     barred = withdrawn.images(described, list(new["file"]))
@@ -87,7 +94,7 @@ def import_batch(
         named = {image for joined in joins for image in joined.labels.index}
         result.without_row = [source for image, source in result.added["source"].items() if image not in named]
 
-    skipped = found[(found["skipped"] != "") & ~withdrawn.patients(found["patient"])]
+    skipped = found[(found["skipped"] != "") & ~withdrawn.patients(patients_of(found, settings.data))]
     result.skipped = skipped["skipped"].value_counts().to_dict()
     if len(result.added):
         repeats = images[(home != images["path"]) & home.isin(result.added["path"])]
@@ -127,28 +134,24 @@ def _joined(tables: list[LabelTable], images: pd.DataFrame, classes: Classes, ea
     # A public set's ids are its own, so the study's say nothing about their leading zeros.
     joins = [join(table, images, classes, [] if table.is_public else earlier["patient"]) for table in tables]
     if joins and not any(len(joined.labels) for joined in joins):
-        first = tables[0]
-        raise CxrError(
-            f"No row of {first.name} matches an image. Its column {first.headings[first.key_kind]!r} begins with "
-            f"{first.rows['key'].iloc[0]!r}, and the first image is {images['source'].iloc[0]}. "
-            "Check the table, and data.columns in params.yaml."
-        )
+        raise no_match(tables[0], images)
     return joins
 
 
-def _homes(known: pd.DataFrame, images: pd.DataFrame, classes: Classes, joins: list[Join]) -> pd.Series:
+def _homes(known: pd.DataFrame, images: pd.DataFrame, settings: Settings, joins: list[Join]) -> pd.Series:
     """Where each image is or will be in the study. It is there already if name, content and role are the same.
 
     The same picture under another name, class, patient or split is a new file, so that the audit sees the duplicate.
     """
-    class_of = cache(lambda name: classes.of(name, catch_all=False))
+    class_of = cache(partial(Classes(settings.task).of, catch_all=False))
+    known, images = (rows.assign(patient=patients_of(rows, settings.data)) for rows in (known, images))
 
     def identity(image: Any) -> tuple[object, ...]:
         source = PurePosixPath(image.source)
         by_folder = None if joins else frozenset(map(class_of, source.parent.parts)) - {None}
         # An export names the same DICOM instance anew each time.
         name = image.instance_uid or comparable(source.name)
-        return image.sha256, name, image.external, image.given_split == "test", by_folder
+        return image.sha256, name, comparable(image.patient), image.external, image.given_split == "test", by_folder
 
     stored: dict[tuple[object, ...], dict[str, str]] = defaultdict(dict)
     for image in known.itertuples():

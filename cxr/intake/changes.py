@@ -8,17 +8,17 @@ from pathlib import Path
 import pandas as pd
 
 from cxr.data.classes import Classes
+from cxr.data.description import describe_images
 from cxr.data.identity import comparable
 from cxr.data.label_join import join
 from cxr.data.label_table import read_label_table
-from cxr.data.manifest import describe_images
 from cxr.data.records import Records
 from cxr.errors import CxrError
 from cxr.files import timestamp
 from cxr.intake.batch import Imported, import_batch
-from cxr.intake.labelling import apply_labels, record_unmatched, refuse_relabelling
+from cxr.intake.labelling import apply_labels, by_line, no_match, record_unmatched, refuse_relabelling
 from cxr.intake.sources import as_folder
-from cxr.intake.undo import undo_unfinished, undone_if_cut_short
+from cxr.intake.undo import recover, undone_if_cut_short
 from cxr.integrations import dvc_repo
 from cxr.study import Study
 
@@ -34,7 +34,7 @@ def new_data_version(study: Study, undoable: bool = True) -> Iterator[None]:
     """Refuses to build on data that is not all there, as in a clone before `dvc pull`."""
     with study.exclusively():
         study.require_room()
-        undo_unfinished(study)
+        recover(study)
         dvc_repo.require_data(dvc_repo.changed(study))
         with undone_if_cut_short(study) if undoable else nullcontext():
             yield
@@ -58,9 +58,7 @@ def correct_labels(study: Study, path: Path, dry_run: bool = False, may_relabel:
         waiting = {comparable(key) for key in records.unmatched["key"]}
         was_unmatched = joined.unmatched.loc[[comparable(key) in waiting for key in joined.unmatched["key"]]]
         if joined.labels.empty and was_unmatched.empty:
-            raise CxrError(
-                f"No row of {table.name} matches an image. Check its column {table.headings[table.key_kind]!r}."
-            )
+            raise no_match(table, records.images)
         labels = joined.labels.assign(path=records.images.loc[joined.labels.index, "path"])
         changes = apply_labels(records, labels, study.settings, table.name, timestamp())
         if not may_relabel:
@@ -68,4 +66,4 @@ def correct_labels(study: Study, path: Path, dry_run: bool = False, may_relabel:
         record_unmatched(records, table, was_unmatched)
         if not dry_run:
             records.write(study.raw)
-    return Corrected(changes, [f"line {line}: {key}" for line, key in joined.unmatched[["line", "key"]].to_numpy()])
+    return Corrected(changes, by_line(joined.unmatched))

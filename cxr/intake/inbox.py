@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cxr.data.classes import Classes
-from cxr.data.folders import list_files, why_never_an_image
+from cxr.data.description import UNLABELLED
+from cxr.data.folders import why_never_an_image
 from cxr.data.label_table import read_label_table
-from cxr.data.manifest import UNLABELLED
 from cxr.data.sheets import is_sheet
 from cxr.errors import CxrError, PassingFault
-from cxr.files import file_digest, read_json, value_digest, write_json
+from cxr.files import file_digest, list_files, read_json, value_digest, write_json
 from cxr.intake.batch import import_batch
 from cxr.intake.changes import correct_labels, new_data_version
 from cxr.intake.sources import as_folder

@@ -7,10 +7,10 @@ import pandas as pd
 
 from cxr.config import Settings
 from cxr.data.classes import Classes
-from cxr.data.identity import comparable
+from cxr.data.description import UNLABELLED, describe_images
+from cxr.data.identity import comparable, without_padding
 from cxr.data.label_join import Join, join
 from cxr.data.label_table import FIELDS, LabelTable
-from cxr.data.manifest import UNLABELLED, describe_images
 from cxr.data.records import Records
 from cxr.errors import CxrError
 
@@ -63,9 +63,27 @@ def settle_earlier_rows(
 
 
 def refuse_relabelling(changes: pd.DataFrame, table: LabelTable, classes: Classes) -> None:
-    for path, before, after in changes.loc[changes["field"] == "label", ["path", "before", "after"]].to_numpy():
-        if classes.of(before) not in (None, classes.of(after)):
+    for path, field, before, after in changes.to_numpy():
+        if field == "label" and classes.of(before) not in (None, classes.of(after)):
             raise CxrError(
                 f"{table.name} labels {path} {after!r}, but the study has {before!r}. "
                 "Adding never changes a label. Correct it first: cxr data labels TABLE"
             )
+        if field == "patient" and without_padding(before) not in ("", without_padding(after)):
+            raise CxrError(
+                f"{table.name} gives {path} to the patient {after!r}, but the study has {before!r}. "
+                "Adding never changes a patient. Correct it first: cxr data labels TABLE"
+            )
+
+
+def no_match(table: LabelTable, images: pd.DataFrame) -> CxrError:
+    first_key = f" begins with {table.rows['key'].iloc[0]!r}, and" if len(table.rows) else " is empty, and"
+    first_image = f"the first image is {images['source'].iloc[0]}" if len(images) else "there is no image"
+    return CxrError(
+        f"No row of {table.name} matches an image. Its column {table.headings[table.key_kind]!r}{first_key} "
+        f"{first_image}. Check the table, and data.columns in params.yaml."
+    )
+
+
+def by_line(rows: pd.DataFrame) -> list[str]:
+    return [f"line {line}: {key}" for line, key in rows[["line", "key"]].to_numpy()]

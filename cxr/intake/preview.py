@@ -6,12 +6,13 @@ from pathlib import Path
 import pandas as pd
 
 from cxr.data.classes import Classes
-from cxr.data.folders import list_files
+from cxr.data.description import describe_images, suitable
 from cxr.data.label_join import join
 from cxr.data.label_table import is_public_table, read_label_table
-from cxr.data.manifest import describe_images, why_left_out
 from cxr.data.records import Records
 from cxr.errors import CxrError
+from cxr.files import list_files
+from cxr.intake.labelling import no_match
 from cxr.intake.sources import survey
 from cxr.study import Study
 
@@ -32,12 +33,12 @@ def preview(study: Study, paths: list[Path], table_file: Path | None) -> tuple[p
     records.append("catalog", found.assign(folders="") if table_files else found)
     for file in table_files:
         classes = Classes(settings.task)
-        labels = join(read_label_table(file, settings.data, classes), records.images, classes, []).labels
+        table = read_label_table(file, settings.data, classes)
+        labels = join(table, records.images, classes, []).labels
         if labels.empty:
-            raise CxrError(f"No row of {file.name} matches an image. Check the table, and data.columns in params.yaml.")
+            raise no_match(table, records.images)
         records.append("labels", labels.assign(path=records.images["path"]))
-    images = describe_images(records, settings)
-    images = images.loc[[not why_left_out(image, settings.data) for image in images.to_dict("records")]]
+    images = suitable(describe_images(records, settings), settings.data)
     if images.empty:
         raise CxrError(
             f"None of the {len(files):,} files there is a radiograph in a view of data.views. Check the path."

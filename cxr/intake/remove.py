@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from cxr.data.description import describe_images, patients_of
 from cxr.data.feature_store import erase_features
-from cxr.data.identity import StudyKey, comparable, without_padding
-from cxr.data.manifest import describe_images, read_path
+from cxr.data.identity import StudyKey, comparable, patient_identity, without_padding
 from cxr.data.pixel_store import PixelStore
 from cxr.data.records import Records
 from cxr.data.withdrawn import exact_id
@@ -36,18 +36,16 @@ def remove_patient(study: Study, patient: str, reason: str) -> Withdrawal:
     if not (patient.strip() and reason.strip()):
         raise CxrError("--patient and --reason each need a value.")
 
-    def is_theirs(patients: "pd.Series | list[str]") -> list[bool]:
+    def is_theirs(patients: pd.Series) -> list[bool]:
         return [comparable(name) == comparable(patient) for name in patients]
 
     with new_data_version(study, undoable=False):
         records, key, store = Records.read(study.raw), StudyKey(study.key), PixelStore(study.pixel_cache)
         images = describe_images(records, study.settings)
-        their_rows = records.unmatched.loc[is_theirs(records.unmatched["patient"])]
+        their_rows = records.unmatched.loc[is_theirs(patients_of(records.unmatched, study.settings.data, "key"))]
         if not any(is_theirs(images["patient"])) and their_rows.empty:
             raise CxrError(f"The study has no patient {patient!r}. Give the id as it stands in outputs/manifest.csv.")
         skipped = records.catalog.drop(images.index)
-        pattern = study.settings.data.patient_pattern
-        owners = [known or read_path(source, pattern)[0] for known, source in skipped[["patient", "source"]].to_numpy()]
 
         decoded = store.decode({sha256: study.root / path for sha256, path in images[["sha256", "path"]].to_numpy()})
         images["picture"] = [decoded[sha256].picture for sha256 in images["sha256"]]
@@ -59,7 +57,7 @@ def remove_patient(study: Study, patient: str, reason: str) -> Withdrawal:
         cache, remotes = dvc_repo.cache_and_remotes(study)
 
         content = going[~going["sha256"].isin(staying["sha256"])]
-        paths = [*going["path"], *skipped.loc[is_theirs(owners), "path"]]
+        paths = [*going["path"], *skipped.loc[is_theirs(patients_of(skipped, study.settings.data)), "path"]]
         md5s = {file_digest(study.root / path, "md5") for path in content["path"]}
         Traces(patient, paths, list(their_rows["key"]), md5s).erase(cache, study.outputs)
         store.erase(content["sha256"])
@@ -82,7 +80,7 @@ def remove_patient(study: Study, patient: str, reason: str) -> Withdrawal:
 def _fingerprints(key: StudyKey, patient: str, images: pd.DataFrame) -> list[str]:
     # An empty file is the same for everyone, so only readable content identifies them.
     readable = images.assign(patient=patient, sha256=images["sha256"].where(images["picture"] != "", ""))
-    ids = [exact_id(patient), f"patient:{without_padding(patient)}"]
+    ids = [exact_id(patient), patient_identity(patient)]
     return sorted({*key.fingerprints(readable), *map(key.fingerprint, ids)})
 
 

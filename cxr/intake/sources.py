@@ -1,5 +1,6 @@
 """What a folder or archive holds. Nothing here writes to it."""
 
+import re
 import shutil
 import tarfile
 import zipfile
@@ -90,7 +91,8 @@ def survey(folder: Path, files: list[Path], is_part: bool = False) -> pd.DataFra
 
 
 def _text(path: Path) -> str:
-    return path.as_posix().encode(errors="replace").decode()
+    """A byte that is not UTF-8 becomes `%E9`, so that two such names stay two."""
+    return re.sub("[\udc80-\udcff]", lambda byte: f"%{ord(byte[0]) & 0xFF:02X}", path.as_posix())
 
 
 def _survey_file(folder: Path, file: Path) -> dict[str, object]:

@@ -25,7 +25,9 @@ class Traces:
         with file.open("rb") as content:
             start = content.read(16)
         if start.startswith(b"key_kind,"):
-            return comparable(self.patient) in map(comparable, read_csv(file)["patient"])
+            unmatched = read_csv(file)
+            is_stated = comparable(self.patient) in map(comparable, unmatched["patient"])
+            return is_stated or bool(unmatched["key"].isin(self.row_keys).any())
         if not start.startswith((b"path,", b"[{", b"<!doctype html>")):
             return False
         text = file.read_text(encoding="utf-8", errors="replace")

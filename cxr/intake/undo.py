@@ -9,6 +9,7 @@ from pathlib import Path
 from cxr.data.records import FILES
 from cxr.files import read_json, replacing, write_json
 from cxr.integrations.dvc_files import data_version
+from cxr.integrations.dvc_stages import mend_lock
 from cxr.study import Study
 
 
@@ -24,15 +25,20 @@ def undone_if_cut_short(study: Study) -> Iterator[None]:
         yield
     finally:
         with suppress(OSError):  # the next command then does it
-            undo_unfinished(study)
+            _undo_unfinished(study)
 
 
-def undo_unfinished(study: Study) -> None:
-    """Touches only the records and the new batch. The caller holds the study's lock."""
+def recover(study: Study) -> None:
+    """From whatever command was killed last. The caller holds the study's lock."""
+    mend_lock(study)
+    _undo_unfinished(study)
+
+
+def _undo_unfinished(study: Study) -> None:
+    """Touches only the records and the new batch."""
     before = _before(study)
-    if (before / "state.json").is_file() and (state := read_json(before / "state.json"))["version"] == data_version(
-        study
-    ):
+    state = read_json(before / "state.json") if (before / "state.json").is_file() else None
+    if state and state["version"] == data_version(study):
         for batch in {*_batches(study)} - {*state["batches"]}:
             print("Undoing a change of the data that was cut short", file=sys.stderr)
             shutil.rmtree(study.raw / batch)

@@ -14,8 +14,9 @@ _ONE_AT_A_TIME = threading.Lock()  # a server answers on threads, and scoring se
 class RadiographClassifier(PythonModel):
     def load_context(self, context: Any) -> None:
         from cxr.inference.predictor import Model
+        from cxr.training.devices import choose_device
 
-        self.model = Model(Path(context.artifacts["model"]))
+        self.model = Model(Path(context.artifacts["model"]), choose_device((context.model_config or {}).get("device")))
 
     def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
         with _ONE_AT_A_TIME:

@@ -21,13 +21,19 @@ class Runs:
     def __init__(self, study: Study, client: MlflowClient) -> None:
         self._study = study
         self.client = client
-        self._key_id = StudyKey(study.key).id
-        experiment = client.get_experiment_by_name(study.model_name)
-        if experiment and experiment.tags.get("cxr.key_id") != self._key_id:
+        if study.key.is_file():  # reading, as for a prediction, needs none
+            self.require_key()
+
+    def require_key(self) -> str:
+        """Its id. Nothing is written to a store without the key of the study that it belongs to."""
+        key_id, name = StudyKey(self._study.key).id, self._study.model_name
+        experiment = self.client.get_experiment_by_name(name)
+        if experiment and experiment.tags.get("cxr.key_id") != key_id:
             raise CxrError(
-                f"In this MLflow store, {study.model_name} belongs to a study with another key. "
+                f"In this MLflow store, {name} belongs to a study with another key. "
                 "Restore data/key with `dvc pull`, or give this study its own task.name."
             )
+        return key_id
 
     def finished(self, **tags: object) -> list[Run]:
         """Newest first, also those deleted in the UI, which still happened. Each keyword is a tag, less its `cxr.`."""
@@ -84,10 +90,10 @@ class Runs:
             return Path(self.client.download_artifacts(run_id, name, folder)).read_bytes()
 
     def _experiment_id(self) -> str:
-        name = self._study.model_name
+        key_id, name = self.require_key(), self._study.model_name
         experiment = self.client.get_experiment_by_name(name)
         if experiment is None:
-            tags = {"mlflow.experimentKind": "custom_model_development", "cxr.key_id": self._key_id}
+            tags = {"mlflow.experimentKind": "custom_model_development", "cxr.key_id": key_id}
             return self.client.create_experiment(name, artifact_root(self._study), tags)
         if experiment.lifecycle_stage != "active":
             raise CxrError(

@@ -3,6 +3,7 @@
 import socket
 import warnings
 from collections.abc import Callable
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -20,6 +21,7 @@ _REQUIREMENTS = [
     "timm",
     "safetensors",
     "numpy",
+    "scipy",
     "pandas",
     "pillow",
     "pydicom",
@@ -45,9 +47,9 @@ def packaged(keep: Callable[..., Any], folder: Path) -> Any:
         )
 
 
-def load_packaged(folder: Path) -> Any:
+def load_packaged(folder: Path, device: str | None) -> Any:
     with TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
-        packaged(lambda **model: mlflow.pyfunc.save_model(f"{scratch}/model", **model), folder)
+        packaged(partial(mlflow.pyfunc.save_model, f"{scratch}/model", model_config={"device": device}), folder)
         return mlflow.pyfunc.load_model(f"{scratch}/model")
 
 

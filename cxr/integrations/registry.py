@@ -12,11 +12,11 @@ from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
-from cxr.errors import CxrError
+from cxr.errors import CxrError, check_format
 from cxr.inference.model_folder import ModelSpec, model_digest
 from cxr.integrations.mlflow_runs import Runs
 from cxr.integrations.mlflow_store import artifact_root, as_default_store, connected, tracking_uri
-from cxr.integrations.tracking import PROVENANCE
+from cxr.integrations.tracking import PROVENANCE, PROVENANCE_FORMAT
 from cxr.study import Study
 
 
@@ -78,6 +78,9 @@ class Registry:
         else:
             self._client.set_registered_model_alias(self._name, alias, str(version))
 
+    def require(self, version: int) -> None:
+        self._version(version)
+
     def verdict(self, version: int) -> str | None:
         """For display. An approval reads the review itself."""
         return self._version(version).tags.get("cxr.verdict")
@@ -95,7 +98,9 @@ class Registry:
         return str(self._version(version).tags["cxr.model"])
 
     def provenance(self, version: int) -> dict[str, Any]:
-        return dict(json.loads(self.runs.read(str(self._version(version).run_id), PROVENANCE)))
+        content = dict(json.loads(self.runs.read(str(self._version(version).run_id), PROVENANCE)))
+        check_format(f"The provenance of version {version}", content.get("format", 1), PROVENANCE_FORMAT)
+        return content
 
     @contextmanager
     def folder(self, version: int) -> Iterator[Path]:
@@ -127,6 +132,7 @@ class Registry:
 
     def claim_entry(self, number: int, fields: Mapping[str, str]) -> bool:
         """False if someone else took the number. An experiment's name is unique, and its tags are made with it."""
+        self.runs.require_key()
         tags = {f"cxr.{name}": value for name, value in fields.items()}
         try:
             self._client.create_experiment(self._entry_name(number), artifact_root(self.study), tags)

@@ -9,8 +9,9 @@ import mlflow
 import pandas as pd
 from mlflow.entities import Dataset, DatasetInput, InputTag
 
+from cxr.data.manifest import read_manifest
 from cxr.files import file_digest, read_csv, read_json, value_digest
-from cxr.inference.model_folder import model_digest, read_spec
+from cxr.inference.model_folder import ModelSpec, model_digest, read_spec
 from cxr.integrations.dvc_files import ingested_version, recorded_code_versions
 from cxr.integrations.mlflow_runs import Runs
 from cxr.integrations.mlflow_serving import packaged
@@ -18,8 +19,9 @@ from cxr.integrations.mlflow_store import as_default_store, connected
 from cxr.params import flattened
 from cxr.source import package_digest
 from cxr.study import RAW, Study
+from cxr.training.recipes import sections_in_use
 
-PROVENANCE = "provenance.json"
+PROVENANCE, PROVENANCE_FORMAT = "provenance.json", 1
 
 
 def track_training(study: Study) -> None:
@@ -90,24 +92,8 @@ def track_candidate(study: Study) -> str:
         runs = Runs(study, client)
         if found := runs.finished(kind="candidate", key=key):
             return str(found[0].info.run_id)
-        from cxr.reports import plots
-
-        test = read_csv(study.outputs / "predictions.csv", label=int, probability=float, predicted=int).query(
-            "split == 'test'"
-        )
-        test = test.assign(
-            score=test["probability"],
-            group=test["path"].map(read_csv(study.outputs / "splits.csv").set_index("path")["group"]),
-        )
-        files = {
-            f"test_{name}.png": png
-            for name, png in plots.evaluation_plots({spec.architecture: test}, spec.synthetic).items()
-        }
-        files |= {
-            name: (study.outputs / name).read_bytes() for name in ("evaluation.json", "audit.json", "leaderboard.csv")
-        }
         provenance = _provenance(study)
-        files[PROVENANCE] = json.dumps(provenance, indent=1).encode()
+        files = _evaluation_files(study, spec) | {PROVENANCE: json.dumps(provenance, indent=1).encode()}
         figures = flattened(read_json(study.outputs / "metrics.json"))
         recipe = read_json(study.outputs / "training/fits.json")["fits"][0]["recipe"]
         tags = _tags(study, "candidate", key, recipe, spec.synthetic) | {
@@ -125,8 +111,22 @@ def track_candidate(study: Study) -> str:
                 files,
             )
             _log_data(runs, run_id, study)
-            client.set_tag(run_id, "cxr.logged_model", _log_model(study, run_id))
+            _log_model(study, run_id)
         return run_id
+
+
+def _evaluation_files(study: Study, spec: ModelSpec) -> dict[str, bytes]:
+    from cxr.reports import plots
+
+    predictions = read_csv(study.outputs / "predictions.csv", label=int, probability=float, predicted=int)
+    test = predictions.query("split == 'test'")
+    groups = read_csv(study.outputs / "splits.csv").set_index("path")["group"]
+    cases = test.assign(score=test["probability"], group=test["path"].map(groups))
+    pictures = plots.evaluation_plots({spec.architecture: cases}, spec.synthetic)
+    tables = {
+        name: (study.outputs / name).read_bytes() for name in ("evaluation.json", "audit.json", "leaderboard.csv")
+    }
+    return {f"test_{name}.png": png for name, png in pictures.items()} | tables
 
 
 def run_name(name: str, synthetic: bool) -> str:
@@ -152,19 +152,21 @@ def _log_data(runs: Runs, run_id: str, study: Study) -> None:
 def _provenance(study: Study) -> dict[str, Any]:
     """What a later review needs to say how this model differs from another."""
     splits = read_csv(study.outputs / "splits.csv")
-    sections = {"task", "data", "split", "train", "threshold", *({"sweep"} & {*study.settings.train.recipes})}
+    sections = {"task", "data", "split", "train", "threshold", *sections_in_use(study.settings)}
     settings = study.settings.model_dump(include=sections, exclude={"data": {"columns"}, "train": {"scheduler"}})
     return {
+        "format": PROVENANCE_FORMAT,
         "settings": flattened(settings),
         "code": recorded_code_versions(study),
         "data_version": ingested_version(study),
-        "last_batch": read_csv(study.outputs / "manifest.csv")["batch"].max(),
+        "last_batch": read_manifest(study.outputs / "manifest.csv")["batch"].max(),
         "images": {split: int(count) for split, count in splits["split"].value_counts().items()},
         "leaderboard": _leaderboard(study).astype(object).fillna("").to_dict("records"),
     }
 
 
-def _log_model(study: Study, run_id: str) -> str:
+def _log_model(study: Study, run_id: str) -> None:
     with as_default_store(study), mlflow.start_run(run_id):
         logged = packaged(partial(mlflow.pyfunc.log_model, name=study.model_name), study.model)
-    return str(logged.model_id)
+        # Inside the block, whose end marks the run as finished.
+        mlflow.set_tag("cxr.logged_model", logged.model_id)

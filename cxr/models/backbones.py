@@ -109,3 +109,8 @@ class BackboneClassifier(Classifier):
     def __init__(self, backbone: Backbone, head: Head) -> None:
         super().__init__([backbone], [nn.AdaptiveAvgPool2d(1), nn.Flatten(), head])
         self.input_side = backbone.input_side
+        self._l2 = head.pattern.l2
+
+    def penalty(self) -> Tensor | None:
+        dense = [layer.weight for layer in self.head.modules() if isinstance(layer, nn.Linear)]
+        return self._l2 * torch.stack([weights.square().sum() for weights in dense]).sum() if self._l2 else None

@@ -19,6 +19,10 @@ class Classifier(nn.Module):
     def logit(self, images: Tensor) -> Tensor:
         return log_odds(self(images))
 
+    def penalty(self) -> Tensor | None:
+        """What training adds to the loss."""
+        return None
+
 
 def log_odds(outputs: Tensor) -> Tensor:
     """Of the positive class. A softmax over two outputs is the sigmoid of their difference."""

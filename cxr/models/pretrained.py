@@ -47,8 +47,8 @@ def locate(entry: str, folder: Path) -> tuple[str, Path]:
     except OSError as error:
         raise CxrError(
             f"The pretrained weights of {name} are not on this machine, and could not be downloaded "
-            f"({str(error.__cause__ or error).strip().splitlines()[0][:200]}). Choose another backbone, "
-            "or run `cxr weights` on a connected machine and bring its cache here."
+            f"({str(error.__cause__ or error).strip().splitlines()[0][:200]}). Run `cxr weights` on a connected "
+            "machine and bring its cache here, or train without them: cxr run -S 'train.recipes=[pneumonia-cnn]'"
         ) from error
 
 

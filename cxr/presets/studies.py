@@ -5,15 +5,16 @@ from pathlib import Path
 from jinja2 import StrictUndefined, Template
 from ruamel.yaml import YAML
 
-from cxr.config import SweepSettings
+from cxr.config import FinetuneSettings, SweepSettings
 
 _FOLDER = Path(__file__).parent
 _USUAL = {
     "shares": [0.7, 0.2, 0.1],
+    "recipes": ["finetune"],
     "epochs": "null",
     "batch_size": "null",
     "lr": "null",
-    "augmentation": "strong",
+    "augmentation": "null",
     "approval": "manual",
 }
 DEMO_PATIENTS = 520
@@ -50,7 +51,7 @@ def params_text(preset: str) -> str:
     values = YAML(typ="safe").load(_FOLDER / "presets.yaml")[preset]
     source = (_FOLDER / "params.yaml.j2").read_text(encoding="utf-8")
     template: Template = Template(source, undefined=StrictUndefined, keep_trailing_newline=True)
-    return template.render(_USUAL | values, name=preset, sweep=SweepSettings())
+    return template.render(_USUAL | values, name=preset, finetune=FinetuneSettings(), sweep=SweepSettings())
 
 
 def pipeline_text() -> str:

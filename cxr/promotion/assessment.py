@@ -4,12 +4,15 @@ from typing import Any
 
 import pandas as pd
 
+from cxr.config import PromotionSettings
 from cxr.data.audit import Audit
+from cxr.data.description import UNLABELLED
 from cxr.data.identity import StudyKey
-from cxr.data.manifest import UNLABELLED, read_manifest
+from cxr.data.manifest import read_manifest
 from cxr.evaluation.gate import Pair, judge
 from cxr.files import read_json, timestamp
 from cxr.inference.gradcam import heat_map, overlay
+from cxr.inference.model_folder import ModelSpec
 from cxr.inference.predictor import Model
 from cxr.integrations.registry import Registry
 from cxr.promotion.cautions import about_labels, about_limits, about_the_store
@@ -35,39 +38,13 @@ def assess(
     images, gone = with_old_labels(key, images_in_use(study), manifest, [review.test_labels for review in earlier])
 
     contest = Contest(registry, images, version, [] if version == log.champion else log.champions)
-    then = images[~images["split"].isin(["train", "val"])]
-    today = then[then["split"] != "former"]
-    evidence = contest.evidence(today)
+    held_out = contest.held_out
+    in_use = held_out[held_out["split"] != "former"]
+    evidence = contest.evidence(in_use)
     judgement = judge(evidence, policy)
-
-    restored = then.assign(label=then["old_label"].where(then["old_label"] != UNLABELLED, then["label"]))
-    altered = then[(then["split"] == "former") | (then["label"] != restored["label"])]
-    relabelling = Relabelling(
-        altered, gone, judge(contest.evidence(restored), policy).verdict if len(altered) else None
-    )
-
-    spec, origin = (
-        contest.models[version].model.spec,
-        dict[str, Any](registry.provenance(version), limits=limits(study)),
-    )
-    rivalry = None
-    if contest.champion in contest.models and evidence.champion:
-        approved = {decision.review for decision in log.decisions if decision.action == "approve"}
-        promotions = [review.test_labels for review in earlier if review.run_id in approved]
-        old_groups = then.loc[were_judged(key, then, promotions), "group"]
-        champion = contest.models[contest.champion].model.spec
-        champion_origin = registry.provenance(contest.champion) | {"limits": earlier[0].limits}
-        rivalry = Rivalry(
-            version=contest.champion,
-            spec=champion,
-            verdict=earlier[0].judgement.verdict,
-            changes=differences(champion, spec, champion_origin, origin),
-            pair=evidence.champion,
-            is_new=~evidence.champion.candidate["group"].isin(old_groups),
-            missed=_missed(
-                study, evidence.champion, contest.models[version].model, contest.models[contest.champion].model
-            ),
-        )
+    relabelling = _relabelling(contest, held_out, gone, policy)
+    spec = contest.models[version].model.spec
+    origin: dict[str, Any] = registry.provenance(version) | {"limits": limits(study)}
 
     review = Review(
         key=review_key,
@@ -79,7 +56,7 @@ def assess(
         verdict_under_old_labels=relabelling.verdict,
         limits=limits(study),
         cautions=[*about_limits(limits(study), earlier), *about_labels(relabelling), *about_the_store(log)],
-        test_labels=label_marks(key, today),
+        test_labels=label_marks(key, in_use),
     )
     findings = Findings(
         model_name=study.model_name,
@@ -90,26 +67,66 @@ def assess(
         judgement=judgement,
         evidence=evidence,
         champion=log.champion,
-        rivalry=rivalry,
+        rivalry=_rivalry(registry, log, contest, evidence.champion, earlier, origin),
         relabelling=relabelling,
         cautions=review.cautions,
         trained_on=None if origin["data_version"] == basis.data else origin["images"],
         images=images[images["split"] != "former"],
         audit=Audit(**read_json(study.outputs / "audit.json")),
         leaderboard=origin["leaderboard"],
-        looks=_looks(registry, today[today["split"] == "test"], basis.weights),
-        hashes={
-            "Data (DVC)": basis.data,
-            "Labels": basis.labels,
-            "Split": basis.split,
-            "Weights, with calibration and threshold": basis.weights,
-            "The weights file alone": spec.weights_sha256,
-            "Policy": basis.policy,
-            "The gate's code": basis.gate,
-            "The version's git commit": registry.commit(version) or "none",
-        },
+        looks=_looks(registry, in_use[in_use["split"] == "test"], basis.weights),
+        hashes=_hashes(basis, spec, registry.commit(version)),
     )
     return review, findings
+
+
+def _relabelling(contest: Contest, held_out: pd.DataFrame, gone: int, policy: PromotionSettings) -> Relabelling:
+    """What the verdict would be under the labels of earlier reviews."""
+    old_labels = held_out["old_label"].where(held_out["old_label"] != UNLABELLED, held_out["label"])
+    altered = held_out[(held_out["split"] == "former") | (held_out["label"] != old_labels)]
+    verdict = judge(contest.evidence(held_out.assign(label=old_labels)), policy).verdict if len(altered) else None
+    return Relabelling(altered, gone, verdict)
+
+
+def _rivalry(
+    registry: Registry,
+    log: DecisionLog,
+    contest: Contest,
+    pair: Pair | None,
+    earlier: list[Review],
+    origin: dict[str, Any],
+) -> Rivalry | None:
+    """`earlier` starts with the review that the champion was approved on. `origin` is the candidate's."""
+    if pair is None or contest.champion not in contest.models:
+        return None
+    candidate, champion = (contest.models[version].model for version in (contest.candidate, contest.champion))
+    approved = {decision.review for decision in log.decisions if decision.action == "approve"}
+    promotions = [review.test_labels for review in earlier if review.run_id in approved]
+    held_out = contest.held_out
+    old_groups = held_out.loc[were_judged(StudyKey(registry.study.key), held_out, promotions), "group"]
+    champion_origin = registry.provenance(contest.champion) | {"limits": earlier[0].limits}
+    return Rivalry(
+        version=contest.champion,
+        spec=champion.spec,
+        verdict=earlier[0].judgement.verdict,
+        changes=differences(champion.spec, candidate.spec, champion_origin, origin),
+        pair=pair,
+        is_new=~pair.candidate["group"].isin(old_groups),
+        missed=_missed(registry.study, pair, candidate, champion),
+    )
+
+
+def _hashes(basis: Basis, spec: ModelSpec, commit: str | None) -> dict[str, str]:
+    return {
+        "Data (DVC)": basis.data,
+        "Labels": basis.labels,
+        "Split": basis.split,
+        "Weights, with calibration and threshold": basis.weights,
+        "The weights file alone": spec.weights_sha256,
+        "Policy": basis.policy,
+        "The gate's code": basis.gate,
+        "The version's git commit": commit or "none",
+    }
 
 
 def _missed(study: Study, pair: Pair, candidate: Model, champion: Model) -> pd.DataFrame:

@@ -45,7 +45,7 @@ def approve_if_due(registry: Registry, log: DecisionLog, review: Review) -> Deci
 def reject(study: Study, version: int, by: str, reason: str) -> Decision:
     with Registry.of(study) as registry:
         log = DecisionLog(registry)
-        registry.digest(version)
+        registry.require(version)
         if version in log.champions:
             raise CxrError(
                 f"Version {version} was approved, and is the champion or stands behind it. To undo that: cxr rollback"
@@ -80,7 +80,7 @@ def roll_back(study: Study, by: str, reason: str, leave_none: bool = False) -> D
 
 def _standing_review(registry: Registry, log: DecisionLog, version: int) -> Review:
     study, redo = registry.study, f"cxr review {version}"
-    registry.digest(version)
+    registry.require(version)
     reviews = reviews_of(registry.runs, version)
     if not reviews:
         raise CxrError(f"Version {version} has not been reviewed. Review it: {redo}")
@@ -92,8 +92,8 @@ def _standing_review(registry: Registry, log: DecisionLog, version: int) -> Revi
             f"Redo the review: {redo}"
         )
     basis = Basis.now(registry, log, version)
-    if standing := [review for review in reviews if review.basis == basis]:
-        return standing[0]
+    if reviews[0].basis == basis:
+        return reviews[0]
     changed = [name for name, value in basis if getattr(reviews[0].basis, name) != value]
     raise CxrError(f"The {' and '.join(changed)} changed since version {version} was reviewed. Redo the review: {redo}")
 

@@ -31,6 +31,7 @@ class Contest:
         key = StudyKey(study.key)
         pixels, rows = pixels_of(study, images)
         held_out = ~images["split"].isin(["train", "val"]).to_numpy()
+        self.held_out = images[held_out]
         self.champion = champions[-1] if champions else None
         self.anchor = champions[0] if champions and champions[0] != self.champion else None
         self.candidate = candidate

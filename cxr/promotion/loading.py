@@ -17,7 +17,12 @@ Ref = str | int | os.PathLike[str]
 def load_model(ref: Ref = "champion") -> Model:
     """`ref` is an alias or a version in the study around the working folder, or the path of a model folder."""
     with model_folder(ref) as (folder, version):
-        return Model(folder, choose_device(Study.around().settings.train.device) if version else None)
+        return Model(folder, choose_device(device_setting(version)))
+
+
+def device_setting(version: int | None) -> str | None:
+    """A model folder belongs to no study."""
+    return Study.around().settings.train.device if version else None
 
 
 @contextmanager

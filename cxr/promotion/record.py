@@ -93,9 +93,9 @@ def load_review(runs: Runs, run_id: str) -> Review:
     return Review(**content, run_id=run_id)
 
 
-def reviews_of(runs: Runs, version: int, **tags: str) -> list[Review]:
+def reviews_of(runs: Runs, version: int) -> list[Review]:
     """Newest first."""
-    return [load_review(runs, run.info.run_id) for run in runs.finished(kind="review", version=version, **tags)]
+    return [load_review(runs, run.info.run_id) for run in runs.finished(kind="review", version=version)]
 
 
 def reviews_since(runs: Runs, first: str | None) -> list[Review]:

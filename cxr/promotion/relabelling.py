@@ -5,8 +5,8 @@ Cases that a model gets wrong are the ones that get re-read, so corrections tend
 
 import pandas as pd
 
+from cxr.data.description import UNLABELLED
 from cxr.data.identity import StudyKey
-from cxr.data.manifest import UNLABELLED
 
 
 def label_marks(key: StudyKey, test: pd.DataFrame) -> list[str]:
@@ -26,9 +26,8 @@ def with_old_labels(
     Also returns how many old test images are gone from the study, and so cannot be scored.
     """
     known = [set(marks) for marks in reviews]
-    former = manifest[(manifest["picture"] != "") & ~manifest["sha256"].isin(in_use["sha256"])].drop_duplicates(
-        "sha256"
-    )
+    former = manifest.query("picture != '' and status != 'withdrawn'").drop_duplicates("sha256")
+    former = former[~former["sha256"].isin(in_use["sha256"])]
     group_of = in_use[in_use["patient"] != ""].groupby("patient")["group"].first()
     alone = former["patient"].where(former["patient"] != "", former["sha256"])
     former = former.assign(split="former", group=former["patient"].map(group_of).fillna(alone))

@@ -28,7 +28,7 @@ def review_now(study: Study, version: int | None) -> Reviewed:
         version = version or log.challenger or registry.latest()
         if version is None:
             raise CxrError("There is no model to review yet. Train one: cxr run")
-        registry.digest(version)
+        registry.require(version)
         stale = prepare(study)
         for stage in stages_until(study, "split"):
             if stage in stale:
@@ -48,13 +48,15 @@ def review_version(registry: Registry, log: DecisionLog, version: int) -> Review
             if not page.is_file():
                 with replacing(page) as draft:
                     draft.write_bytes(registry.runs.read(review.run_id, PAGE))
+            registry.show_verdict(version, review.judgement.verdict)
             return Reviewed(review, page)
 
     shown = study.settings.model_dump(include={"evaluation", "model_card"})
     looks = len(registry.runs.finished(kind="candidate"))
     key = value_digest([version, basis.model_dump(), shown, looks, source_digest("cxr.promotion.assessment")])[:16]
     page = _page_path(study, version, key)
-    saved = reviews_of(registry.runs, version, key=key)
+    # Only the newest can stand, since a review's cautions depend on those before it.
+    saved = [review for review in reviews_of(registry.runs, version)[:1] if review.key == key]
     if not (saved and page.is_file()):
         # Imported here: an unchanged study should not wait for torch.
         from cxr.promotion.assessment import assess

@@ -5,9 +5,20 @@ import math
 import pandas as pd
 
 from cxr.config import Settings
+from cxr.data.description import UNLABELLED, describe_images, suitable
+from cxr.data.records import Records
 from cxr.evaluation.power import patients_needed, patients_needed_to_compare
 
 LARGEST_SENSIBLE_SHARE = 0.6
+
+
+def advice_before_splitting(records: Records, settings: Settings) -> str:
+    """Empty while no image has a label."""
+    images = suitable(describe_images(records, settings), settings.data)
+    images = images.query(f"label != {UNLABELLED} and external == ''")
+    images = images.assign(person=images["patient"].where(images["patient"] != "", images["sha256"]))
+    given = images[images["given_split"] == "test"]
+    return advice_on_test_size(images, given if len(given) else None, settings) if len(images) else ""
 
 
 def advice_on_test_size(images: pd.DataFrame, test: pd.DataFrame | None, settings: Settings) -> str:

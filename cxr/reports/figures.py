@@ -43,6 +43,10 @@ def verdict_sentence(judgement: Judgement) -> str:
     return f"The test cases cannot settle {share}.{more}"
 
 
+def synthetic_note(synthetic: bool) -> str:
+    return " (synthetic phantoms)" if synthetic else ""
+
+
 def markdown_summary(judgement: Judgement, version: int, synthetic: bool, cautions: list[str]) -> str:
     # An external set's name is the only user's text here, and it is limited to letters, digits and dashes.
     rows = [
@@ -51,7 +55,7 @@ def markdown_summary(judgement: Judgement, version: int, synthetic: bool, cautio
     ]
     return "\n".join(
         [
-            f"# Version {version}: {judgement.verdict}{' (synthetic phantoms)' if synthetic else ''}",
+            f"# Version {version}: {judgement.verdict}{synthetic_note(synthetic)}",
             verdict_sentence(judgement),
             *(f"\n**Caution:** {caution}" for caution in cautions),
             "",

@@ -2,10 +2,13 @@
 
 import sys
 
+import pandas as pd
+
 from cxr.evaluation import curves
 from cxr.evaluation.metrics import summarise
 from cxr.evaluation.subgroups import subgroups
 from cxr.files import write_csv, write_json
+from cxr.inference.model_folder import ModelSpec
 from cxr.inference.predictor import Model, status_of
 from cxr.stages.inputs import images_in_use, set_digest
 from cxr.stages.pixels import pixels_of
@@ -47,7 +50,16 @@ def run(study: Study) -> None:
     }
     write_json(study.outputs / "evaluation.json", details)
 
-    names = dict(enumerate(model.spec.classes))
+    _write_plots(study, test, model.spec)
+    figures = ", ".join(
+        f"{name} {plain['test'][name]:.3f}" for name in ("auc", "accuracy", "sensitivity", "specificity")
+    )
+    figures += f", with {refused['test']} refused images counted as positive calls" if refused["test"] else ""
+    print(f"Test{' (synthetic phantoms)' if model.spec.synthetic else ''}: {figures}", file=sys.stderr)
+
+
+def _write_plots(study: Study, test: pd.DataFrame, spec: ModelSpec) -> None:
+    names = dict(enumerate(spec.classes))
     confusion = test[["label", "predicted"]].sort_values(["label", "predicted"]).map(names.get)
     plots = {
         "roc": curves.roc(test),
@@ -58,10 +70,5 @@ def run(study: Study) -> None:
     for name, points in plots.items():
         write_csv(
             study.outputs / "plots" / f"{name}.csv",
-            points.assign(images_are="synthetic") if model.spec.synthetic else points,
+            points.assign(images_are="synthetic") if spec.synthetic else points,
         )
-    figures = ", ".join(
-        f"{name} {plain['test'][name]:.3f}" for name in ("auc", "accuracy", "sensitivity", "specificity")
-    )
-    figures += f", with {refused['test']} refused images counted as positive calls" if refused["test"] else ""
-    print(f"Test{' (synthetic phantoms)' if model.spec.synthetic else ''}: {figures}", file=sys.stderr)

@@ -10,6 +10,7 @@ from cxr.integrations.dvc_files import stage_parameters
 from cxr.integrations.dvc_stages import as_stage
 from cxr.params import read_settings
 from cxr.study import Study
+from cxr.training.recipes import sections_in_use
 
 
 def run_stage(study: Study, name: str) -> None:
@@ -19,9 +20,8 @@ def run_stage(study: Study, name: str) -> None:
 
 def _run(study: Study, name: str) -> None:
     settings = study.settings
-    uses_folds = {"sweep", "tb-vgg16"}.intersection(settings.train.recipes)
-    if name == "train" and uses_folds and "sweep" not in stage_parameters(study, name):
-        raise CxrError("dvc.yaml does not list `sweep`, so a change of it would go unnoticed. Mend that: cxr run")
+    if name == "train" and (unlisted := sections_in_use(settings) - {*stage_parameters(study, name)}):
+        raise CxrError(f"dvc.yaml does not list `{min(unlisted)}`, so a change would go unnoticed. Mend that: cxr run")
     importlib.import_module(f"cxr.stages.{name}").run(study)
     # DVC would record the new settings beside the old result.
     now = read_settings(study.params)

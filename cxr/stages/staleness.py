@@ -3,20 +3,21 @@
 import sys
 from pathlib import Path
 
+from cxr.config import WEIGHTS_SUFFIX
 from cxr.files import file_digest, value_digest, write_text
 from cxr.integrations import dvc_repo
 from cxr.integrations.dvc_files import recorded_code_versions, stage_inputs
-from cxr.integrations.dvc_stages import mend_lock
 from cxr.presets.upgrade import upgrade_files
 from cxr.source import source_digest
 from cxr.study import Study
+from cxr.training.recipes import backbones_in_use
 
 
 def code_versions(study: Study) -> dict[str, str]:
     versions = {stage: source_digest(f"cxr.stages.{stage}") for stage in stage_inputs(study)}
     # DVC cannot see weights files either, since only params.yaml names them.
-    files = [study.home / Path(entry).expanduser() for entry in study.settings.sweep.files]
-    if files and "sweep" in study.settings.train.recipes:
+    entries = [entry for entry in backbones_in_use(study.settings) if entry.endswith(WEIGHTS_SUFFIX)]
+    if files := [study.home / Path(entry).expanduser() for entry in entries]:
         versions["train"] += "+" + value_digest([file.is_file() and file_digest(file) for file in files])[:12]
     return versions
 
@@ -41,7 +42,6 @@ def stale_stages(study: Study, changes: set[str]) -> list[str]:
 def prepare(study: Study) -> list[str]:
     """Readies the study for a run, and returns the stages that may have work to do."""
     study.require_room()
-    mend_lock(study)
     if upgraded := upgrade_files(study):
         print(f"Added to {' and '.join(upgraded)} what this version of cxr needs there", file=sys.stderr)
     record_code_versions(study)

@@ -37,7 +37,8 @@ def write_results(
             "epochs_run": len(result.history),
             "seconds": round(result.seconds, 1),
         }
-        winner, *others = result.trials or [{"parameters": result.parameters}]
+        parts: dict[str, Any] = {part: recipes[name][part] for part in ("backbone", "head") if part in recipes[name]}
+        winner, *others = result.trials or [{**parts, "parameters": result.parameters}]
         rows.append({"recipe": name, **winner, **figures, "selected": selected})
         rows += [{"recipe": name, **trial, "selected": False} for trial in others]
         facts = ("architecture", "precision", "device", "parameters", "input_side")

@@ -8,11 +8,12 @@ from torch import Tensor
 from torch.nn import functional
 
 BLUR_RADIUS = 3
+COARSE_SIDE = 14  # local contrast is whatever a picture of this size does not show
 
 
 @dataclass(frozen=True)
 class Augmentation:
-    """The largest change of each kind. Shifts are shares of the side; the rest of the ranges are factors."""
+    """The largest change of each kind. `shift` is a share of the side, and `window` of the grey scale."""
 
     degrees: float
     zoom_out: float
@@ -22,9 +23,25 @@ class Augmentation:
     gamma: float
     blur_sigma: float
     noise: float
+    local_contrast: float = 1
+    window: float = 0
+    black_frames: float = 0  # the share of images that are black, and not smeared, beyond their edge
 
 
 STRENGTHS = {
+    "wide": Augmentation(
+        12,
+        zoom_out=1.2,
+        zoom_in=1.35,
+        stretch=1.25,
+        shift=0.08,
+        gamma=1.8,
+        blur_sigma=1.6,
+        noise=0.03,
+        local_contrast=1.75,
+        window=0.17,
+        black_frames=0.35,
+    ),
     "strong": Augmentation(
         12, zoom_out=1.1, zoom_in=1.35, stretch=1.15, shift=0.08, gamma=1.7, blur_sigma=1.6, noise=0.03
     ),
@@ -36,37 +53,59 @@ STRENGTHS = {
 
 def augment(images: Tensor, limits: Augmentation | None, mirror: bool) -> Tensor:
     """Images are (N, 1, S, S) from 0 to 1. `mirror` is for tasks where the heart's side does not matter."""
-
-    def between(low: float, high: float) -> Tensor:
-        return low + (high - low) * torch.rand(len(images), device=images.device)
-
-    def factor(down: float, up: float) -> Tensor:
-        return between(-math.log(down), math.log(up)).exp()
-
+    draw = _Draws(images)
     if mirror:
-        images = torch.where((between(0, 1) < 0.5).view(-1, 1, 1, 1), images.flip(-1), images)
+        images = torch.where(draw.between(0, 1) < 0.5, images.flip(-1), images)
     if limits is None:
         return images
 
-    angle = between(-limits.degrees, limits.degrees).deg2rad()
-    view = factor(limits.zoom_in, limits.zoom_out)
-    stretch = factor(limits.stretch, limits.stretch).sqrt()
+    if limits.local_contrast != 1:
+        coarse = functional.adaptive_avg_pool2d(images, COARSE_SIDE)
+        coarse = functional.interpolate(coarse, images.shape[-2:], mode="bilinear")
+        images = torch.lerp(coarse, images, draw.factor(limits.local_contrast, limits.local_contrast))
+    if limits.window:
+        black, white = draw.half_the_time(limits.window), 1 - draw.half_the_time(limits.window)
+        images = ((images - black) / (white - black)).clamp(0, 1)
+    images = _moved(images, limits, draw).clamp_min(1e-4) ** draw.factor(limits.gamma, limits.gamma)
+    # Drawn from a range that starts below zero, so that a third of the images stay sharp.
+    images = _blurred(images, draw.between(-limits.blur_sigma / 2, limits.blur_sigma).clamp_min(0.05).flatten())
+    return images + torch.randn(images.shape, device=images.device) * draw.half_the_time(limits.noise)
+
+
+class _Draws:
+    """A random number for each image, shaped to multiply it."""
+
+    def __init__(self, images: Tensor) -> None:
+        self._count, self._device = len(images), images.device
+
+    def between(self, low: float, high: float) -> Tensor:
+        return low + (high - low) * torch.rand(self._count, 1, 1, 1, device=self._device)
+
+    def factor(self, down: float, up: float) -> Tensor:
+        return self.between(-math.log(down), math.log(up)).exp()
+
+    def half_the_time(self, most: float) -> Tensor:
+        return self.between(-most, most).clamp_min(0)
+
+
+def _moved(images: Tensor, limits: Augmentation, draw: _Draws) -> Tensor:
+    angle = draw.between(-limits.degrees, limits.degrees).deg2rad()
+    view = draw.factor(limits.zoom_in, limits.zoom_out)
+    stretch = draw.factor(limits.stretch, limits.stretch).sqrt()
     across, down = view * stretch, view / stretch
     # The sampling grid runs from -1 to 1, so a side is 2 long.
-    shift_x, shift_y = (2 * between(-limits.shift, limits.shift) for _ in range(2))
+    shift = torch.cat([2 * draw.between(-limits.shift, limits.shift) for _ in range(2)], dim=3)
     side = images.shape[-1]
     centres = torch.linspace(1 / side - 1, 1 - 1 / side, side, device=images.device)[:, None]
-    per_column = centres * torch.stack([across * angle.cos(), across * angle.sin()], dim=1)[:, None]
-    per_row = centres * torch.stack([-down * angle.sin(), down * angle.cos()], dim=1)[:, None]
+    per_column = centres * torch.cat([across * angle.cos(), across * angle.sin()], dim=3)
+    per_row = centres[:, None] * torch.cat([-down * angle.sin(), down * angle.cos()], dim=3)
     # What affine_grid gives, without its slow matrix product for every pixel.
-    grid = per_column[:, None] + (per_row + torch.stack([shift_x, shift_y], dim=1)[:, None])[:, :, None]
+    grid = per_column + (per_row + shift)
     images = functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
-
-    images = images.clamp_min(1e-4) ** factor(limits.gamma, limits.gamma).view(-1, 1, 1, 1)
-    # Drawn from a range that starts below zero, so that a third of the images stay sharp.
-    images = _blurred(images, between(-limits.blur_sigma / 2, limits.blur_sigma).clamp_min(0.05))
-    noise = torch.randn(images.shape, device=images.device)
-    return images + noise * between(-limits.noise, limits.noise).clamp_min(0).view(-1, 1, 1, 1)
+    if not limits.black_frames:
+        return images
+    is_beyond = ((grid[..., 0].abs() > 1) | (grid[..., 1].abs() > 1)).unsqueeze(1)
+    return images.masked_fill(is_beyond & (draw.between(0, 1) < limits.black_frames), 0)
 
 
 def _blurred(images: Tensor, sigma: Tensor) -> Tensor:

@@ -1,6 +1,5 @@
 """Passing images through a frozen backbone, once each."""
 
-import time
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,7 +15,6 @@ from cxr.training.devices import keep_freed_memory, mixed_precision, precision_o
 from cxr.training.steps import MicroBatch
 
 BATCH = {"cpu": 8, "cuda": 128}
-TIMED_PASSES = 3
 
 
 @dataclass(frozen=True)
@@ -52,15 +50,3 @@ def extract(backbone: Backbone, images: LabelledImages, setting: str, device: to
         return torch.cat(pooled)
 
     return batch.retrying(attempt).cpu().numpy()
-
-
-@torch.no_grad()
-def latency(network: torch.nn.Module, example: Tensor) -> float:
-    """Milliseconds for one input, warm and in float32: the least of a few passes."""
-    times = []
-    with full_precision():
-        for _ in range(1 + TIMED_PASSES):
-            started = time.perf_counter()
-            network(example).cpu()
-            times.append(time.perf_counter() - started)
-    return 1000 * min(times[1:])

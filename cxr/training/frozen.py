@@ -1,6 +1,7 @@
 """A worker's two jobs with a frozen backbone: cross-validate its heads, or refit one for use."""
 
 import copy
+import time
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,11 +15,14 @@ from cxr.models import architecture_name
 from cxr.models.backbones import Backbone, BackboneClassifier
 from cxr.models.classifier import count_layers, count_parameters, log_odds, weights_of
 from cxr.models.heads import Head
+from cxr.models.preprocessing import full_precision
 from cxr.training.devices import describe
-from cxr.training.features import FeatureOrder, latency
+from cxr.training.features import FeatureOrder
 from cxr.training.recipes import FrozenRecipe
 from cxr.training.results import Epoch, Fit, measure
 from cxr.training.stacked_heads import StackedHeads
+
+TIMED_PASSES = 3
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,7 @@ class FrozenWork:
             pass
 
         blank = torch.zeros(1, 1, backbone.input_side, backbone.input_side, device=device)
-        backbone_latency, trials = latency(backbone, blank), []
+        backbone_latency, trials = _latency(backbone, blank), []
         for pattern in self.recipe.heads:
             name, heads = architecture_name(backbone.name, pattern), [stacked.head(pattern, fold) for fold in numbers]
             scores = pd.DataFrame(
@@ -59,7 +63,7 @@ class FrozenWork:
                     "trainable": count_parameters(heads[0]),
                     "depth": count_layers(whole),
                     "size_mb": round(sum(tensor.nbytes for tensor in whole.state_dict().values()) / 1e6, 1),
-                    "latency_ms": round(backbone_latency + latency(heads[0], features[:1]), 2),
+                    "latency_ms": round(backbone_latency + _latency(heads[0], features[:1]), 2),
                 }
             )
         return trials, fresh
@@ -102,3 +106,15 @@ class FrozenWork:
 @torch.no_grad()
 def _logits(head: Head, features: Tensor) -> NDArray[np.float32]:
     return log_odds(head(features)).cpu().numpy()
+
+
+@torch.no_grad()
+def _latency(network: torch.nn.Module, example: Tensor) -> float:
+    """Milliseconds for one input, warm and in float32: the least of a few passes."""
+    times = []
+    with full_precision():
+        for _ in range(1 + TIMED_PASSES):
+            started = time.perf_counter()
+            network(example).cpu()
+            times.append(time.perf_counter() - started)
+    return 1000 * min(times[1:])

@@ -59,5 +59,5 @@ def _run(job: Job[Result], setting: str | None) -> Result:
         except torch.OutOfMemoryError as error:
             raise PassingFault(
                 f"{describe(device)} ran out of memory, and a smaller batch does not help. "
-                "Free some, or try fewer sweep.heads."
+                "Free some, or try a smaller backbone or fewer sweep.heads."
             ) from error

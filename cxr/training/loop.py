@@ -3,14 +3,17 @@
 import math
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
+from torch.optim.swa_utils import update_bn
 from tqdm import tqdm
 
 from cxr.models import Classifier, build
@@ -25,17 +28,18 @@ from cxr.training.results import Epoch, Fit, measure
 from cxr.training.steps import MicroBatch, Replayed
 
 WARM_UP_SHARE = 0.25
+SETTLING_STEPS = 16
 
 
 class Learner:
     """A network with its optimiser. Nothing is read back from the device in a step, which would stall it."""
 
-    def __init__(self, recipe: Recipe, device: torch.device) -> None:
+    def __init__(self, network: Classifier, recipe: Recipe, device: torch.device) -> None:
         keep_freed_memory()
         torch.backends.cudnn.benchmark = True
         self._recipe = recipe
         self.precision = precision_on(device, recipe.precision)
-        self.network: Classifier = build(recipe.architecture).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network: Classifier = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._lr = torch.zeros((), device=device)
         self.loss_sum = torch.zeros((), device=device)
         self._optimiser = torch.optim.AdamW(
@@ -58,6 +62,13 @@ class Learner:
         self._lr.fill_(lr)
         self._micro_batch.retrying(attempt)
 
+    def settle(self, images: Feeder, order: NDArray[np.int64]) -> None:
+        """Measures batch norm's statistics anew. The running ones lag the weights, badly so after few steps."""
+        size = max(self._micro_batch.size, 2)
+        inputs = (self._input(pixels) for pixels, _ in images.batches(order[: len(order) // size * size], size))
+        with mixed_precision(self._lr.device, self.precision):
+            update_bn(inputs, self.network)
+
     def examine(self, images: Feeder) -> list[Tensor]:
         """Their logits and their features."""
         batches = self._micro_batch.retrying(
@@ -79,30 +90,42 @@ class Learner:
         for stream in state["streams"][1:]:
             torch.cuda.set_rng_state(stream, self._lr.device)
 
+    def _input(self, pixels: Tensor) -> Tensor:
+        limits = STRENGTHS.get(self._recipe.augmentation)
+        return standardised(augment(resized(pixels, self.network.input_side), limits, self._recipe.mirror))
+
     def _step(self, pixels: Tensor, labels: Tensor) -> None:
-        recipe, size = self._recipe, self._micro_batch.size
-        images = augment(resized(pixels, self.network.input_side), STRENGTHS.get(recipe.augmentation), recipe.mirror)
+        # Batch norm needs two images, so no part may be a remainder of one.
+        parts = min(math.ceil(len(labels) / self._micro_batch.size), len(labels) // 2)
         self._optimiser.zero_grad()
         losses = []
-        for part, truth in zip(standardised(images).split(size), labels.split(size), strict=True):
+        for part, truth in zip(self._input(pixels).tensor_split(parts), labels.tensor_split(parts), strict=True):
             with mixed_precision(pixels.device, self.precision):
                 logits = self.network.logit(part)
             loss = binary_cross_entropy_with_logits(logits, truth, reduction="sum") / len(labels)
             loss.backward()
             losses.append(loss.detach())
+        if (penalty := self.network.penalty()) is not None:
+            penalty.backward()
         self._optimiser.step()
         self.loss_sum += torch.stack(losses).sum()
 
 
 def fit(
-    recipe: Recipe, train: LabelledImages, val: LabelledImages, device: torch.device, checkpoint: Path | None = None
+    recipe: Recipe,
+    train: LabelledImages,
+    val: LabelledImages,
+    device: torch.device,
+    checkpoint: Path | None = None,
+    start: Callable[[], Classifier] | None = None,
 ) -> Fit:
-    """The caller names the `checkpoint` after all that the result depends on."""
+    """The caller names the `checkpoint` after all that the result depends on. Without `start`, it is from scratch."""
     started = time.perf_counter()
     torch.manual_seed(recipe.seed)
     rng = np.random.default_rng(recipe.seed)
-    learner = Learner(recipe, device)
+    learner = Learner(start() if start else build(recipe.architecture), recipe, device)
     steps = math.ceil(len(train.rows) / recipe.batch_size)
+    settling_order = balanced_order(train.labels, SETTLING_STEPS, recipe.batch_size, rng.spawn(1)[0])
     train_feeder, val_feeder = Feeder(train, device), Feeder(val, device)
 
     history: list[Epoch] = []
@@ -121,12 +144,14 @@ def fit(
         for step, (pixels, labels) in enumerate(bar, start=(epoch - 1) * steps):
             lr = recipe.lr * one_cycle((step + 0.5) / (steps * recipe.epochs))
             learner.learn(pixels, labels, lr)
+        if recipe.patience or epoch == recipe.epochs:  # then this epoch may be the one that is kept
+            learner.settle(train_feeder, settling_order)
 
         (logits, features), train_loss = learner.examine(val_feeder), learner.loss_sum.item() / steps
         # A loss that is not finite has spoilt the weights, and so the logits too.
         figures = measure(logits.numpy(), val.labels, title, recipe.lr)
         history.append(Epoch(epoch, train_loss, figures["loss"], figures["auc"], lr))
-        if _best(history).epoch == epoch:
+        if _kept(history, recipe).epoch == epoch:
             kept = weights_of(learner.network), logits, features
         if checkpoint:
             progress = {"history": [*map(astuple, history)], "seconds": time.perf_counter() - started, "kept": kept}
@@ -139,7 +164,7 @@ def fit(
         weights=weights,
         val_logits=logits.numpy(),
         val_features=features.numpy(),
-        best=_best(history),
+        best=_kept(history, recipe),
         history=history,
         parameters=count_parameters(learner.network),
         input_side=learner.network.input_side,
@@ -149,14 +174,14 @@ def fit(
     )
 
 
-def _best(history: list[Epoch]) -> Epoch:
-    return max(history, key=lambda entry: entry.merit)
+def _kept(history: list[Epoch], recipe: Recipe) -> Epoch:
+    return max(history, key=lambda entry: entry.merit) if recipe.patience else history[-1]
 
 
 def _is_finished(history: list[Epoch], recipe: Recipe) -> bool:
     # The rate is still rising during the warm-up, so a lull there says nothing.
-    lull = len(history) - max(_best(history).epoch, WARM_UP_SHARE * recipe.epochs) if history else 0
-    return len(history) >= recipe.epochs or lull >= recipe.patience
+    lull = len(history) - max(_kept(history, recipe).epoch, WARM_UP_SHARE * recipe.epochs) if history else 0
+    return len(history) >= recipe.epochs or lull >= (recipe.patience or math.inf)
 
 
 def one_cycle(progress: float) -> float:

@@ -1,0 +1,99 @@
+"""What tables, headers and paths say of each image. None of it needs the pixels."""
+
+import re
+from collections.abc import Mapping
+from pathlib import PurePosixPath
+
+import pandas as pd
+
+from cxr.config import DataSettings, Settings
+from cxr.data import attributes
+from cxr.data.classes import Classes
+from cxr.data.folders import folder_labels
+from cxr.data.label_table import FIELDS
+from cxr.data.records import Records
+from cxr.presets.layouts import layouts
+
+UNLABELLED = -1
+
+
+def describe_images(records: Records, settings: Settings) -> pd.DataFrame:
+    """The catalog's images with their labels and patients."""
+    images = records.images.copy()
+    table = records.current_labels.reindex(images["path"]).set_axis(images.index)
+    for field in FIELDS[1:]:
+        from_table = table[field].fillna("")
+        # One row may stand for an examination's frontal and lateral alike, so the file knows its view best.
+        first, second = (images[field], from_table) if field in ("view", "modality") else (from_table, images[field])
+        images[field] = first.where(first != "", second)
+    images["view"] = images["view"].map(attributes.view)
+    images["age"] = images["age"].map(attributes.age)
+    for field in ("site", "scanner"):
+        images[field] = attributes.one_spelling(list(images[field]))
+    images["exam"] = images["study_uid"]
+
+    images["patient"] = patients_of(images, settings.data)
+
+    if not settings.data.external_shares_patient_ids:
+        apart = (images["external"] != "") & (images["patient"] != "")
+        images["patient"] = [
+            f"{name}/{patient}" if own else patient
+            for name, patient, own in zip(images["external"], images["patient"], apart, strict=True)
+        ]
+
+    labels = _labels(images, table["label"], Classes(settings.task))
+    images["label_text"] = [text for text, _ in labels]
+    images["label"] = [UNLABELLED if value is None else value for _, value in labels]
+    return images
+
+
+def _labels(images: pd.DataFrame, from_tables: pd.Series, classes: Classes) -> list[tuple[str, int | None]]:
+    """Each image's label and class: a table's, or else its folder's, or else its name's."""
+    from_folders: dict[int, tuple[str, int | None]] = {}
+    for _, batch in images.groupby("batch"):
+        from_folders |= dict(zip(batch.index, folder_labels(list(batch["folders"]), classes), strict=True))
+    from_names = [read_path(source, None)[1] for source in images["source"]]
+    class_of = {text: classes.of(text) for text in {*from_tables.dropna(), *from_names}}
+    labels = []
+    for image, in_table, in_name in zip(images.index, from_tables, from_names, strict=True):
+        if isinstance(in_table, str):
+            labels.append((in_table, class_of[in_table]))
+        elif in_name and from_folders[image][1] is None:
+            labels.append((in_name, class_of[in_name]))
+        else:
+            labels.append(from_folders[image])
+    return labels
+
+
+def patients_of(rows: pd.DataFrame, settings: DataSettings, path: str = "source") -> pd.Series:
+    """Each row's stated patient, or else the one that its column `path` shows."""
+    pairs = rows[["patient", path]].to_numpy()
+    return pd.Series([known or read_path(text, settings.patient_pattern)[0] for known, text in pairs], rows.index, str)
+
+
+def read_path(source: str, patient_pattern: str | None) -> tuple[str, str]:
+    """The patient and the label that a path shows."""
+    patient = label = ""
+    for layout in layouts():
+        if layout.path_pattern and (match := layout.path_pattern.search(f"/{source}")):
+            patient, label = match["patient"], layout.labels.get(match.groupdict().get("label", ""), "")
+    if patient_pattern:
+        own = re.search(patient_pattern, PurePosixPath(source).name) or re.search(patient_pattern, source)
+        if own:
+            patient = own.groupdict().get("patient") or next(filter(None, own.groups()), own[0])
+    return patient, label
+
+
+def why_left_out(row: Mapping[str, str], settings: DataSettings) -> tuple[str, str] | None:
+    """The status and reason of an image that its metadata rules out."""
+    if row.get("unsuitable") and not (row["screen_capture"] and settings.keep_secondary_captures):
+        return "unsuitable", row["unsuitable"]
+    if attributes.is_cross_sectional(row["modality"]):
+        return "unsuitable", f"not a radiograph: the modality is {row['modality']}"
+    if row["view"] and row["view"].casefold() not in {attributes.view(name).casefold() for name in settings.views}:
+        return "unsuitable", f"the view is {row['view']}, which is not in data.views"
+    return None
+
+
+def suitable(images: pd.DataFrame, settings: DataSettings) -> pd.DataFrame:
+    return images.loc[[not why_left_out(image, settings) for image in images.to_dict("records")]]

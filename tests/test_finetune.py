@@ -1,0 +1,116 @@
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+from networks import DEVICES, drawn_weights, spots
+
+from cxr.config import FinetuneSettings, TrainSettings
+from cxr.models import restore
+from cxr.models.backbones import Backbone
+from cxr.models.classifier import weights_of
+from cxr.models.heads import L2, PATTERNS
+from cxr.models.preprocessing import examined
+from cxr.models.pretrained import load_pretrained
+from cxr.training import loop, steps
+from cxr.training.finetune import finetune_recipe, with_new_head
+
+CPU = torch.device("cpu")
+
+
+@pytest.fixture
+def backbone(request, tmp_path):
+    return load_pretrained(drawn_weights(tmp_path, f"{getattr(request, 'param', 'test_resnet')}.ours"), tmp_path)
+
+
+def tuning(backbone, head=2, images=32, val=None, **settings):
+    train = TrainSettings(**{"epochs": 1, "batch_size": 8, "lr": 0.003, "augmentation": "none"} | settings)
+    recipe = finetune_recipe(backbone, head, images, train)
+    return partial(
+        loop.fit, recipe, spots(images, 0), val or spots(16, 1), start=partial(with_new_head, backbone, head)
+    )
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("backbone", ["test_resnet", "test_vit", "test_convnext"], indirect=True)
+def test_every_layer_learns_and_the_result_restores_without_the_pretrained_file(backbone, device):
+    pretrained, val = weights_of(backbone), spots(16, 1)
+    result = tuning(backbone, head=8, epochs=4)(torch.device(device))
+    assert result.best.val_auc > 0.95
+    network = restore(result.architecture, result.weights)
+    # Weight decay alone moves a weight far less than this.
+    unmoved = [
+        name
+        for name, tensor in network.features[0].named_parameters()
+        if tensor.ndim > 1 and (tensor - pretrained[name]).abs().max() < 1e-3
+    ]
+    assert unmoved == []
+    np.testing.assert_allclose(examined(network, torch.from_numpy(val.pixels))[0], result.val_logits, atol=1e-2)
+    torch.testing.assert_close(weights_of(backbone), pretrained, atol=0, rtol=0)
+
+
+def test_it_starts_from_the_pretrained_features_and_says_nothing_yet(backbone):
+    for pattern in PATTERNS:
+        network = with_new_head(backbone, pattern)
+        torch.testing.assert_close(weights_of(network.features[0]), weights_of(backbone), atol=0, rtol=0)
+        assert examined(network, torch.from_numpy(spots(2, 0).pixels))[0].std() == 0
+
+
+def test_the_l2_of_a_head_shrinks_its_dense_weights(backbone, monkeypatch):
+    network = with_new_head(backbone, 13)
+    assert network.penalty().item() == pytest.approx(L2 * network.head[2].layers[0].weight.square().sum().item())
+    assert with_new_head(backbone, 3).penalty() is None
+    penalised = tuning(backbone, head=13)(CPU)
+    monkeypatch.setattr("cxr.models.heads.L2", 0)
+    free, name = tuning(backbone, head=13)(CPU), "head.2.layers.0.weight"
+    assert penalised.weights[name].norm() < 0.98 * free.weights[name].norm()
+
+
+def test_validation_picks_no_epoch_unless_patience_is_set(backbone):
+    val = spots(16, 1)
+    job = partial(tuning, backbone, val=replace(val, labels=1 - val.labels), epochs=4)
+    whole, stopped = job()(CPU), job(patience=1)(CPU)
+    assert whole.best == whole.history[3] != max(whole.history, key=lambda epoch: epoch.merit)
+    assert stopped.best == max(stopped.history, key=lambda epoch: epoch.merit)
+    assert len(stopped.history) < 4
+
+
+def test_it_resumes_to_the_same_weights(backbone, tmp_path, monkeypatch):
+    job = partial(tuning(backbone, head=7, epochs=2, augmentation=None), CPU)
+    unbroken, save = job(), loop.save_checkpoint
+
+    def save_and_stop(path, state):
+        save(path, state)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(loop, "save_checkpoint", save_and_stop)
+        job(tmp_path / "checkpoint")
+    torch.testing.assert_close(job(tmp_path / "checkpoint").weights, unbroken.weights, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("size", [1, 2, 4])
+def test_a_head_with_batch_norm_is_never_given_one_image(backbone, size, monkeypatch):
+    monkeypatch.setattr(loop, "MicroBatch", lambda _: steps.MicroBatch(size))
+    assert np.isfinite(tuning(backbone, head=11, images=16, batch_size=5)(CPU).val_logits).all()
+
+
+def test_the_steps_follow_the_size_of_the_data_and_the_architecture_does_not():
+    backbone = Backbone(FinetuneSettings().backbone)
+    recipes = {images: finetune_recipe(backbone, 2, images, TrainSettings()) for images in (14, 222, 3682, 100_000)}
+    assert {images: (recipe.epochs, recipe.batch_size) for images, recipe in recipes.items()} == {
+        14: (40, 16),
+        222: (29, 16),
+        3682: (7, 32),
+        100_000: (5, 32),
+    }
+    assert {recipe.architecture for recipe in recipes.values()} == {"resnet18.tv_in1k+head2"}
+
+
+def test_a_transformer_learns_more_slowly_unless_a_rate_is_set():
+    rates = [
+        finetune_recipe(Backbone(name), 2, 100, TrainSettings(lr=lr)).lr
+        for name, lr in [("test_resnet", None), ("test_vit", None), ("test_vit", 0.01)]
+    ]
+    assert rates == pytest.approx([3e-4, 3e-5, 0.01])
