@@ -16,7 +16,6 @@ from prefect.utilities.asyncutils import run_coro_as_sync
 
 from cxr.errors import CxrError
 from cxr.files import read_json, write_json
-from cxr.promotion.decisions import AUTOMATIC
 from cxr.promotion.log import Decision
 from cxr.promotion.record import Review
 from cxr.reports.figures import synthetic_note, verdict_sentence
@@ -49,12 +48,15 @@ def announce_outcome(study: Study, review: Review, decision: Decision | None) ->
     body = f"Verdict: {verdict}. {verdict_sentence(review.judgement)} See: cxr review {review.version}"
     if decision is None:
         return notify(study, f"version {review.version} waits for review", body)
-    told = study.local / f"told-{decision.review}"
-    if decision.by != AUTOMATIC or told.is_file():
-        return True
-    if all_reached := notify(study, f"version {review.version} is the new champion", body):
-        told.touch()
-    return all_reached
+    marker = untold(study, decision)
+    if marker.is_file() and notify(study, f"version {review.version} is the new champion", body):
+        marker.unlink()
+    return not marker.is_file()
+
+
+def untold(study: Study, promotion: Decision) -> Path:
+    """This file stands from an automatic promotion until its notice has gone out."""
+    return study.local / f"untold-{promotion.number}"
 
 
 def announce_watch(study: Study, watch: "Watch") -> None:

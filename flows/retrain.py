@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import httpx
-from cxr.flows.notices import announce_outcome, announce_watch, notify, report_crash, reporting_failure
+from cxr.flows.notices import announce_outcome, announce_watch, notify, report_crash, reporting_failure, untold
 from cxr.flows.privacy import step
 from prefect import flow
 from prefect.artifacts import create_markdown_artifact
@@ -148,7 +148,8 @@ def _review(study: Study, version: int) -> Reviewed:
 def _promote(study: Study, reviewed: Reviewed) -> Outcome:
     with Registry.of(study) as registry:
         log = DecisionLog(registry)
-        approve_if_due(registry, log, reviewed.review)
+        if promotion := approve_if_due(registry, log, reviewed.review):
+            untold(study, promotion).touch()
         return Outcome(reviewed, log.last_on(reviewed.review.version), log.champion)
 
 

@@ -1,12 +1,15 @@
 import os
 import subprocess
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 import timm
 import torch
 from networks import drawn_weights
 from safetensors.torch import load_file, save_file
+from studies import command
 
 from cxr.config import BACKBONES
 from cxr.errors import CxrError
@@ -107,3 +110,18 @@ def test_a_backbone_that_draws_until_its_values_are_in_range_is_built_whatever_i
     empty = torch.empty
     monkeypatch.setattr(torch, "empty", lambda *size, **options: empty(*size, **options).fill_(9))
     assert Backbone("hiera_tiny_224").width == 768
+
+
+def test_a_proxy_that_refuses_the_download_gets_advice_and_no_traceback(new_study, tmp_path, monkeypatch):
+    study = new_study()
+    with HTTPServer(("127.0.0.1", 0), BaseHTTPRequestHandler) as proxy:
+        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        for name in [name for name in os.environ if name.lower().endswith("_proxy") or name.startswith("HF_HUB_OFF")]:
+            monkeypatch.delenv(name)
+        monkeypatch.setenv("HTTPS_PROXY", f"http://127.0.0.1:{proxy.server_port}")
+        monkeypatch.setenv("HF_ENDPOINT", f"https://127.0.0.1:{proxy.server_port}")
+        monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
+        message = command(study.root, "cxr", "weights", status=1).stderr
+        proxy.shutdown()
+    assert "resnet18.tv_in1k are not on this machine" in message
+    assert "train.recipes=[pneumonia-cnn]" in message

@@ -150,9 +150,10 @@ def test_a_pass_under_a_loosened_gate_waits_for_a_person(second, tmp_path):
     assert "loosened" in decisions.approve(study, 2, "Review board", "Agreed").cautions[0]
 
 
-def test_a_review_from_before_the_gate_was_tightened_does_not_come_back(second, tmp_path):
+@pytest.mark.parametrize("judged", [1, 2])
+def test_a_review_from_before_the_gate_was_tightened_does_not_come_back(second, tmp_path, judged):
     study = reopened(copied(second, tmp_path), "promotion.min_specificity=0.9999")
-    assert review_now(study, 2).review.judgement.verdict != "pass"
+    assert review_now(study, judged).review.judgement.verdict != "pass"
     study = reopened(study, "promotion.min_specificity=0.7")
     with pytest.raises(CxrError, match="policy changed"):
         decisions.approve(study, 2, "Review board", "It passed once")

@@ -215,6 +215,8 @@ def test_a_withdrawal_takes_what_names_the_patient_only_in_a_path(new_study, sou
     add_images(
         study, source, sheet("Zebedee-1.png;normal", "Other-1.png;normal", "Zebedee-2.png;normal", header=header)
     )
+    command(study.root, "dvc", "repro", "ingest")
+    add_images(study, draw(tmp_path / "late/Zebedee-2.png", 4).parent, sheet("Zebedee-2.png;normal", header=header))
     remove_patient(study, "Zebedee", "consent withdrawn")
     draw(tmp_path / "later/Zebedee-3_mask.png", 2)
     later = draw(tmp_path / "later/Other-2.png", 3).parent

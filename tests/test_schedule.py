@@ -7,6 +7,7 @@ import threading
 import time
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -131,3 +132,17 @@ def test_a_bad_schedule_is_refused(new_study):
         "Europe/Paris"
         in command(root, "cxr", "schedule", "--cron", "0 2 1 * *", "--timezone", "Paris", status=2).stderr
     )
+
+
+def test_an_automatic_promotion_is_announced_until_it_gets_through_and_then_never(new_study, monkeypatch):
+    from cxr.flows import notices
+
+    study, subjects = new_study(), []
+    monkeypatch.setattr(notices, "notify", lambda _, subject, __: subjects.append(subject) or len(subjects) > 1)
+    monkeypatch.setattr(notices, "verdict_sentence", lambda _: "")
+    review = SimpleNamespace(version=3, synthetic=False, judgement=SimpleNamespace(verdict="pass"))
+    promotion = SimpleNamespace(number=1)
+    study.local.mkdir(exist_ok=True)
+    notices.untold(study, promotion).touch()
+    assert [notices.announce_outcome(study, review, promotion) for _ in range(3)] == [False, True, True]
+    assert subjects == ["version 3 is the new champion"] * 2

@@ -65,10 +65,15 @@ def _labels(images: pd.DataFrame, from_tables: pd.Series, classes: Classes) -> l
     return labels
 
 
-def patients_of(rows: pd.DataFrame, settings: DataSettings, path: str = "source") -> pd.Series:
-    """Each row's stated patient, or else the one that its column `path` shows."""
-    pairs = rows[["patient", path]].to_numpy()
-    return pd.Series([known or read_path(text, settings.patient_pattern)[0] for known, text in pairs], rows.index, str)
+def patients_of(files: pd.DataFrame, settings: DataSettings) -> pd.Series:
+    """Each file's stated patient, or else the one that its path shows."""
+    pairs = files[["patient", "source"]].to_numpy()
+    return pd.Series([known or read_path(path, settings.patient_pattern)[0] for known, path in pairs], files.index, str)
+
+
+def patients_of_rows(unmatched: pd.DataFrame, settings: DataSettings) -> pd.Series:
+    """The same for table rows. An accession number or a UID is no path."""
+    return patients_of(unmatched.assign(source=unmatched["key"].where(unmatched["key_kind"] == "file", "")), settings)
 
 
 def read_path(source: str, patient_pattern: str | None) -> tuple[str, str]:

@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from cxr.config import Settings
 from cxr.data.classes import Classes
-from cxr.data.description import describe_images, patients_of
+from cxr.data.description import describe_images, patients_of, patients_of_rows
 from cxr.data.identity import comparable
 from cxr.data.label_join import Join, join
 from cxr.data.label_table import LabelTable, is_public_table, read_label_table
@@ -82,7 +82,8 @@ def import_batch(
         changes = apply_labels(records, labels, settings, table.name, when)
         refuse_relabelling(changes, table, classes)
         result.newly_labelled += len(set(changes["path"]) - set(new["path"]))
-        unmatched = older.unmatched[~withdrawn.patients(patients_of(older.unmatched, settings.data, "key"))]
+        owners = patients_of_rows(older.unmatched.assign(key_kind=table.key_kind), settings.data)
+        unmatched = older.unmatched[~withdrawn.patients(owners)]
         record_unmatched(records, table, unmatched)
         result.without_image += by_line(unmatched)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from cxr.data.description import describe_images, patients_of
+from cxr.data.description import describe_images, patients_of, patients_of_rows
 from cxr.data.feature_store import erase_features
 from cxr.data.identity import StudyKey, comparable, patient_identity, without_padding
 from cxr.data.pixel_store import PixelStore
@@ -42,7 +42,7 @@ def remove_patient(study: Study, patient: str, reason: str) -> Withdrawal:
     with new_data_version(study, undoable=False):
         records, key, store = Records.read(study.raw), StudyKey(study.key), PixelStore(study.pixel_cache)
         images = describe_images(records, study.settings)
-        their_rows = records.unmatched.loc[is_theirs(patients_of(records.unmatched, study.settings.data, "key"))]
+        their_rows = records.unmatched.loc[is_theirs(patients_of_rows(records.unmatched, study.settings.data))]
         if not any(is_theirs(images["patient"])) and their_rows.empty:
             raise CxrError(f"The study has no patient {patient!r}. Give the id as it stands in outputs/manifest.csv.")
         skipped = records.catalog.drop(images.index)
@@ -59,7 +59,7 @@ def remove_patient(study: Study, patient: str, reason: str) -> Withdrawal:
         content = going[~going["sha256"].isin(staying["sha256"])]
         paths = [*going["path"], *skipped.loc[is_theirs(patients_of(skipped, study.settings.data)), "path"]]
         md5s = {file_digest(study.root / path, "md5") for path in content["path"]}
-        Traces(patient, paths, list(their_rows["key"]), md5s).erase(cache, study.outputs)
+        Traces(patient, paths, md5s, study.settings.data).erase(cache, study.outputs)
         store.erase(content["sha256"])
         erase_features(study.feature_cache, set(going["picture"]))
         shutil.rmtree(study.checkpoints, ignore_errors=True)

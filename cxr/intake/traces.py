@@ -4,6 +4,8 @@ import html
 from dataclasses import dataclass
 from pathlib import Path
 
+from cxr.config import DataSettings
+from cxr.data.description import patients_of_rows
 from cxr.data.identity import comparable
 from cxr.files import read_csv
 
@@ -12,27 +14,35 @@ from cxr.files import read_csv
 class Traces:
     patient: str
     paths: list[str]  # of their files in the study
-    row_keys: list[str]  # of their table rows that matched no image
     md5s: set[str]  # DVC's names for their files
+    settings: DataSettings
 
     def erase(self, dvc_cache: Path, outputs: Path) -> None:
         """Their images, and every table, page and listing, old or current, that names one."""
-        for file in (*dvc_cache.glob("*/*"), *outputs.rglob("*")):
-            if file.is_file() and (file.parent.name + file.name in self.md5s or self._named_in(file)):
+        starts = {file: _start(file) for file in (*dvc_cache.glob("*/*"), *outputs.rglob("*")) if file.is_file()}
+        # Old versions too: a row that is matched today was once listed under its own key.
+        keys = {file: self._their_keys(file) for file, start in starts.items() if start.startswith(b"key_kind,")}
+        rows = {form.format(key) for found in keys.values() for key in found for form in ("\n{},", "<code>{}</code>")}
+        # Pages leave off the leading data/raw/.
+        traces = {*(path.split("/", 2)[-1] for path in self.paths), *rows, *self.md5s}
+        for file, start in starts.items():
+            if file.parent.name + file.name in self.md5s or keys.get(file) or _holds(file, start, traces):
                 file.unlink()
 
-    def _named_in(self, file: Path) -> bool:
-        with file.open("rb") as content:
-            start = content.read(16)
-        if start.startswith(b"key_kind,"):
-            unmatched = read_csv(file)
-            is_stated = comparable(self.patient) in map(comparable, unmatched["patient"])
-            return is_stated or bool(unmatched["key"].isin(self.row_keys).any())
-        if not start.startswith((b"path,", b"[{", b"<!doctype html>")):
-            return False
-        text = file.read_text(encoding="utf-8", errors="replace")
-        text = html.unescape(text) if start.startswith(b"<") else text.replace('""', '"')
-        # Pages leave off the leading data/raw/.
-        names = [path.split("/", 2)[-1] for path in self.paths]
-        rows = [form.format(key) for key in self.row_keys for form in ("\n{},", "<code>{}</code>")]
-        return any(trace in text for trace in (*names, *rows, *self.md5s))
+    def _their_keys(self, unmatched: Path) -> list[str]:
+        rows = read_csv(unmatched)
+        pairs = zip(rows["key"], patients_of_rows(rows, self.settings), strict=True)
+        return [key for key, patient in pairs if comparable(patient) == comparable(self.patient)]
+
+
+def _start(file: Path) -> bytes:
+    with file.open("rb") as content:
+        return content.read(16)
+
+
+def _holds(file: Path, start: bytes, traces: set[str]) -> bool:
+    if not start.startswith((b"path,", b"[{", b"<!doctype html>")):
+        return False
+    text = file.read_text(encoding="utf-8", errors="replace")
+    text = html.unescape(text) if start.startswith(b"<") else text.replace('""', '"')
+    return any(trace in text for trace in traces)

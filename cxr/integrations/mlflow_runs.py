@@ -25,7 +25,7 @@ class Runs:
             self.require_key()
 
     def require_key(self) -> str:
-        """Its id. Nothing is written to a store without the key of the study that it belongs to."""
+        """Its id. No run or decision is added to a store without the key of the study that it belongs to."""
         key_id, name = StudyKey(self._study.key).id, self._study.model_name
         experiment = self.client.get_experiment_by_name(name)
         if experiment and experiment.tags.get("cxr.key_id") != key_id:

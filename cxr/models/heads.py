@@ -27,7 +27,7 @@ PATTERNS = dict(enumerate((Pattern(widths, kind) for kind in _REGULARISERS for w
 
 
 class Head(nn.Module):
-    """From pooled features to one logit. `mean` and `scale` standardise them, and come from the images fitted on."""
+    """From pooled features to one logit. `mean` and `scale` standardise a frozen backbone's."""
 
     mean: Tensor
     scale: Tensor

@@ -9,7 +9,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 
 from cxr.config import WEIGHTS_SUFFIX
-from cxr.errors import CxrError
+from cxr.errors import CxrError, PassingFault
 from cxr.models.backbones import Backbone, description_of
 
 HUB_FILE = "model.safetensors"
@@ -44,10 +44,11 @@ def locate(entry: str, folder: Path) -> tuple[str, Path]:
     print(f"Downloading {description.hf_hub_id} from the Hugging Face Hub", file=sys.stderr)
     try:
         return name, Path(hf_hub_download(description.hf_hub_id, HUB_FILE))
-    except OSError as error:
-        raise CxrError(
+    except Exception as error:  # the hub's client passes on those of its HTTP library, as from a proxy
+        cause = str(error.__cause__ or error).strip().partition("\n")[0][:200] or type(error).__name__
+        raise PassingFault(
             f"The pretrained weights of {name} are not on this machine, and could not be downloaded "
-            f"({str(error.__cause__ or error).strip().splitlines()[0][:200]}). Run `cxr weights` on a connected "
+            f"({cause}). Run `cxr weights` on a connected "
             "machine and bring its cache here, or train without them: cxr run -S 'train.recipes=[pneumonia-cnn]'"
         ) from error
 

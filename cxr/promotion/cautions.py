@@ -1,11 +1,16 @@
 """What can make a pass worth less than it looks. Any caution leaves the decision to a person."""
 
+from typing import TYPE_CHECKING
+
+from cxr.integrations.mlflow_runs import Runs
 from cxr.promotion.log import DecisionLog
-from cxr.promotion.record import Review
-from cxr.reports.review import Relabelling
+from cxr.promotion.record import Review, reviews_since
+
+if TYPE_CHECKING:
+    from cxr.reports.review import Relabelling
 
 
-def about_labels(relabelling: Relabelling) -> list[str]:
+def about_labels(relabelling: "Relabelling") -> list[str]:
     cautions = []
     if relabelling.verdict not in (None, "pass"):
         cautions.append(
@@ -31,6 +36,11 @@ def about_limits(limits: dict[str, float], earlier: list[Review]) -> list[str]:
                 f"The gate was loosened since an earlier review: {name} is {value:g}, and was {strictest:g}."
             )
     return cautions
+
+
+def misses_a_loosening(runs: Runs, review: Review) -> bool:
+    """Whether a later review, of any version, had a stricter gate than this one, which cannot have said so."""
+    return bool(about_limits(review.limits, reviews_since(runs, review.run_id)))
 
 
 def about_the_store(log: DecisionLog) -> list[str]:

@@ -5,6 +5,7 @@ from cxr.inference.model_folder import read_spec
 from cxr.integrations import dvc_repo
 from cxr.integrations.dvc_files import stages_until
 from cxr.integrations.registry import Registry
+from cxr.promotion.cautions import misses_a_loosening
 from cxr.promotion.log import Decision, DecisionLog
 from cxr.promotion.record import Basis, Review, reviews_of
 from cxr.study import Study
@@ -92,10 +93,11 @@ def _standing_review(registry: Registry, log: DecisionLog, version: int) -> Revi
             f"Redo the review: {redo}"
         )
     basis = Basis.now(registry, log, version)
-    if reviews[0].basis == basis:
-        return reviews[0]
     changed = [name for name, value in basis if getattr(reviews[0].basis, name) != value]
-    raise CxrError(f"The {' and '.join(changed)} changed since version {version} was reviewed. Redo the review: {redo}")
+    if changed or misses_a_loosening(registry.runs, reviews[0]):
+        what = " and ".join(changed) or "policy"
+        raise CxrError(f"The {what} changed since version {version} was reviewed. Redo the review: {redo}")
+    return reviews[0]
 
 
 def _require_whole(registry: Registry, version: int) -> None:

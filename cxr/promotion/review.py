@@ -8,6 +8,7 @@ from cxr.files import replacing, value_digest, write_text
 from cxr.integrations import dvc_stages
 from cxr.integrations.dvc_files import stages_until
 from cxr.integrations.registry import Registry
+from cxr.promotion.cautions import misses_a_loosening
 from cxr.promotion.log import DecisionLog
 from cxr.promotion.record import PAGE, Basis, Review, load_review, reviews_of, save_review
 from cxr.source import source_digest
@@ -56,7 +57,8 @@ def review_version(registry: Registry, log: DecisionLog, version: int) -> Review
     key = value_digest([version, basis.model_dump(), shown, looks, source_digest("cxr.promotion.assessment")])[:16]
     page = _page_path(study, version, key)
     # Only the newest can stand, since a review's cautions depend on those before it.
-    saved = [review for review in reviews_of(registry.runs, version)[:1] if review.key == key]
+    newest = reviews_of(registry.runs, version)[:1]
+    saved = [review for review in newest if review.key == key and not misses_a_loosening(registry.runs, review)]
     if not (saved and page.is_file()):
         # Imported here: an unchanged study should not wait for torch.
         from cxr.promotion.assessment import assess

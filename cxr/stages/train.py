@@ -78,6 +78,7 @@ def _plan(
 
         backbone, head = backbones[settings.finetune.backbone], settings.finetune.head
         tuning = finetune_recipe(backbone, head, len(train.rows), settings.train)
+        print(f"Fine-tuning for {tuning.epochs} epochs, with {tuning.augmentation} augmentation", file=sys.stderr)
         checkpoint = _checkpoint(study, tuning, train, val, weights_digest(backbone))
         return tuning, partial(
             fit, tuning, train, val, checkpoint=checkpoint, start=partial(with_new_head, backbone, head)

@@ -64,10 +64,18 @@ class Learner:
 
     def settle(self, images: Feeder, order: NDArray[np.int64]) -> None:
         """Measures batch norm's statistics anew. The running ones lag the weights, badly so after few steps."""
-        size = max(self._micro_batch.size, 2)
-        inputs = (self._input(pixels) for pixels, _ in images.batches(order[: len(order) // size * size], size))
-        with mixed_precision(self._lr.device, self.precision):
-            update_bn(inputs, self.network)
+
+        def attempt() -> None:
+            size = max(self._micro_batch.size, 2)
+            inputs = (self._input(pixels) for pixels, _ in images.batches(order[: len(order) // size * size], size))
+            with mixed_precision(self._lr.device, self.precision):
+                update_bn(inputs, self.network)
+
+        # An attempt that fails leaves these unset.
+        momenta = {layer: layer.momentum for layer in self.network.modules() if hasattr(layer, "momentum")}
+        self._micro_batch.retrying(attempt)
+        for layer, momentum in momenta.items():
+            layer.momentum = momentum
 
     def examine(self, images: Feeder) -> list[Tensor]:
         """Their logits and their features."""
