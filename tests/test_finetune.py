@@ -26,7 +26,7 @@ def backbone(request, tmp_path):
 
 def tuning(backbone, head=2, images=32, val=None, **settings):
     train = TrainSettings(**{"epochs": 1, "batch_size": 8, "lr": 0.003, "augmentation": "none"} | settings)
-    recipe = finetune_recipe(backbone, head, images, train)
+    recipe = replace(finetune_recipe(backbone, head, images, train), head_speed=1)
     return partial(
         loop.fit, recipe, spots(images, 0), val or spots(16, 1), start=partial(with_new_head, backbone, head)
     )
@@ -114,3 +114,11 @@ def test_a_transformer_learns_more_slowly_unless_a_rate_is_set():
         for name, lr in [("test_resnet", None), ("test_vit", None), ("test_vit", 0.01)]
     ]
     assert rates == pytest.approx([3e-4, 3e-5, 0.01])
+
+
+@pytest.mark.parametrize(("backbone", "speed"), [("test_resnet", 1), ("test_vit", 30)], indirect=["backbone"])
+def test_only_a_slow_backbone_has_a_head_that_learns_faster(backbone, speed):
+    learner = loop.Learner(with_new_head(backbone, 2), finetune_recipe(backbone, 2, 100, TrainSettings()), CPU)
+    learner.learn(torch.from_numpy(spots(4, 0).pixels), torch.tensor([1.0, 1, 0, 0]), lr=1e-4)
+    # Adam's first step moves each weight by its rate.
+    assert learner.network.head[2].layers[-1].weight.abs().max().item() == pytest.approx(speed * 1e-4, rel=0.01)

@@ -28,6 +28,7 @@ def finetune_recipe(backbone: Backbone, head: int, images: int, train: TrainSett
         batch_size,
         lr if has_batch_norm else lr / 10,
         patience=None,
+        head_speed=1 if has_batch_norm else 30,  # at the backbone's low rate a new head hardly moves
         augmentation="wide",
         backbone=backbone.name,
         head=head,

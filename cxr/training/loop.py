@@ -41,9 +41,14 @@ class Learner:
         self.precision = precision_on(device, recipe.precision)
         self.network: Classifier = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._lr = torch.zeros((), device=device)
+        self._head_lr = torch.zeros((), device=device)
         self.loss_sum = torch.zeros((), device=device)
+        groups: list[dict[str, Any]] = [
+            {"params": network.features.parameters()},
+            {"params": network.head.parameters(), "lr": self._head_lr},
+        ]
         self._optimiser = torch.optim.AdamW(
-            self.network.parameters(),
+            groups,
             self._lr,
             weight_decay=recipe.weight_decay,
             fused=True,
@@ -60,6 +65,7 @@ class Learner:
 
         self.network.train()
         self._lr.fill_(lr)
+        self._head_lr.fill_(lr * self._recipe.head_speed)
         self._micro_batch.retrying(attempt)
 
     def settle(self, images: Feeder, order: NDArray[np.int64]) -> None:
@@ -93,7 +99,8 @@ class Learner:
     def resume(self, state: dict[str, Any]) -> None:
         self.network.load_state_dict(state["network"])
         self._optimiser.load_state_dict(state["optimiser"])
-        self._optimiser.param_groups[0]["lr"] = self._lr  # loading put a copy there
+        for group, lr in zip(self._optimiser.param_groups, (self._lr, self._head_lr), strict=True):
+            group["lr"] = lr  # loading put a copy there
         torch.set_rng_state(state["streams"][0])
         for stream in state["streams"][1:]:
             torch.cuda.set_rng_state(stream, self._lr.device)

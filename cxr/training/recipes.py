@@ -17,6 +17,7 @@ class Recipe:
     batch_size: int
     lr: float
     patience: int | None  # without it, training runs to its end and keeps the last epoch
+    head_speed: float = 1  # the head's rate, as a multiple of `lr`
     weight_decay: float = 0.01
     seed: int = 0
     precision: str = "auto"
