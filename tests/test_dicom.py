@@ -6,6 +6,7 @@ import pydicom
 import pytest
 from dicom_files import write_dicom, write_dose_report
 from pydicom import Dataset, uid
+from pydicom.dataelem import RawDataElement
 from pydicom.fileset import FileSet
 from scipy import ndimage
 
@@ -46,6 +47,7 @@ def cause_of(source):
     return refusal.value.cause
 
 
+QUALIFIERS = sequence(UniversalEntityID="1.2.9")
 SHUFFLE = np.random.default_rng(2).permutation(256).astype(np.uint16)
 SHUFFLED = np.argsort(SHUFFLE).astype(np.uint16)[GREY]
 PALETTE = {
@@ -143,6 +145,54 @@ def test_compressed_pixels_are_read_whole_or_not_at_all(path, name):
     assert "not of the size" in cause_of(write_dicom(path, pixels[:8], syntax=syntax, compressed=stream, **tags))
 
 
+CODECS = {
+    "JPEG 2000": (uid.JPEG2000Lossless, lambda pixels, bits: j2k(pixels, bitspersample=bits)),
+    "JPEG Lossless": (uid.JPEGLosslessSV1, lambda pixels, bits: lossless_jpeg(pixels, bits=bits)),
+    "JPEG-LS": (uid.JPEGLSLossless, lambda pixels, _bits: imagecodecs.jpegls_encode(pixels)),  # always 16 bits
+}
+BOX = np.pad(np.ones((10, 10), np.uint16), ((5, 33), (5, 49)))
+DEPTHS = {  # what is encoded, the codestream's bits, BitsStored, signed, and whether version 1 was right
+    "deeper": (DEEP * 4, 14, 12, False, False),
+    "far deeper": (GREY * np.uint16(256), 16, 8, False, False),
+    "deeper, signed": ((SIGNED * 16).view(np.uint16), 16, 12, True, False),
+    "deeper, top bits unused": (DEEP, 16, 12, False, True),
+    "deeper, sign not extended": (SIGNED.view(np.uint16) & 0xFFF, 16, 12, True, True),
+    "deeper, overlay in the top bit": (DEEP | BOX << 15, 16, 12, False, True),
+    "shallower": (DEEP, 12, 16, False, True),
+    "shallower, signed": (SIGNED.view(np.uint16) & 0xFFF, 12, 16, True, False),
+    "shallower, signed but never negative": (DEEP, 12, 16, True, True),
+}
+
+
+@pytest.mark.parametrize(
+    ("codec", "case"),
+    [(codec, case) for codec in CODECS for case in DEPTHS if codec != "JPEG-LS" or DEPTHS[case][1] == 16],
+)
+def test_a_codestream_of_another_depth_does_not_wrap_round(path, codec, case):
+    (syntax, encode), (pixels, bits, bits_stored, signed, was_right) = CODECS[codec], DEPTHS[case]
+    stream = bytes(encode(pixels, bits))
+    write_dicom(path, pixels, syntax=syntax, compressed=stream, BitsStored=bits_stored, PixelRepresentation=int(signed))
+    np.testing.assert_allclose(read_image(path), EXPECTED, atol=1e-6)
+    if case != "far deeper":
+        assert np.allclose(decode(path, 1).pixels, EXPECTED, atol=1e-6) == was_right
+
+
+@pytest.mark.parametrize("syntax", [uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian])
+@pytest.mark.parametrize(
+    ("keyword", "pixels", "first_input", "tags"),
+    [
+        ("VOILUTSequence", SHUFFLED, -100, {"RescaleSlope": 1, "RescaleIntercept": -100}),
+        ("VOILUTSequence", SHUFFLED.astype(np.int16), 40000, {"RescaleSlope": 1, "RescaleIntercept": 40000}),
+        ("VOILUTSequence", SHUFFLED + 40000, 40000, {}),
+        ("ModalityLUTSequence", SHUFFLED.astype(np.int16) - 100, -100, {}),
+        ("ModalityLUTSequence", SHUFFLED + 40000, 40000, {}),
+    ],
+)
+def test_a_tables_first_input_gets_its_sign_from_the_picture(path, syntax, keyword, pixels, first_input, tags):
+    write_dicom(path, pixels, syntax=syntax, **tags, **{keyword: table(first_input % 2**16, SHUFFLE)})
+    np.testing.assert_allclose(read_image(path), EXPECTED, atol=1e-6)
+
+
 def test_rle(path):
     dataset = pydicom.dcmread(write_dicom(path, SIGNED))
     dataset.compress(uid.RLELossless, encoding_plugin="pydicom")
@@ -204,7 +254,8 @@ def test_padding_is_black_and_does_not_set_the_range(path, pixels, padding, tags
         ({"PixelData": GREY.tobytes() * 3}, "3 frames"),
         ({"Rows": 13000, "Columns": 13000}, "150 megapixels"),
         ({"PhotometricInterpretation": "HSV"}, "PhotometricInterpretation"),
-        ({"syntax": uid.MPEG2MPML, "compressed": b"video!"}, "transfer syntax"),
+        ({"syntax": uid.MPEG2MPML, "compressed": b"video!"}, "Main Level) is not supported"),
+        ({"Columns": None}, "does not give Columns"),
     ],
 )
 def test_a_broken_image_is_refused_and_still_counts_as_an_image(path, tags, cause):
@@ -227,6 +278,7 @@ def test_the_header_gives_the_examination_and_never_name_or_birth_date(path):
     assert read_header(write_dicom(path, GREY, **tags)) == DicomHeader(
         *(
             "007",
+            "",
             "A1",
             "1.2.3",
             "1.2.4",
@@ -255,6 +307,15 @@ def test_the_header_gives_the_examination_and_never_name_or_birth_date(path):
         ({"PatientAge": "51"}, "age", "51"),
         ({"PatientBirthDate": "20230901"}, "age", "0.5"),
         ({"PatientBirthDate": "20250101"}, "age", ""),
+        ({"PatientAge": "000Y", "PatientBirthDate": "19620309"}, "age", "62"),
+        ({"PatientAge": "000D", "PatientBirthDate": "19620309"}, "age", "62"),
+        ({"PatientAge": "000D", "PatientBirthDate": "20240315"}, "age", "0"),
+        ({"PatientAge": "001D"}, "age", "0"),
+        ({"PatientAge": "000Y"}, "age", ""),
+        ({"PatientBirthDate": "19000101", "StudyDate": "20100101"}, "age", ""),
+        ({"PatientAge": "000Y", "PatientBirthDate": "00010101"}, "age", ""),
+        ({"IssuerOfPatientID": "NORTH", "IssuerOfPatientIDQualifiersSequence": QUALIFIERS}, "issuer", "NORTH"),
+        ({"IssuerOfPatientID": "", "IssuerOfPatientIDQualifiersSequence": QUALIFIERS}, "issuer", "1.2.9"),
         ({"PatientSex": "O"}, "sex", ""),
         ({"PatientID": None}, "patient", ""),
         ({"StudyDate": "00000000", "ContentDate": "20200102"}, "date", "2020-01-02"),
@@ -266,6 +327,23 @@ def test_the_header_gives_the_examination_and_never_name_or_birth_date(path):
         ({"ViewPosition": "", "SeriesDescription": "Lateral decubitus"}, "view", ""),
         ({"ViewPosition": "", "SeriesDescription": "Bilateral ribs, plate"}, "view", ""),
         ({"ViewPosition": "", "StudyDescription": "Chest lateral"}, "view", ""),
+        ({"ViewPosition": "", "ViewCodeSequence": sequence(CodeMeaning="postero-anterior oblique")}, "view", "OBLIQUE"),
+        ({"ViewPosition": "", "SeriesDescription": "Chest PA oblique"}, "view", "OBLIQUE"),
+        ({"ViewPosition": "RLO"}, "view", "OBLIQUE"),
+        ({"ViewPosition": "AP_OBL"}, "view", "OBLIQUE"),
+        ({"ViewCodeSequence": sequence(CodeValue="399059000")}, "view", "OBLIQUE"),
+        ({"ViewCodeSequence": sequence(CodeValue="399173006")}, "view", "LL"),
+        ({"ViewCodeSequence": sequence(CodeValue="399348003")}, "view", "PA"),
+        ({"ViewCodeSequence": sequence(CodeMeaning="left lateral decubitus")}, "view", "PA"),
+        ({"SeriesDescription": "Chest RAO"}, "view", "OBLIQUE"),
+        ({"SeriesDescription": "Chest lateral"}, "view", "LATERAL"),
+        ({"SeriesDescription": "Chest PA/LAT"}, "view", "PA"),
+        ({"SeriesDescription": "Chest PA + oblique"}, "view", "PA"),
+        ({"SeriesDescription": "Chest with lateral"}, "view", "PA"),
+        ({"SeriesDescription": "Chest, lateral"}, "view", "LATERAL"),
+        ({"SeriesDescription": "Chest PA, oblique"}, "view", "PA"),
+        ({"ViewPosition": "UNKNOWN", "SeriesDescription": "Thorax seitlich"}, "view", "LATERAL"),
+        ({"ViewPosition": "UNKNOWN", "ViewCodeSequence": sequence(CodeValue="399348003")}, "view", "AP"),
     ],
 )
 def test_header_fields(path, tags, field, expected):
@@ -281,6 +359,7 @@ def test_header_fields(path, tags, field, expected):
         {"ImageType": ["DERIVED", "SECONDARY"], "BurnedInAnnotation": "NO"},
         {"BodyPartExamined": None, "Modality": None},
         {"BodyPartExamined": "THORAX"},
+        {"PresentationIntentType": "FOR PRESENTATION", "QualityControlImage": "NO"},
         {"BodyPartExamined": "CHESTABDOMEN"},
         {"SeriesDescription": "TB screening, chair", "StudyDescription": "Known CAD"},
     ],
@@ -301,6 +380,12 @@ def test_plain_chest_radiographs_are_usable(path, tags):
             "detection software",
         ),
         ({"BurnedInAnnotation": "YES"}, "burned-in"),
+        ({"PresentationIntentType": "FOR PROCESSING"}, "FOR PROCESSING"),
+        ({"SOPClassUID": uid.DigitalXRayImageStorageForProcessing}, "FOR PROCESSING"),
+        ({"QualityControlImage": "YES"}, "quality-control"),
+        ({"QualityControlSubject": "YES"}, "quality-control"),
+        ({"BodyPartExamined": "PHANTOM"}, "phantom"),
+        ({"AnatomicRegionSequence": sequence(CodeValue="706342009")}, "phantom"),
         ({"BodyPartExamined": "SMITH KNEE"}, "body part"),
         ({"BodyPartExamined": "THORACIC SPINE"}, "body part"),
         ({"BodyPartExamined": "", "AnatomicRegionSequence": sequence(CodeMeaning="Hand")}, "body part"),
@@ -316,11 +401,101 @@ def test_unsuitable_images_get_a_reason_that_quotes_no_free_text(path, tags, rea
     assert header.screen_capture == (reason == "screen capture")
 
 
-def test_an_overlay_plane_is_unsuitable(path):
+@pytest.mark.parametrize("drawn", [False, True])
+def test_an_overlay_plane_is_unsuitable_only_if_something_is_drawn_on_it(path, drawn):
     dataset = pydicom.dcmread(write_dicom(path, GREY))
-    dataset.add_new(0x60023000, "OW", bytes(GREY.size // 8))
+    dataset.add_new(0x60023000, "OW", bytes([drawn]) + bytes(GREY.size // 8 - 1))
     dataset.save_as(path)
-    assert "overlay" in read_header(path).unsuitable
+    assert ("overlay" in read_header(path).unsuitable) == drawn
+
+
+def with_raw(path, keyword, vr, content, **tags):
+    """A file with bytes in one tag that pydicom would not write."""
+    dataset = pydicom.dcmread(write_dicom(path, DEEP, **tags))
+    tag = pydicom.tag.Tag(keyword)
+    content += b" " * (len(content) % 2)
+    dataset._dict[tag] = RawDataElement(tag, vr, len(content), content, 0, False, True)
+    dataset.save_as(path)
+    return path
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "latin-1", "ascii"])
+@pytest.mark.parametrize(
+    "name",
+    ["TÓRAX", "TÒRAX", "Pecho", "GÖĞÜS", "KEUHKOT", "MELLKAS", "Грудная клетка", "胸部", "PECHO ABDOMEN", "PORT"],
+)
+def test_a_chest_in_any_language_and_character_set_is_usable(path, name, encoding):
+    assert read_header(with_raw(path, "BodyPartExamined", "CS", name.encode(encoding, "replace"))).unsuitable == ""
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding", "character_set"),
+    [
+        *[(name, "ascii", None) for name in ("TSPINE", "ABDOMENPELVIS", "L_KNEE", "Rodilla", "RIB", "UP_EXTREMITY")],
+        ("Schädel", "latin-1", None),
+        ("Schädel", "utf-8", "ISO_IR 100"),
+        ("Череп", "iso8859_5", "ISO_IR 144"),
+        ("腹部", "gb18030", "GB18030"),
+        ("胸椎", "utf-8", "ISO_IR 192"),
+    ],
+)
+def test_a_known_other_body_part_is_unsuitable(path, name, encoding, character_set):
+    with_raw(path, "BodyPartExamined", "CS", name.encode(encoding), SpecificCharacterSet=character_set)
+    assert "body part" in read_header(path).unsuitable
+
+
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize(
+    ("keyword", "vr", "content"),
+    [
+        ("RescaleSlope", "DS", b"1,0000"),
+        ("RescaleSlope", "DS", b"NaN"),
+        ("RescaleSlope", "DS", b"1\\1"),
+        ("RescaleIntercept", "DS", b"none"),
+        ("WindowCenter", "DS", b"auto"),
+        ("NumberOfFrames", "IS", b"1,0"),
+        ("NumberOfFrames", "IS", b"1A"),
+        ("NumberOfFrames", "IS", b"-1"),
+        ("PhotometricInterpretation", "CS", b"Monochrome2"),
+        ("PixelPaddingValue", "UL", b"\0\0"),
+        ("PixelPaddingValue", "OW", b"\xff\xff"),
+        *[(keyword, "US", b"") for keyword in ("BitsStored", "HighBit", "PixelRepresentation", "SamplesPerPixel")],
+        ("BitsStored", "US", b"\x20\0"),
+        ("PlanarConfiguration", "UL", b"\0\0"),
+        ("PatientAge", "FD", b"045Y"),
+        ("InstitutionName", "ZZ", b"North"),
+        ("ViewCodeSequence", "LO", b"PA"),
+        ("VOILUTSequence", "LO", b"none"),
+        ("ModalityLUTSequence", "SQ", b"\xfe\xff\0\xe0\0\0\0\0"),
+    ],
+)
+def test_an_odd_tag_does_not_refuse_the_picture(path, keyword, vr, content, version):
+    radiograph = decode(with_raw(path, keyword, vr, content, WindowWidth=100), version)
+    np.testing.assert_allclose(radiograph.pixels, EXPECTED, atol=1e-6)
+    assert radiograph.header == read_header(path)
+
+
+def test_a_decimal_comma_is_a_point(path):
+    expected = read_image(write_dicom(path, DEEP, WindowCenter=2047.5, WindowWidth=2000))
+    assert np.array_equal(read_image(with_raw(path, "WindowCenter", "DS", b"2047,5", WindowWidth=2000)), expected)
+
+
+@pytest.mark.parametrize("trailer", [bytes(7), b"junk after the pixels", b"\xfc\xff\xfc\xffOB\0\0\xff\xff\xff\xff"])
+def test_what_follows_the_pixels_is_ignored(path, trailer):
+    np.testing.assert_allclose(read_image(write_dicom(path, DEEP).read_bytes() + trailer), EXPECTED, atol=1e-6)
+
+
+def test_pixels_that_belie_the_transfer_syntax_are_read_as_what_they_are(path):
+    plain = write_dicom(path, DEEP).read_bytes().replace(b"1.2.840.10008.1.2.1\0", b"1.2.840.10008.1.2.5\0")
+    other = write_dicom(path, DEEP, syntax=uid.JPEGLosslessSV1, compressed=bytes(j2k(DEEP)))
+    for source in (plain, other):
+        np.testing.assert_allclose(read_image(source), EXPECTED, atol=1e-6)
+
+
+def test_a_file_cut_before_its_pixels_is_called_truncated(path):
+    content = write_dicom(path, GREY).read_bytes()
+    assert "truncated" in cause_of(content[: content.index(b"Invented") + 3])
+    assert "damaged" in cause_of(content[:132] + bytes(800))
 
 
 @pytest.mark.parametrize(

@@ -71,6 +71,10 @@ LOSSLESS = {
     "TIFF CMYK": saved(IMAGE.convert("CMYK"), "TIFF"),
     "TIFF big-endian": tiff(DEEP, byteorder=">"),
     "TIFF tiled BigTIFF": tiff(DEEP, bigtiff=True, tile=(16, 16), compression="deflate"),
+    "TIFF big-endian BigTIFF": tiff(DEEP, bigtiff=True, byteorder=">"),
+    "TIFF 8-bit big-endian BigTIFF": tiff(GREY, bigtiff=True, byteorder=">"),
+    "PNG with malformed EXIF": saved(GREY, "PNG", exif=b"Exif\0\0not a TIFF header"),
+    "PNG with a long note": saved(GREY, "PNG", icc_profile=bytes(2**21)),
     "TIFF signed": tiff(DEEP.astype(np.int16) - 2000),
     "TIFF 32-bit": tiff(DEEP.astype(np.uint32) << 20),
     "TIFF float": saved(EXPECTED, "TIFF"),
@@ -118,6 +122,55 @@ def test_a_jpeg_that_was_cut_and_closed_again_is_refused(name):
 def test_a_whole_jpeg_may_end_in_mid_grey():
     padded = np.vstack([GREY, np.full((16, 64), 128, np.uint8)])
     assert np.abs(read_image(saved(padded, "JPEG", quality=95)) - padded / 255).mean() < 0.01
+
+
+def drawn_png(samples, bits, interlaced, rows_missing=0):
+    """Written by hand, as no library leaves rows out or interlaces."""
+    passes = [(0, 0, 8, 8), (0, 4, 8, 8), (4, 0, 8, 4), (0, 2, 4, 4), (2, 0, 4, 2), (0, 1, 2, 2), (1, 0, 2, 1)]
+    rows = [
+        b"\0" + (np.packbits(row) if bits == 1 else row.astype(f">u{bits // 8}")).tobytes()
+        for top, left, down, across in (passes if interlaced else [(0, 0, 1, 1)])
+        for row in samples[top::down, left::across]
+    ]
+    colour_type = 2 if samples.ndim == 3 else 0
+    chunks = [
+        b"IHDR" + struct.pack(">IIBBBBB", samples.shape[1], samples.shape[0], bits, colour_type, 0, 0, interlaced),
+        b"IDAT" + zlib.compress(b"".join(rows[: len(rows) - rows_missing])),
+        b"IEND",
+    ]
+    framed = (struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks)
+    return b"\x89PNG\r\n\x1a\n" + b"".join(framed)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("height", [47, 48])
+@pytest.mark.parametrize("interlaced", [False, True])
+@pytest.mark.parametrize(
+    ("samples", "bits"),
+    [(GREY > 128, 1), (GREY, 8), (DEEP, 16), (np.dstack([GREY] * 3), 8), (np.dstack([DEEP] * 3), 16)],
+)
+def test_a_png_that_lacks_rows_is_refused(samples, bits, interlaced, height, version):
+    assert decode(drawn_png(samples[:height], bits, interlaced), version).pixels.shape == (height, 64)
+    for rows_missing in (1, 24, 40):
+        with pytest.raises(UnreadableImage, match="truncated"):
+            decode(drawn_png(samples[:height], bits, interlaced, rows_missing), version)
+
+
+def test_a_whole_png_may_end_in_any_level():
+    for level in range(256):
+        padded = np.vstack([GREY, np.full((2, 64), level, np.uint8)])
+        assert np.array_equal(read_image(saved(padded, "PNG"))[:48], EXPECTED)
+
+
+def test_an_unsupported_encoding_is_not_called_damaged():
+    plain_tiff, bmp = saved(GREY, "TIFF"), LOSSLESS["BMP"]
+    compression = struct.pack("<HHI", 259, 3, 1)
+    for content in (
+        LOSSY["JPEG"].replace(b"\xff\xc0", b"\xff\xc5", 1),
+        plain_tiff.replace(compression + b"\1\0", compression + struct.pack("<H", 34712)),
+        bmp[:30] + struct.pack("<I", 5) + bmp[34:],
+    ):
+        assert "not supported" in cause_of(content)
 
 
 def test_a_png_with_a_wrong_checksum_is_refused():

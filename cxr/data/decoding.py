@@ -1,4 +1,4 @@
-"""What the decoders of all formats share: their result, their refusal and the size limit."""
+"""What the decoders of all formats share: their rules, their result, their refusal and the size limit."""
 
 import warnings
 from collections.abc import Iterator
@@ -29,12 +29,35 @@ class UnreadableImage(CxrError):
 
 
 @dataclass(frozen=True)
+class Rules:
+    """Every way in which the reader's versions differ. A model is served by the version that it was trained with."""
+
+    outliers: bool = False
+    shutters: bool = False
+    orientation: bool = False
+    codestream_depth: bool = False
+    table_signs: bool = False
+
+
+RULES_OF_VERSION = {
+    1: Rules(),
+    2: Rules(outliers=True, shutters=True, orientation=True, codestream_depth=True, table_signs=True),
+}
+
+
+@dataclass(frozen=True)
 class GreyLevels:
-    """An upright 2-D picture on any scale, bone high. `outside` marks padding and transparent pixels."""
+    """A 2-D picture on any scale, bone high, with the EXIF `orientation` that is still to be undone.
+
+    `outside` marks padding, transparent and shuttered pixels. They are shown black, or `shutter_level` under `shutter`.
+    """
 
     values: np.ndarray
     mode: str
     outside: np.ndarray | None = None
+    shutter: np.ndarray | None = None
+    shutter_level: float = 0
+    orientation: object = 1
 
 
 @contextmanager
@@ -68,6 +91,23 @@ def check_single(frames: int) -> None:
 def as_float(values: np.ndarray) -> np.ndarray:
     """A copy in the narrowest float type that loses nothing."""
     return values.astype(np.result_type(values.dtype, np.float32), order="C")
+
+
+def thinned(values: np.ndarray) -> np.ndarray:
+    """Evenly spread pixels, at most 256 a side: enough for a statistic, and quick at any size."""
+    rows, columns = values.shape
+    return values[:: -(-rows // 256), :: -(-columns // 256)]
+
+
+def not_finite(values: np.ndarray) -> np.ndarray | None:
+    if values.dtype.kind != "f" or (finite := np.isfinite(values)).all():
+        return None
+    return np.asarray(~finite)
+
+
+def either(first: np.ndarray | None, second: np.ndarray | None) -> np.ndarray | None:
+    """The union of two masks. `None` marks no pixel."""
+    return second if first is None else first if second is None else first | second
 
 
 def luma(rgb: np.ndarray) -> np.ndarray:

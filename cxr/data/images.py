@@ -3,18 +3,33 @@
 import io
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import BinaryIO, Literal
+from typing import TYPE_CHECKING, BinaryIO, Literal
 
 import numpy as np
 from PIL import Image
 
-from cxr.data.decoding import GreyLevels, UnreadableImage, as_float, reading
+from cxr.data.decoding import (
+    RULES_OF_VERSION,
+    GreyLevels,
+    Rules,
+    UnreadableImage,
+    as_float,
+    either,
+    not_finite,
+    reading,
+)
+from cxr.data.outliers import clip_outliers
 from cxr.data.pictures import read_picture
+from cxr.errors import CxrError
+
+if TYPE_CHECKING:
+    from cxr.data.dicom import DicomHeader
 
 __all__ = [
     "PHANTOM_MARK",
+    "READER_VERSION",
     "Radiograph",
     "UnreadableImage",
     "decode",
@@ -25,6 +40,7 @@ __all__ = [
 ]
 
 PHANTOM_MARK = "cxr synthetic phantom"
+READER_VERSION = 2
 
 _SIGNATURE_BYTES = 132
 # In order: a DICOM preamble may itself be a TIFF header.
@@ -46,6 +62,7 @@ class Radiograph:
     pixels: np.ndarray
     format: str
     mode: str
+    header: "DicomHeader | None" = None
 
 
 def kind_of(path: Path) -> Literal["picture", "dicom"] | None:
@@ -68,13 +85,15 @@ def read_image(source: str | os.PathLike[str] | bytes) -> np.ndarray:
     return decode(source).pixels
 
 
-def decode(source: str | os.PathLike[str] | bytes) -> Radiograph:
-    """The pixels of `read_image`, with how the file stored them. `source` is a path or a file's content."""
+def decode(source: str | os.PathLike[str] | bytes, version: int = READER_VERSION) -> Radiograph:
+    """The pixels that this version of the reader gives, and how they were stored. `source` is a path or content."""
+    if version not in RULES_OF_VERSION:
+        raise CxrError(f"This cxr has image readers 1 to {READER_VERSION}, and not {version}. Upgrade cxr.")
     if isinstance(source, bytes):
         with reading("the image"):
-            return _decode(io.BytesIO(source))
+            return _decode(io.BytesIO(source), RULES_OF_VERSION[version])
     with reading(os.fspath(source)), Path(source).open("rb") as file:
-        return _decode(file)
+        return _decode(file, RULES_OF_VERSION[version])
 
 
 def to_square(pixels: np.ndarray, side: int) -> np.ndarray:
@@ -88,7 +107,7 @@ def _format_of(start: bytes) -> str | None:
     return next((name for name, pattern in _SIGNATURES if re.match(pattern, start, re.DOTALL)), None)
 
 
-def _decode(file: BinaryIO) -> Radiograph:
+def _decode(file: BinaryIO, rules: Rules) -> Radiograph:
     start = file.read(_SIGNATURE_BYTES)
     if not start:
         raise UnreadableImage("it is empty")
@@ -99,23 +118,38 @@ def _decode(file: BinaryIO) -> Radiograph:
     if file_format == "DICOM":
         from cxr.data.dicom_pixels import read_dicom  # a host that meets no DICOM needs no pydicom
 
-        levels = read_dicom(file)
+        levels, header = read_dicom(file, rules)
     else:
-        levels = read_picture(file, file_format)
-    return Radiograph(_stretch(levels), file_format, levels.mode)
+        levels, header = read_picture(file, file_format), None
+        if rules.outliers:
+            outside = either(levels.outside, not_finite(levels.values))
+            levels = replace(levels, values=clip_outliers(levels.values, outside))
+    return Radiograph(_upright(_stretch(levels), levels.orientation), file_format, levels.mode, header)
 
 
 def _stretch(levels: GreyLevels) -> np.ndarray:
     """Darkest to 0 and brightest to 1: a file's bit depth does not say what range its picture uses."""
     values = as_float(levels.values)
-    outside = ~np.isfinite(values)
-    if levels.outside is not None:
-        outside |= levels.outside
-    inside = values[~outside] if outside.any() else values
+    outside = either(levels.outside, not_finite(levels.values))
+    inside = values if outside is None else values[~outside]
     darkest, brightest = (inside.min(), inside.max()) if inside.size else (0, 0)
     if darkest == brightest:
         raise UnreadableImage("it is blank, with the same value in every pixel")
-    values[outside] = darkest
+    if outside is not None:
+        values[outside] = darkest
     values -= darkest
     values /= brightest - darkest
+    if levels.shutter is not None and levels.shutter_level:
+        values[levels.shutter] = levels.shutter_level
     return values.astype(np.float32, copy=False)
+
+
+def _upright(pixels: np.ndarray, orientation: object) -> np.ndarray:
+    """Undo one of the eight EXIF orientations."""
+    if orientation in (5, 6, 7, 8):
+        pixels = pixels.swapaxes(0, 1)
+    if orientation in (2, 3, 6, 7):
+        pixels = pixels[:, ::-1]
+    if orientation in (3, 4, 7, 8):
+        pixels = pixels[::-1]
+    return np.ascontiguousarray(pixels)

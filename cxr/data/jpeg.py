@@ -15,6 +15,7 @@ _END_OF_IMAGE = b"\xff\xd9"
 _LOSSY_FRAMES = (0xC0, 0xC1, 0xC2, 0xC9, 0xCA)
 _LOSSLESS_FRAME = 0xC3
 _JPEG_LS_FRAME = 0xF7
+_UNSUPPORTED_FRAMES = (0xC5, 0xC6, 0xC7, 0xCB, 0xCD, 0xCE, 0xCF, 0xDE)
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,14 @@ def read_frame_header(data: bytes) -> FrameHeader:
     while found := _MARKER.search(data, position):
         marker, position = found[1][0], found.end()
         if marker in (*_LOSSY_FRAMES, _LOSSLESS_FRAME, _JPEG_LS_FRAME):
-            return FrameHeader(marker, *struct.unpack_from(">BHHB", data, position + 2))
+            frame = FrameHeader(marker, *struct.unpack_from(">BHHB", data, position + 2))
+            if frame.rows == 0:
+                raise UnreadableImage("its JPEG stream gives its height after its pixels, which is not supported")
+            if frame.lossy and frame.precision not in (8, 12):
+                raise UnreadableImage(f"its encoding, lossy JPEG of {frame.precision} bits, is not supported")
+            return frame
+        if marker in _UNSUPPORTED_FRAMES:
+            raise UnreadableImage("its encoding, hierarchical or arithmetic lossless JPEG, is not supported")
         position += int.from_bytes(data[position : position + 2])
     raise UnreadableImage("it is truncated or damaged")
 

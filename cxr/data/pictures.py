@@ -1,17 +1,20 @@
 """Grey levels from PNG, JPEG, TIFF, BMP and WebP files."""
 
 import io
+import struct
 from typing import Any, BinaryIO
 
 import numpy as np
-from PIL import Image
+from PIL import Image, UnidentifiedImageError
 from PIL.ExifTags import Base as Tag
-from PIL.TiffImagePlugin import ImageFileDirectory_v2
+from PIL.TiffImagePlugin import COMPRESSION_INFO, ImageFileDirectory_v2
 
 from cxr.data import jpeg
 from cxr.data.decoding import TOO_LARGE, GreyLevels, UnreadableImage, as_float, check_single, check_size, luma
 
-_PNG_BIT_DEPTH_AT = 24
+_PNG_SIGNATURE_BYTES, _PNG_BIT_DEPTH_AT = 8, 24
+_PNG_NOTES = (b"tEXt", b"zTXt", b"iTXt", b"iCCP")
+_UNLIKELY_LEVEL = 0x5A
 _TIFF_THUMBNAIL_OR_MASK = 0b101
 _TIFF_WHITE_IS_ZERO, _TIFF_BLACK_IS_ZERO, _TIFF_RGB = 0, 1, 2
 
@@ -21,12 +24,16 @@ def read_picture(file: BinaryIO, file_format: str) -> GreyLevels:
         if file_format == "TIFF":
             return _read_tiff(file)
         if file_format == "PNG":
-            return _read_png(file)
+            return _read_png(file.read())
         if file_format == "JPEG":
             return _read_jpeg(file.read())
         return _from_pillow(_open(file, file_format))
     except Image.DecompressionBombError:
         raise UnreadableImage(TOO_LARGE) from None
+    except OSError as error:
+        if str(error).startswith("Unsupported BMP"):
+            raise UnreadableImage("its kind of BMP is not supported") from None
+        raise
 
 
 def _open(file: BinaryIO, file_format: str) -> Image.Image:
@@ -37,20 +44,54 @@ def _open(file: BinaryIO, file_format: str) -> Image.Image:
     return image
 
 
-def _read_png(file: BinaryIO) -> GreyLevels:
-    _open(file, "PNG").verify()  # decoding alone skips the pixels' checksums
-    file.seek(_PNG_BIT_DEPTH_AT)
-    bit_depth = file.read(1)[0]
-    image = _open(file, "PNG")
-    if bit_depth < 16 or image.mode == "I;16":
+def _read_png(data: bytes) -> GreyLevels:
+    try:
+        return _decode_png(data)
+    except (ValueError, UnidentifiedImageError):  # Pillow refuses a picture for a long or malformed note
+        return _decode_png(_without_notes(data))
+
+
+def _decode_png(data: bytes) -> GreyLevels:
+    _open(io.BytesIO(data), "PNG").verify()  # decoding alone skips the pixels' checksums
+    image = _open(io.BytesIO(data), "PNG")
+    if data[_PNG_BIT_DEPTH_AT] < 16 or image.mode == "I;16":
+        _load_whole_png(image, data)
         return _from_pillow(image)
 
     import imagecodecs  # Pillow keeps only the high byte of 16-bit colour
 
-    orientation = image.getexif().get(Tag.Orientation)
-    file.seek(0)
-    samples = _upright(imagecodecs.png_decode(file.read()), orientation)
-    return _from_samples(samples, f"{image.mode};16", image.has_transparency_data)
+    samples = imagecodecs.png_decode(data)
+    return _from_samples(samples, f"{image.mode};16", image.has_transparency_data, _exif_orientation(image))
+
+
+def _load_whole_png(image: Image.Image, data: bytes) -> None:
+    """Pillow stops in silence when the pixels run out, so mark the rows that it fills last and see if the mark stays.
+
+    Of an interlaced picture that is one of the last two. Inflating the data again to count it would take far longer.
+    """
+    last_rows = (0, max(image.height - 2, 0), image.width, image.height)
+    canvas = Image.new(image.mode, image.size)
+    canvas.paste(_UNLIKELY_LEVEL, last_rows)
+    mark = np.asarray(canvas.crop(last_rows))
+    image.im = canvas.im
+    image.load()
+    loaded = np.asarray(image.crop(last_rows))
+    # A whole picture may end in that level too, but then it does so without the mark.
+    if any(map(np.array_equal, loaded, mark)):
+        unmarked = _open(io.BytesIO(data), "PNG")
+        if not np.array_equal(loaded, np.asarray(unmarked.crop(last_rows))):
+            raise UnreadableImage("it is truncated")
+
+
+def _without_notes(data: bytes) -> bytes:
+    kept, position = [data[:_PNG_SIGNATURE_BYTES]], _PNG_SIGNATURE_BYTES
+    while position + 8 <= len(data):
+        length, kind = struct.unpack_from(">I4s", data, position)
+        end = position + length + 12
+        if kind not in _PNG_NOTES:
+            kept.append(data[position:end])
+        position = end
+    return b"".join(kept)
 
 
 def _read_jpeg(data: bytes) -> GreyLevels:
@@ -76,27 +117,40 @@ def _read_tiff(file: BinaryIO) -> GreyLevels:
     check_size(tags[Tag.ImageLength], tags[Tag.ImageWidth])
     bits = tags.get(Tag.BitsPerSample, (1,))[0]
     photometric = tags.get(Tag.PhotometricInterpretation, _TIFF_BLACK_IS_ZERO)
+    compression = tags.get(Tag.Compression, 1)
     file.seek(0)
     if bits < 16 or photometric > _TIFF_RGB:
-        image = Image.open(file, formats=["TIFF"])
-        image.seek(index)
-        return _from_pillow(image)
+        try:
+            image = Image.open(file, formats=["TIFF"])
+            image.seek(index)
+        except (UnidentifiedImageError, SyntaxError):  # a layout that Pillow lacks
+            if photometric > _TIFF_RGB or bits % 8:
+                raise UnreadableImage("its kind of TIFF is not supported") from None
+            file.seek(0)
+        else:
+            return _from_pillow(image)
 
     import imagecodecs  # from 16 bits up, Pillow drops low bytes, ignores WhiteIsZero and lacks layouts
 
-    samples = imagecodecs.tiff_decode(file.read(), index=index)
+    try:
+        samples = imagecodecs.tiff_decode(file.read(), index=index)
+    except imagecodecs.TiffError:
+        if compression not in COMPRESSION_INFO:
+            raise UnreadableImage("its TIFF compression is not supported") from None
+        raise
     if samples.ndim == 3 and tags.get(Tag.PlanarConfiguration) == 2:
         samples = np.moveaxis(samples, 0, -1)
     mode = f"{'RGB' if photometric == _TIFF_RGB else 'F' if samples.dtype.kind == 'f' else 'I'};{bits}"
     if photometric == _TIFF_WHITE_IS_ZERO:
         samples = -as_float(samples)
     has_alpha = tags.get(Tag.ExtraSamples, (0,))[-1] != 0
-    return _from_samples(_upright(samples, tags.get(Tag.Orientation)), mode, has_alpha)
+    return _from_samples(samples, mode, has_alpha, tags.get(Tag.Orientation))
 
 
 def _tiff_pages(file: BinaryIO) -> list[dict[int, Any]]:
     start = file.read(16)
-    directory = ImageFileDirectory_v2(start if start[2] == ord("+") else start[:8])
+    # Pillow knows BigTIFF by its little-endian signature only.
+    directory = ImageFileDirectory_v2(b"II+\0" + start[4:] if b"+" in start[2:4] else start[:8], prefix=start[:2])
     pages: dict[int, dict[int, Any]] = {}
     while (offset := directory.next) and offset not in pages:
         file.seek(offset)
@@ -107,7 +161,6 @@ def _tiff_pages(file: BinaryIO) -> list[dict[int, Any]]:
 
 def _from_pillow(image: Image.Image) -> GreyLevels:
     image.load()  # first, as loading finds a PNG's late chunks and itself turns a TIFF upright
-    orientation = image.getexif().get(Tag.Orientation)
     has_alpha = image.mode in ("LA", "La", "PA", "RGBA")
     if image.mode == "LAB":
         grey = image.getchannel("L")
@@ -115,24 +168,20 @@ def _from_pillow(image: Image.Image) -> GreyLevels:
         grey = image
     else:
         grey = image.convert("LA" if has_alpha else "L")
-    return _from_samples(_upright(np.asarray(grey), orientation), image.mode, has_alpha)
+    return _from_samples(np.asarray(grey), image.mode, has_alpha, _exif_orientation(image))
 
 
-def _from_samples(samples: np.ndarray, mode: str, has_alpha: bool = False) -> GreyLevels:
+def _exif_orientation(image: Image.Image) -> object:
+    try:
+        return image.getexif().get(Tag.Orientation)
+    except (SyntaxError, ValueError, struct.error):  # malformed EXIF says nothing against the pixels
+        return None
+
+
+def _from_samples(samples: np.ndarray, mode: str, has_alpha: bool = False, orientation: object = 1) -> GreyLevels:
     if samples.ndim == 2:
-        return GreyLevels(samples, mode)
+        return GreyLevels(samples, mode, orientation=orientation)
     values = luma(samples) if samples.shape[2] >= 3 else samples[..., 0]
     # An alpha channel that is zero throughout was left unset by its writer.
     transparent = samples[..., -1] == 0 if has_alpha and samples[..., -1].any() else None
-    return GreyLevels(values, mode, transparent)
-
-
-def _upright(samples: np.ndarray, orientation: object) -> np.ndarray:
-    """Undo one of the eight EXIF orientations."""
-    if orientation in (5, 6, 7, 8):
-        samples = samples.swapaxes(0, 1)
-    if orientation in (2, 3, 6, 7):
-        samples = samples[:, ::-1]
-    if orientation in (3, 4, 7, 8):
-        samples = samples[::-1]
-    return samples
+    return GreyLevels(values, mode, transparent, orientation=orientation)
