@@ -117,8 +117,10 @@ def _apply_modality(stored: np.ndarray, dataset: Dataset, rules: Rules) -> np.nd
     item = first_item(dataset, "ModalityLUTSequence")
     if (table := _table(item, rules)).size:
         return _look_up(values, table, item, rules)
-    values *= number_of(dataset, "RescaleSlope") or 1
-    values += number_of(dataset, "RescaleIntercept")
+    slope, intercept = number_of(dataset, "RescaleSlope") or 1, number_of(dataset, "RescaleIntercept")
+    if (slope, intercept) != (1, 0):
+        values *= slope
+        values += intercept
     return values
 
 

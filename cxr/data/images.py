@@ -129,15 +129,14 @@ def _decode(file: BinaryIO, rules: Rules) -> Radiograph:
 
 def _stretch(levels: GreyLevels) -> np.ndarray:
     """Darkest to 0 and brightest to 1: a file's bit depth does not say what range its picture uses."""
-    values = as_float(levels.values)
     outside = either(levels.outside, not_finite(levels.values))
-    inside = values if outside is None else values[~outside]
-    darkest, brightest = (inside.min(), inside.max()) if inside.size else (0, 0)
+    inside = levels.values if outside is None else levels.values[~outside]
+    darkest, brightest = as_float(np.array([inside.min(), inside.max()] if inside.size else [0, 0]))
     if darkest == brightest:
         raise UnreadableImage("it is blank, with the same value in every pixel")
+    values: np.ndarray = np.subtract(levels.values, darkest, dtype=darkest.dtype)
     if outside is not None:
-        values[outside] = darkest
-    values -= darkest
+        values[outside] = 0
     values /= brightest - darkest
     if levels.shutter is not None and levels.shutter_level:
         values[levels.shutter] = levels.shutter_level

@@ -11,7 +11,8 @@ _FEWEST_BULK_LEVELS = 16  # a bulk of fewer is a flat background, and what stand
 _BRIGHT_GAP, _DARK_GAP = 0.9, 0.5
 _REACH = 5  # in widths of the bulk: nothing belongs further out, gap or no gap
 # Blurred or scattered outliers leave no one clear gap, so the picture is taken to end sooner.
-_BLURRED_GAP, _BLURRED_REACH = 0.05, 0.5
+_BLURRED_GAP, _BLURRED_REACH = 0.05, 0.4
+_CLEAR_GAP = 4  # times as wide as any gap within the picture
 
 
 def clip_outliers(values: np.ndarray, outside: np.ndarray | None, inverted: bool = False) -> np.ndarray:
@@ -34,8 +35,8 @@ def clip_outliers(values: np.ndarray, outside: np.ndarray | None, inverted: bool
         floor = -_last_level(-np.unique(inside[inside <= bulk[0]]).astype(float)[::-1], -high, low_gap)
     if (floor, ceiling) == extremes:
         return values
-    where = True if outside is None else ~outside
-    return np.asarray(values.clip(values.dtype.type(floor), values.dtype.type(ceiling), out=values.copy(), where=where))
+    clipped = np.asarray(values.clip(values.dtype.type(floor), values.dtype.type(ceiling)))
+    return clipped if outside is None else np.where(outside, values, clipped)
 
 
 def _last_level(levels: np.ndarray, bulk_start: float, widest_gap: float) -> float:
@@ -47,5 +48,6 @@ def _last_level(levels: np.ndarray, bulk_start: float, widest_gap: float) -> flo
         return int(np.argmax((gaps > gap * (levels - bulk_start)) | (levels + gaps > limit)))
 
     last = last_before(widest_gap, _REACH)
-    is_clear = gaps[last] > widest_gap * (levels[last] - bulk_start) and gaps[last] >= gaps[:-1].max(initial=0)
+    others = max(_CLEAR_GAP * gaps[:last].max(initial=0), gaps[last + 1 : -1].max(initial=0))
+    is_clear = gaps[last] > max(widest_gap * (levels[last] - bulk_start), others)
     return float(levels[last if is_clear else last_before(_BLURRED_GAP, _BLURRED_REACH)])

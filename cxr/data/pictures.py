@@ -70,7 +70,7 @@ def _load_whole_png(image: Image.Image, data: bytes) -> None:
     Of an interlaced picture that is one of the last two. Inflating the data again to count it would take far longer.
     """
     last_rows = (0, max(image.height - 2, 0), image.width, image.height)
-    canvas = Image.new(image.mode, image.size)
+    canvas = Image.new(image.mode, image.size, None)
     canvas.paste(_UNLIKELY_LEVEL, last_rows)
     mark = np.asarray(canvas.crop(last_rows))
     image.im = canvas.im
