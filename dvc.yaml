@@ -5,8 +5,7 @@ stages:
     cmd: cxr stage ingest
     deps: [data/raw]
     params:
-      - task.positive
-      - task.negative
+      - task
       - data.patient_pattern
       - data.external_shares_patient_ids
       - data.views
@@ -60,7 +59,8 @@ stages:
     params:
       - task.name
       - task.positive
-      - task.negative
+      - data.views
+      - data.keep_secondary_captures
       - threshold
       - code.yaml: [calibrate]
     outs: [outputs/model]

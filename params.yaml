@@ -3,9 +3,11 @@
 
 task:
   name: demo  # the registered model is cxr-<name>
-  # The labels of each class, by name or glob, in any letter case. Other labels are left out.
+  # The labels of each class, by name or glob, in any letter case. "" is a table's blank cell.
+  # `cxr data add` shows the labels that are in neither list, and their images are not used.
   positive: ["pneumonia"]
   negative: ["normal"]
+  other_findings: []  # more names of findings, so that a label such as "pneumonia|Erguss" counts as a list
 
 data:
   # Headings in a label table, read by `cxr data add`. An unset one is looked for under its usual
@@ -17,6 +19,7 @@ data:
     study_uid: null
     label: null
     patient: null
+    issuer: null  # who gave the patient's id, if hospitals number their patients each on their own
     sex: null
     age: null
     view: null

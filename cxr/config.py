@@ -38,7 +38,7 @@ Share = Annotated[float, Field(gt=0, lt=1), Number]
 Count = Annotated[int, Field(ge=1), Number]
 Seed = Annotated[int, Field(ge=0, lt=2**32), Number]
 Text = Annotated[str, Field(min_length=1)]
-Labels = Annotated[list[Text], Field(min_length=1), BeforeValidator(_as_labels)]
+Labels = Annotated[list[str], Field(min_length=1), BeforeValidator(_as_labels)]
 Seconds = Annotated[int, Field(ge=0), Number]
 RemoteName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
 Heading = str | Literal[False] | None
@@ -73,12 +73,15 @@ class TaskSettings(Section):
     name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,59}$")]
     positive: Labels
     negative: Labels
+    other_findings: Annotated[list[Text], BeforeValidator(_as_optional_list)] = []
 
     @model_validator(mode="after")
     def _classes_differ(self) -> Self:
         both = {name.casefold() for name in self.positive} & {name.casefold() for name in self.negative}
         if both:
             raise ValueError(f"a label may be in positive or in negative, but {min(both)!r} is in both")
+        if "" in self.positive:
+            raise ValueError("a blank label may be negative, but not positive")
         return self
 
 
@@ -91,6 +94,7 @@ class Columns(Section):
     instance_uid: Heading = None
     label: Heading = None
     patient: Heading = None
+    issuer: Heading = None
     sex: Heading = None
     age: Heading = None
     view: Heading = None
@@ -100,12 +104,17 @@ class Columns(Section):
     date: Heading = None
 
 
-class DataSettings(Section):
+class Accepted(Section):
+    """Which images a study uses, and so which its models score."""
+
+    views: Annotated[list[Text], Field(min_length=1), BeforeValidator(_as_list)] = ["PA", "AP", "frontal"]
+    keep_secondary_captures: bool = False
+
+
+class DataSettings(Accepted):
     columns: Columns = Columns()
     date_format: str | None = None
     patient_pattern: str | None = None
-    views: Labels = ["PA", "AP", "frontal"]
-    keep_secondary_captures: bool = False
     external_shares_patient_ids: bool = True
     max_unreadable: Annotated[float, Field(ge=0, le=1), Number] = 0.01
     min_patients: Annotated[int, Field(ge=5), Number] = 10

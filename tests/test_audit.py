@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
+from laterals import draw_lateral
 from PIL import Image
-from studies import chest, draw, draw_classes, output, reopened, run_stages, write
+from studies import chest, draw, draw_classes, manifest_of, output, reopened, run_stages, write
 
 from cxr.data import pixel_store
 from cxr.data.pixel_store import PixelStore
@@ -112,10 +113,20 @@ def test_each_probe_finds_its_own_shortcut(new_study, source, tmp_path, probe):
     assert "=p7" in set(read_csv(study.outputs / "cohort.csv")["patient"])
 
 
+def test_a_lateral_that_its_table_calls_frontal_is_left_out_and_shown(new_study, source, tmp_path):
+    Image.fromarray(draw_lateral(0)).save(draw_classes(source, range(24)) / "side.png")
+    rows = [f"p{number}.png,{number % 2},PA" for number in range(24)]
+    audit = audited(study := new_study(), source, write(tmp_path / "t.csv", "file,label,view", "side.png,0,PA", *rows))
+    assert output(study, "excluded.csv")["reason"].to_dict() == {"side.png": "it looks like a lateral radiograph"}
+    assert "Images left out because they look like lateral radiographs: 1." in audit["warnings"]
+    assert "<figcaption>batch-0001/side.png" in (study.outputs / "audit.html").read_text()
+    assert manifest_of(reopened(study, "data.views=[PA, lateral]")).loc["side.png", "status"] == "usable"
+
+
 def test_only_new_or_damaged_pixels_are_decoded(source, tmp_path, monkeypatch):
     paths = [draw(source / f"{number}.png", number) for number in range(3)]
     digests, decoded, decode = [file_digest(path) for path in paths], [], pixel_store.decode
-    monkeypatch.setattr(pixel_store, "decode", lambda path: decoded.append(path.stem) or decode(path))
+    monkeypatch.setattr(pixel_store, "decode", lambda path, _: decoded.append(path.stem) or decode(path))
     PixelStore(tmp_path / "cache").load(digests[:2], paths[:2])
     pixels, rows = PixelStore(tmp_path / "cache").load(digests, paths)
     expected = np.array(pixels[rows])

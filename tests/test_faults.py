@@ -232,7 +232,7 @@ if "stage" in sys.orig_argv:
         assert "epoch 2/4 diverged: its loss is not a number" in run.finish(1)
     unharmed(study)
 
-    for file in (*study.checkpoints.iterdir(), study.local / "guard", *study.pixel_cache.glob("*/[ip]*")):
+    for file in (*study.checkpoints.iterdir(), study.local / "guard", *study.pixel_cache.glob("*/*/[ip]*")):
         with file.open("r+b") as content:
             content.seek(0 if file.suffix == ".db" else file.stat().st_size // 2)
             content.write(b"damage" * 100)

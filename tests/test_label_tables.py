@@ -1,7 +1,11 @@
 import datetime
+import gzip
+import lzma
+import tracemalloc
 
 import openpyxl
 import pytest
+from openpyxl.utils.datetime import CALENDAR_MAC_1904
 
 from cxr.config import Columns, DataSettings, TaskSettings
 from cxr.data import attributes
@@ -43,6 +47,16 @@ def read(tmp_path, text, name="labels.csv", **settings):
         CLEAN.replace("2024-01-31", '"January 31, 2024"').replace("2024-02-01", "20240201"),
         CLEAN.replace("4.5", "054M").replace(",70,", ",070Y,"),
         CLEAN.replace("\nb.png", "\n" + CLEAN.splitlines()[0] + "\nb.png"),
+        CLEAN.replace("seen", "geprüft").encode("cp1252"),
+        CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
+        CLEAN.replace("2024-01-31", "45322").replace("2024-02-01", "45323.5"),
+        CLEAN.replace("seen", '"').replace("02-01,", '02-01,"'),
+        CLEAN.replace("seen", '"').replace("02-01,", '02-01,"well, seen"'),
+        CLEAN.replace("seen", '"\nseen, twice\n"'),
+        *(
+            CLEAN.replace("patient_id", heading)
+            for heading in ("Patient MRN", "Hospital number", "Medical Record #", "Pt ID", "NHS No.", "Patienten-Nr")
+        ),
     ],
 )
 def test_a_table_as_people_save_it_reads_like_a_clean_one(tmp_path, text):
@@ -84,8 +98,8 @@ def test_a_workbook_with_a_title_numbers_dates_and_a_spare_sheet(tmp_path):
         (CLEAN.replace("label", "befund"), r"Found: file, befund.*data\.columns\.label"),
         (CLEAN.splitlines()[0], "no rows"),
         ("", "no row of headings"),
-        (CLEAN.replace("seen", "geprüft").encode("cp1252"), "not UTF-8"),
-        (CLEAN.encode("utf-16"), "not UTF-8"),
+        (CLEAN.replace("seen", '"seen') + 'c.png,normal,013,,,5"\n', "line 2: a quotation mark runs on"),
+        (b"PK\3\4\0\0", "neither text nor named as an Excel workbook"),
     ],
 )
 def test_an_ambiguous_table_names_the_cause(tmp_path, text, message):
@@ -101,27 +115,88 @@ def test_settings_settle_what_is_ambiguous(tmp_path):
         read(tmp_path, CLEAN, columns=Columns(patient="PID"))
 
 
+@pytest.mark.parametrize(("name", "pack"), [("labels.csv.gz", gzip.compress), ("labels.tsv.xz", lzma.compress)])
+def test_a_packed_table_is_read_and_a_cut_one_is_named(tmp_path, name, pack):
+    assert read(tmp_path, pack(CLEAN.encode()), name) == ROWS
+    with pytest.raises(CxrError, match="cannot be unpacked"):
+        read(tmp_path, pack(CLEAN.encode())[:-20], name)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16"])
+def test_an_accent_in_a_used_column_comes_out_right(tmp_path, encoding):
+    assert read(tmp_path, CLEAN.replace("007", "Zoë 7").encode(encoding))[0][2] == "Zoë 7"
+
+
+def test_dittos_in_neighbouring_columns_shift_nothing(tmp_path):
+    text = 'file,by,note,label\na.png,X,seen,normal\nb.png,",",pneumonia\nc.png,",",normal\n'
+    assert [row[:2] for row in read(tmp_path, text)] == [
+        ["a.png", "normal"],
+        ["b.png", "pneumonia"],
+        ["c.png", "normal"],
+    ]
+
+
+def workbook(tmp_path, patient, number_format="General", change=lambda book: None):
+    book = openpyxl.Workbook()
+    for row in (["File", "Label", "MRN", "Date"], ["a.png", "normal", patient, 45322]):
+        book.active.append(row)
+    book.active["C2"].number_format = number_format
+    change(book)
+    book.save(tmp_path / "labels.xlsx")
+    return read(tmp_path, None, "labels.xlsx")
+
+
 @pytest.mark.parametrize(
-    ("label", "expected"),
+    ("number_format", "shown"),
     [
-        *[(label, 1) for label in ("COVID-19", " covid 19 ", "COVID-19, ARDS", "Pneumonia/Viral/COVID-19", "1.0")],
-        *[(label, 0) for label in ("No_Finding", "Streptococcus", "non-COVID", "No COVID-19", "Effusion|Mass")],
-        *[(label, None) for label in ("", "todo", "Unknown", "-1", "-1.0", "N/A", "COVID-19?", "possible COVID", "?")],
-        *[
-            (label, None)
-            for label in ("#N/A", "--", "not reported", "r/o COVID", "COVID ruled out", "COVID-19, negative")
-        ],
-        ("COVID without effusion", None),
+        ("00000", "00712"),
+        ("00", "712"),
+        ('"MRN-"00000', "MRN-00712"),
+        (r"00\-000", "00-712"),
+        ("#####", "712"),
+        ("#,##0.00", "712"),
+        ("@", "712"),
     ],
 )
-def test_an_undecided_label_is_never_a_negative(label, expected):
-    classes = Classes(TaskSettings(name="t", positive=["*covid*", "1"], negative=["no finding", "*"]))
-    assert classes.of(label) == expected
+def test_a_workbooks_id_is_the_one_that_it_shows(tmp_path, number_format, shown):
+    assert workbook(tmp_path, 712, number_format) == [["a.png", "normal", shown, "", "2024-01-31"]]
 
 
-def test_a_finding_that_speaks_of_the_disease_is_never_a_negative():
-    classes = Classes(TaskSettings(name="t", positive=["covid-19"], negative=["ards", "*"]))
-    assert [classes.of(label) for label in ("COVID-19 infection, ARDS", "severe COVID-19", "ARDS")] == [None, None, 0]
+def test_a_dates_number_counts_from_the_workbooks_own_epoch(tmp_path):
+    assert workbook(tmp_path, 1, change=lambda book: setattr(book, "epoch", CALENDAR_MAC_1904))[0][4] == "2028-02-01"
+
+
+@pytest.mark.parametrize("patient", ["#REF!", "#VALUE!", datetime.date(2024, 4, 17), datetime.time(12, 30)])
+def test_a_workbooks_id_that_became_something_else_is_refused(tmp_path, patient):
+    with pytest.raises(CxrError, match=r"line 2: the id .* looks as if a spreadsheet"):
+        workbook(tmp_path, patient, "General" if isinstance(patient, str) else "d-mmm h:mm")
+
+
+def test_a_stray_cell_in_the_last_corner_costs_nothing(tmp_path):
+    tracemalloc.start()
+    rows = workbook(tmp_path, 712, change=lambda book: book.active.cell(1_048_576, 16_384, "x"))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (len(rows), peak < 50e6) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("column", "years"),
+    [
+        (["45 M", "38 F", "7M", "61 W"], ["45", "38", "7", "61"]),
+        (["45 M", "60"], ["", "60"]),
+        (["18 M", "3 Y", "45 M"], ["1.5", "3", ""]),
+        (["45 male", "6 months", "2y 6m", "45 y/o", "90+", "45-year-old"], ["45", "0.5", "2.5", "45", "90", "45"]),
+        (["000Y", "018M", "0", "40-49", "45 dead", "adult", "0 dozen"], ["", "1.5", "0", "", "", "", ""]),
+    ],
+)
+def test_an_age_is_read_right_or_not_at_all(column, years):
+    assert attributes.ages(column) == years
+
+
+@pytest.mark.parametrize("text", ["postero-anterior oblique", "PA Obl.", "RAO", "AP schräg"])
+def test_an_oblique_view_is_no_frontal(text):
+    assert attributes.view(text) == "oblique"
 
 
 def test_a_guessed_column_can_be_switched_off(tmp_path):

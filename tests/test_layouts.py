@@ -4,7 +4,10 @@ import hashlib
 import http.server
 import os
 import shutil
+import tarfile
 import threading
+import warnings
+import zipfile
 from functools import partial
 
 import pytest
@@ -15,6 +18,7 @@ from cxr.data.phantoms import save_phantom
 from cxr.errors import CxrError
 from cxr.files import read_json
 from cxr.intake import fetch
+from cxr.intake.archives import unpack
 from cxr.intake.changes import add_images
 from cxr.integrations.dvc_files import data_version
 
@@ -164,7 +168,31 @@ def test_chexpert(new_study, source):
     assert list(usable(study, "label", "patient", "view").values()) == [
         (1, "patient00000", "AP"),
         (0, "patient00001", "PA"),
+        (0, "patient00003", "AP"),
     ]
+
+
+def test_chexperts_full_download_in_its_batch_folders(new_study, source):
+    first, header = source / "CheXpert-v1.0 batch 1 (validate & csv)", "Path,Frontal/Lateral,AP/PA,Pneumonia"
+    for number, folder in enumerate([first / "valid", source / "CheXpert-v1.0 batch 2 (train 1)"]):
+        draw(folder / f"patient{number}/study1/view1_frontal.jpg", number)
+        split = "train" if number else "valid"
+        row = f"CheXpert-v1.0/{split}/patient{number}/study1/view1_frontal.jpg,Frontal,PA,{number}.0"
+        write(first / f"{split}.csv", header, row)
+    add_images(study := new_study(), source)
+    assert list(usable(study, "label", "patient", "given_split").values()) == [
+        (0, "patient0", "val"),
+        (1, "patient1", "train"),
+    ]
+
+
+def test_vindr_with_a_row_for_each_finding_and_reader(new_study, source):
+    rows = ["a,Pneumonia,R1", "a,Nodule/Mass,R2", "a,Something new,R2", "b,No finding,R1", "b,No finding,R2"]
+    for number, name in enumerate("abc"):
+        draw(source / f"train/{name}.png", number)
+    write(source / "train.csv", "image_id,class_name,rad_id", *rows, "c,No finding,R1", "c,Pneumonia,R2")
+    add_images(study := new_study(), source)
+    assert list(manifest_of(study).loc[[f"train/{name}.png" for name in "abc"], "label"]) == [1, 0, -1]
 
 
 @pytest.mark.parametrize(
@@ -200,6 +228,43 @@ def test_a_batch_adds_once_however_it_is_packed_and_names_may_repeat(new_study, 
     draw(source / "set/NORMAL/p0.png", 50)
     assert len(add_images(study, source / "set").added) == 1
     assert manifest_of(study)["picture"].nunique() == 5
+
+
+def zipped(path, *members):
+    with zipfile.ZipFile(path, "w") as archive, warnings.catch_warnings(action="ignore"):
+        for name, number in members:
+            archive.write(draw(path.with_name("member.png"), number), name)
+    return path
+
+
+def test_a_zip_made_with_backslashes_has_its_folders(new_study, tmp_path):
+    members = [(r"train\NORMAL\a.png", 0), (r"test\PNEUMONIA\b.png", 1), (r"test\PNEUMONIA\b.png", 1)]
+    add_images(study := new_study(), zipped(tmp_path / "set.zip", *members))
+    assert usable(study, "label", "given_split") == {
+        "test/PNEUMONIA/b.png": (1, "test"),
+        "train/NORMAL/a.png": (0, "train"),
+    }
+
+
+def test_two_members_of_one_name_are_refused(new_study, tmp_path):
+    with pytest.raises(CxrError, match=r"two different members named NORMAL/a\.png"):
+        add_images(new_study(), zipped(tmp_path / "set.zip", ("NORMAL/a.png", 0), ("NORMAL/a.png", 1)))
+
+
+def test_a_tar_unpacks_inside_its_folder_even_on_a_python_without_filters(tmp_path, monkeypatch):
+    monkeypatch.delattr(tarfile.TarFile, "extractall")
+    picture, link = draw(tmp_path / "a.png", 0), tmp_path / "link.png"
+    link.symlink_to("a.png")
+    with tarfile.open(tmp_path / "set.tar", "w") as tar:
+        for path, name in [(picture, "set/a.png"), (link, "set/b.png"), (picture, "../c.png")]:
+            tar.add(path, name)
+    (folder := tmp_path / "out").mkdir()
+    unpack(tmp_path / "set.tar", folder)
+    assert [(folder / name).read_bytes() for name in ("set/a.png", "set/b.png", "c.png")] == 3 * [picture.read_bytes()]
+    with tarfile.open(tmp_path / "set.tar", "w") as tar:
+        tar.add(link, "b.png")
+    with pytest.raises(CxrError, match="a link to a file that the archive lacks"):
+        unpack(tmp_path / "set.tar", folder)
 
 
 def test_bad_sources_are_refused_and_change_nothing(new_study, source, tmp_path):

@@ -9,6 +9,9 @@ import typer
 from cxr.cli.output import current_study, print_table
 
 if TYPE_CHECKING:
+    import pandas as pd
+
+    from cxr.data.label_table import LabelTable
     from cxr.intake.batch import Imported
     from cxr.study import Study
 
@@ -64,8 +67,10 @@ def labels(
     from cxr.intake.changes import correct_labels
 
     corrected = correct_labels(study, table, dry_run)
+    _print_table_notes(corrected.table)
     if len(corrected.changes):
         print_table([["Image", "Field", "Was", "Is"], *corrected.changes.replace("", "(none)").to_numpy().tolist()])
+    _print_waiting(study, corrected.changes.query("field == 'label'")["after"])
     _print_list("Rows that match no image", corrected.without_image, most=None)
     count = corrected.changes["path"].nunique()
     print(f"Images that would change: {count:,}" if dry_run else f"Images changed: {count:,}. Next: cxr run")
@@ -101,23 +106,45 @@ def _print_list(title: str, items: list[str], most: int | None = MOST_LISTED) ->
         print(f"  and {len(items) - most:,} more, which `cxr run` lists in outputs/excluded.csv")
 
 
+def _print_table_notes(table: "LabelTable") -> None:
+    print(f"Columns of {table.name}: " + ", ".join(f"{field} = {name!r}" for field, name in table.headings.items()))
+    if "patient" not in table.headings and table.other_headings:
+        others = ", ".join(map(repr, table.other_headings[:MOST_LISTED]))
+        print(f"None is known to name the patient. If one of {others} does, set data.columns.patient and add it again.")
+    for field, texts in table.unread.items():
+        example = f"{texts.iloc[0]!r} in line {texts.index[0]}"
+        print(f"Values of {field} that could not be read, and count as unknown: {len(texts):,}, such as {example}")
+
+
+def _print_waiting(study: "Study", labels: "pd.Series") -> None:
+    from cxr.data.classes import Classes
+    from cxr.reports.advice import waiting_labels
+
+    if text := waiting_labels(labels, Classes(study.settings.task)):
+        print(text)
+
+
 def _print_import(study: "Study", result: "Imported") -> None:
-    from cxr.data.classes import is_undecided
+    from cxr.data.classes import Classes
     from cxr.data.records import Records
     from cxr.integrations.dvc_files import data_version, locked_ledger
     from cxr.reports.advice import advice_before_splitting
 
     settings = study.settings
     for table in result.tables:
-        print(
-            f"Columns of {table.name}: "
-            + ", ".join(f"{field} = {heading!r}" for field, heading in table.headings.items())
-        )
+        _print_table_notes(table)
     print(f"Images added: {len(result.added):,}")
-    kinds = {1: "positive", 0: "negative"}
-    for (label, text), count in result.added.value_counts(["label", "label_text"]).head(MOST_LISTED).items():
-        kind = kinds.get(label, "pending" if is_undecided(text) else "not used")
-        print(f"  {count:>7,}  {kind}: {text or 'no label yet'}")
+    kinds, classes = {1: "positive", 0: "negative"}, Classes(settings.task)
+    settled = [
+        f"  {count:>7,}  {kinds.get(label, 'not used' if text else 'pending')}: {text or 'no label yet'}"
+        for (label, text), count in result.added.value_counts(["label", "label_text"]).items()
+        if not (text and classes.waits(text))
+    ]
+    for line in settled[:MOST_LISTED]:
+        print(line)
+    if len(settled) > MOST_LISTED:
+        print(f"  and {len(settled) - MOST_LISTED:,} more labels, which `cxr run` lists in outputs/audit.html")
+    _print_waiting(study, result.added["label_text"])
     counts = {
         **{
             f"In a given {split} folder": count

@@ -1,14 +1,25 @@
 """One spelling for what tables and DICOM say of an examination. Unknown is the empty string."""
 
+import math
 import re
-from datetime import datetime
+from collections.abc import Mapping
+from datetime import datetime, timedelta
 
 from cxr.data.identity import comparable
+from cxr.data.sheets import EXCEL_EPOCH
 
 OLDEST = 120  # public sets hold ages such as 155 and 414
-_YEARS_PER_UNIT = {"y": 1, "m": 1 / 12, "w": 7 / 365.25, "d": 1 / 365.25}
+_YEARS_PER_UNIT = {
+    r"|\+|y|yo|y/o|y\.o|yrs?|years?|ans?|años?|anni|j|jahre?|f|female|male|man|woman": 1,
+    r"mos?|mths?|months?|mois|meses|monate?": 1 / 12,
+    r"wks?|weeks?": 7 / 365.25,
+    r"d|days?": 1 / 365.25,
+}
+_LETTERS_AS_UNITS = {"m": "months", "w": "weeks"}
+_AMOUNT = re.compile(r"(\d+(?:[.,]\d+)?(?:e[+-]?\d\d?)?)[ /-]*(\D*)")
 _UNKNOWN = r"\W*|#?n/?a|nan|null|none|unknown"
 _VIEWS = {
+    "oblique": r"obli[qck]|schr[aä]e?g|\b(obl|[lr][apl]o)\b",
     "lateral": r"^l$|\b(ll|rl|lat|lateral)\b",
     "PA": r"\b(p[-./]?a|poster\w+[ /-]?anterior)\b",
     "AP": r"\b(a[-./]?p|anter\w+[ /-]?posterior)\b",
@@ -32,12 +43,33 @@ def sex(text: str) -> str:
     return names.get(comparable(text), "")
 
 
-def age(text: str) -> str:
-    match = re.fullmatch(r"(\d+(?:[.,]\d+)?(?:e[+-]?\d\d?)?) ?(?:([ymwd])[a-z ]*|\+)?", comparable(text))
-    if not match:
+def age(text: str, letters: Mapping[str, str] = {}) -> str:
+    """In years. `45 M` may be months or a man, so `letters` must say what `m` and `w` stand for."""
+    text = comparable(text)
+    if re.fullmatch(r"\d{3}[dwmy]", text):  # DICOM's form
+        if text == "000y":  # what exports write for unknown
+            return ""
+        letters = _LETTERS_AS_UNITS
+    years, amounts = 0.0, list(_AMOUNT.finditer(text))
+    if not amounts or amounts[0].start() or (len(amounts) > 1 and not amounts[0][2].startswith("y")):
         return ""
-    years = float(match[1].replace(",", ".")) * _YEARS_PER_UNIT[match[2] or "y"]
+    for amount in amounts:
+        unit = re.sub(r"[ -]*old$", "", amount[2].strip(" .,"))
+        unit = (letters if len(amounts) == 1 else _LETTERS_AS_UNITS).get(unit, unit)
+        size = next((size for names, size in _YEARS_PER_UNIT.items() if re.fullmatch(names, unit)), math.inf)
+        years += float(amount[1].replace(",", ".")) * size
     return f"{round(years, 2):g}" if years <= OLDEST else ""
+
+
+def ages(column: list[str]) -> list[str]:
+    """`45 M` is a man beside `38 F`, and `18 M` is months beside `3 Y`. With no such sign it is unknown."""
+    units = {match[2] for text in set(column) if (match := _AMOUNT.fullmatch(comparable(text)))}
+    are_sexes, are_units = "f" in units, bool(units & {"y", "d"})
+    read = {text: age(text, {"m": "male", "w": "woman"} if are_sexes else {}) for text in set(column)}
+    if are_units and not are_sexes:
+        infants = {text: age(text, _LETTERS_AS_UNITS) for text, years in read.items() if not years}
+        read |= {text: years for text, years in infants.items() if years and float(years) < 2}
+    return [read[text] for text in column]
 
 
 def view(text: str) -> str:
@@ -63,12 +95,14 @@ def day_comes_first(dates: list[str]) -> bool | None:
     return answers.pop() if len(answers) == 1 else None
 
 
-def date(text: str, pattern: str | None, day_first: bool | None) -> str:
+def date(text: str, pattern: str | None, day_first: bool | None, epoch: datetime = EXCEL_EPOCH) -> str:
     """An ISO date, or just its year and month. Raises ValueError for one that cannot be read or is ambiguous."""
     if re.fullmatch(r"(\d{4}(-\d\d)?)?", text):
         return text
     if re.fullmatch(_UNKNOWN, comparable(text)):
         return ""
+    if serial := re.fullmatch(r"([3-5]\d{4})([.,]\d+)?", text):  # a spreadsheet's count of days, 1982 to 2064
+        return (epoch + timedelta(int(serial[1]))).date().isoformat()
     year_first = _YEAR_FIRST.match(text)
     if pattern:
         try:

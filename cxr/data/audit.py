@@ -5,6 +5,7 @@ from pydantic import BaseModel
 
 from cxr.data.cohort import BOTH_SIDES, CONFLICTING, JOINS_SPLITS, OVERLAPS, Selection
 from cxr.data.shortcuts import PROBES, WARNING_AUC
+from cxr.data.suitability import LOOKS_LATERAL
 
 _LOSSES = {
     "unreadable": "Unreadable files: {}.",
@@ -39,6 +40,7 @@ class Audit(BaseModel):
     groups: int
     duplicate_sets: int
     near_duplicate_pairs: int
+    laterals: int = 0  # known by their pixels alone
     shortcuts: dict[str, float]
     warnings: list[str]
 
@@ -64,6 +66,8 @@ def summarise_audit(
             "so one person may be in both training and test, which would flatter every figure."
         )
     warnings += [text.format(f"{files[status]:,}") for status, text in _LOSSES.items() if status in files]
+    if laterals := int((manifest["reason"] == LOOKS_LATERAL).sum()):
+        warnings.append(f"Images left out because they look like lateral radiographs: {laterals:,}.")
     if disputed := int((cohort.groupby("copies")["label"].nunique() > 1).sum()):
         warnings.append(f"Sets of duplicates with conflicting labels that the given test folder keeps: {disputed:,}.")
     if selection.pooled_validation:
@@ -85,6 +89,7 @@ def summarise_audit(
         groups=own["group"].nunique(),
         duplicate_sets=(selection.images["copies"].value_counts() > 1).sum(),
         near_duplicate_pairs=near_pairs,
+        laterals=laterals,
         shortcuts=shortcuts,
         warnings=warnings,
     )

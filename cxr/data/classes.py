@@ -1,70 +1,88 @@
-"""Which class a label belongs to."""
+"""Which class a label belongs to. Prose is never parsed: it waits until the user lists it."""
 
 import re
 from fnmatch import fnmatchcase
 
 from cxr.config import TaskSettings
-from cxr.data.identity import comparable
+from cxr.data.findings import SEPARATOR, SYNONYMS, findings_in, is_answer, plain
 
+BLANK = "(blank)"  # a table's empty cell, which a user may give a class, unlike an image that no row names
 _UNDECIDED = re.compile(
-    r"^(\W*|-1|n\.?/?a\.?|nan|null|none|tbd|to ?do|#.*)$|\?"
+    r"^(\W*|\(blank\)|-1|n\.?/?a\.?|nan|null|none|tbd|to ?do|#.*)$|\?"
     r"|\b(unknown|uncertain|unsure|unclear|unlabell?ed|unread|pending|indeterminate|equivocal|inconclusive"
     r"|not (read|reported|done|available)|non ?diagnostic|possibl[ey]|probabl[ey]|suspect(ed)?|rule out|r/o)\b"
 )
-_FINDING_SEPARATOR = re.compile(r"[|,;/+]")
-_NEGATION = r"\b(no|non|not|without|negative|absent|excluded|resolved|ruled out)\b"
-_ALL_CLEAR = {"normal", "healthy", "no finding", "negative", "no", "absent", "excluded", "ruled out"}
+_NEGATION = re.compile(r"\b(no|non|not|without|neg\w*|absent|excluded|resolved|ruled out)\b")
+_DENIAL = re.compile(r"^(no|non|not|without|negative for) ")
 _CATCH_ALL = "*"
 _IN_DOUBT = frozenset({0, 1})
 
 
-def _plain(label: str) -> str:
-    """`Lung_Opacity` is `lung opacity`, `COVID 19` is `covid-19`, and `1.0` is `1`."""
-    return re.sub(r"(?<=[^\W_])[\s_-]+(?=[^\W_])", " ", re.sub(r"^(-?\d+)[.,]0+$", r"\1", comparable(label)))
-
-
 class Classes:
     def __init__(self, task: TaskSettings) -> None:
-        self._names = {1: [_plain(name) for name in task.positive], 0: [_plain(name) for name in task.negative]}
+        self._names = {
+            value: [plain(name or BLANK) for name in names]
+            for value, names in enumerate((task.negative, task.positive))
+        }
+        own = [name for name in self._names[1] if not is_answer(name) and not is_undecided(name)]
+        self._findings = frozenset([*own, *map(plain, task.other_findings)])
+        disease = {synonym for name in self._names[1] for synonym in SYNONYMS.get(name, [name])}
+        self._disease = re.compile("|".join(rf"\b{re.escape(name)}\b" for name in disease))
 
     def of(self, label: str, catch_all: bool = True) -> int | None:
-        """1, 0, or None for a label that is undecided, in neither class or in both.
-
-        A label may list several findings, as in `COVID-19, ARDS`; one positive finding makes it positive.
-        """
-        whole = _plain(label)
-        if whole in self._names[1]:
-            return 1
-        if is_undecided(label):
+        """1, 0, or None. One positive finding makes a list of findings positive."""
+        whole = plain(label)
+        found = self._listed(whole)
+        if not found and is_undecided(label):
             return None
-        if whole in self._names[0]:
-            return 0
-        findings = [finding.strip() for finding in _FINDING_SEPARATOR.split(whole)]
-        matches = [self._matching(finding) for finding in findings]
-        if {1} in matches:
-            return None if _ALL_CLEAR.intersection(findings) else 1
-        found = frozenset[int]().union(*matches) or self._matching(whole)
+        if not found:
+            matches = [self._matching(name) for name in findings_in(label, self._findings) or [whole]]
+            found = frozenset({1}) if {1} in matches else frozenset[int]().union(*matches)
         if found:
             return None if found == _IN_DOUBT else min(found)
         return next((value for value, names in self._names.items() if catch_all and _CATCH_ALL in names), None)
 
-    def _matching(self, finding: str) -> frozenset[int]:
+    def waits(self, label: str) -> bool:
+        """Whether a label has no class, and is not plainly a finding that the task leaves out."""
+        return self.of(label) is None and not findings_in(label, self._findings)
+
+    def are_findings(self, labels: list[str]) -> bool:
+        return all(findings_in(label, self._findings) for label in labels)
+
+    def _listed(self, text: str) -> frozenset[int]:
+        return frozenset(value for value, names in self._names.items() if text in names)
+
+    def _matching(self, text: str) -> frozenset[int]:
         """A name that is spelt out wins over a glob, so that `non-covid` can stand beside `*covid*`."""
-        if exact := frozenset(value for value, names in self._names.items() if finding in names):
-            return exact
+        if listed := self._listed(text):
+            return listed
         by_glob = frozenset(
             value
             for value, names in self._names.items()
-            if any(name != _CATCH_ALL and fnmatchcase(finding, name) for name in names)
+            if any(name != _CATCH_ALL and fnmatchcase(text, name) for name in names)
         )
-        if re.match(r"(no|non|not|without|negative for)\b", finding):
+        if _DENIAL.match(text) and len(findings_in(_DENIAL.sub("", text), self._findings)) == 1:
             return by_glob - {1}
-        # Free text is not parsed: a finding that speaks of the disease and is not plainly positive has no class.
         if 1 in by_glob:
-            return _IN_DOUBT if re.search(_NEGATION, finding) else by_glob
-        speaks_of_it = any(re.search(rf"\b{re.escape(name)}\b", finding) for name in self._names[1])
-        return _IN_DOUBT if speaks_of_it else by_glob
+            return _IN_DOUBT if SEPARATOR.search(text) or _NEGATION.search(text) else by_glob
+        return _IN_DOUBT if self._disease.search(text) else by_glob
 
 
 def is_undecided(label: str) -> bool:
-    return bool(_UNDECIDED.search(_plain(label)))
+    return bool(_UNDECIDED.search(plain(label)))
+
+
+def positive_name(task: TaskSettings) -> str:
+    """What a positive call says: the first label, and any other finding that it does not cover."""
+    first, *others = [label for label in task.positive if label and not re.search(r"[*?\[]", label)] or ["positive"]
+    names = [first]
+    for label in others:
+        covered = {synonym for name in names for synonym in SYNONYMS.get(plain(name), [plain(name)])}
+        if plain(label) in SYNONYMS and not any(f" {name} " in f" {plain(label)} " for name in covered):
+            names.append(label)
+    return first if is_answer(first) else " or ".join(names)
+
+
+def negative_name(positive: str) -> str:
+    """Never `normal`: a negative call says nothing of other diseases."""
+    return "negative" if is_answer(positive) else f"not {positive}"

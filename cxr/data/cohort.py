@@ -12,6 +12,7 @@ from scipy.sparse.csgraph import connected_components
 
 from cxr.data.identity import identities
 from cxr.data.ledger import SPLITS, Ledger, entry
+from cxr.data.patients import possibly_one_person
 
 SMALLEST_GIVEN_VALIDATION = 20  # groups in each class; a threshold cannot be set on fewer
 CONFLICTING = "conflicting labels"
@@ -36,7 +37,7 @@ def select(images: pd.DataFrame, near_pairs: Iterable[tuple[str, str]], ledger: 
     """`images` are the readable radiographs, labelled or not: one without a label can still link two patients."""
     images = images.reset_index(drop=True)
     near = [[f"picture:{first}", f"picture:{second}"] for first, second in near_pairs]
-    images["group"] = _components(identities(images), near)
+    images["group"] = _components(identities(images), near + possibly_one_person(images))
     images["copies"] = _components([[f"picture:{picture}"] for picture in images["picture"]], near)
     images["ledgered"] = ledger.splits_of(images)
     is_new = [not splits for splits in ledger.splits_of(images.assign(patient="", exam=""))]

@@ -1,7 +1,6 @@
 """What tables, headers and paths say of each image. None of it needs the pixels."""
 
 import re
-from collections.abc import Mapping
 from pathlib import PurePosixPath
 
 import pandas as pd
@@ -11,14 +10,16 @@ from cxr.data import attributes
 from cxr.data.classes import Classes
 from cxr.data.folders import folder_labels
 from cxr.data.label_table import FIELDS
+from cxr.data.patients import patient_names
 from cxr.data.records import Records
+from cxr.data.suitability import why_unsuitable
 from cxr.presets.layouts import layouts
 
 UNLABELLED = -1
 
 
 def describe_images(records: Records, settings: Settings) -> pd.DataFrame:
-    """The catalog's images with their labels and patients."""
+    """The catalog's images with their labels and patients. `patient_id` is a patient's name without the issuer."""
     images = records.images.copy()
     table = records.current_labels.reindex(images["path"]).set_axis(images.index)
     for field in FIELDS[1:]:
@@ -40,6 +41,9 @@ def describe_images(records: Records, settings: Settings) -> pd.DataFrame:
             f"{name}/{patient}" if own else patient
             for name, patient, own in zip(images["external"], images["patient"], apart, strict=True)
         ]
+    images["patient_id"] = images["patient"]
+    if len(records.issuers) > 1:
+        images["patient"] = patient_names(images["patient_id"], images["issuer"])
 
     labels = _labels(images, table["label"], Classes(settings.task))
     images["label_text"] = [text for text, _ in labels]
@@ -81,7 +85,8 @@ def read_path(source: str, patient_pattern: str | None) -> tuple[str, str]:
     patient = label = ""
     for layout in layouts():
         if layout.path_pattern and (match := layout.path_pattern.search(f"/{source}")):
-            patient, label = match["patient"], layout.labels.get(match.groupdict().get("label", ""), "")
+            patient = match["patient"]
+            label = layout.labels[match["label"]] if "label" in match.groupdict() else ""
     if patient_pattern:
         own = re.search(patient_pattern, PurePosixPath(source).name) or re.search(patient_pattern, source)
         if own:
@@ -89,16 +94,5 @@ def read_path(source: str, patient_pattern: str | None) -> tuple[str, str]:
     return patient, label
 
 
-def why_left_out(row: Mapping[str, str], settings: DataSettings) -> tuple[str, str] | None:
-    """The status and reason of an image that its metadata rules out."""
-    if row.get("unsuitable") and not (row["screen_capture"] and settings.keep_secondary_captures):
-        return "unsuitable", row["unsuitable"]
-    if attributes.is_cross_sectional(row["modality"]):
-        return "unsuitable", f"not a radiograph: the modality is {row['modality']}"
-    if row["view"] and row["view"].casefold() not in {attributes.view(name).casefold() for name in settings.views}:
-        return "unsuitable", f"the view is {row['view']}, which is not in data.views"
-    return None
-
-
 def suitable(images: pd.DataFrame, settings: DataSettings) -> pd.DataFrame:
-    return images.loc[[not why_left_out(image, settings) for image in images.to_dict("records")]]
+    return images.loc[[not why_unsuitable(image, settings) for image in images.to_dict("records")]]

@@ -8,7 +8,7 @@ from cxr.data.classes import Classes, is_undecided
 from cxr.presets.layouts import layouts
 
 _SPLITS = {
-    "train": r"train(ing)?",
+    "train": r"train(ing)?|chexpert.* \(train \d\)",
     "val": r"(val|valid|validate|validation|dev)",
     "test": r"(test|testing|hold[ _-]?out)",
 }
@@ -33,7 +33,7 @@ def why_never_an_image(path: str) -> str:
 
 def _split_named(folder: str) -> str:
     suffix = r"([ _-]?(set|data|images))?"
-    return next((name for name, pattern in _SPLITS.items() if re.fullmatch(pattern + suffix, folder.lower())), "")
+    return next((name for name, pattern in _SPLITS.items() if re.fullmatch(f"({pattern}){suffix}", folder.lower())), "")
 
 
 def given_split(path: str) -> str:
@@ -79,7 +79,7 @@ def folder_labels(batch: Sequence[str], classes: Classes) -> list[tuple[str, int
     catch_all = any(named.values())
     labels: dict[str, tuple[str, int | None]] = {}
     for folders, found in named.items():
-        if undecided := [name for name in folders.split("/") if is_undecided(name)]:
+        if undecided := [name for name in folders.split("/") if is_undecided(name) and name not in found]:
             labels[folders] = undecided[0], None
         elif len(set(found.values())) > 1:
             labels[folders] = " and ".join(found), None

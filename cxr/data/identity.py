@@ -19,7 +19,7 @@ def comparable(text: str) -> str:
 
 def without_padding(identifier: str) -> str:
     """Spreadsheets turn `007` into `7`."""
-    return re.sub(r"^0+(?=\d+$)", "", comparable(identifier))
+    return re.sub(r"^0+(?=\d+(@|$))", "", comparable(identifier))
 
 
 def patient_identity(patient: str) -> str:

@@ -9,11 +9,14 @@ from pathlib import PurePosixPath
 import pandas as pd
 
 from cxr.data.classes import Classes
-from cxr.data.identity import comparable, without_padding
+from cxr.data.findings import as_list, plain
+from cxr.data.identity import comparable
 from cxr.data.label_table import FIELDS, LabelTable
+from cxr.data.mangled_ids import refuse_changed
 from cxr.errors import CxrError
 
 Parts = tuple[str, ...]
+Row = dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -25,12 +28,12 @@ class Join:
 
 
 def join(table: LabelTable, images: pd.DataFrame, classes: Classes, known_patients: Iterable[str]) -> Join:
-    """`images` are catalog rows. A row may name many images; rows that name the same image must agree."""
+    """`images` are catalog rows. A row may name many images, and an image may have a row for each finding."""
     find = _by_file(table, images) if table.key_kind == "file" else _by_tag(table, images)
     dicom_patients = images["patient"].to_dict()
-    _refuse_lost_zeros(table, "patient", [*known_patients, *dicom_patients.values()])
+    refuse_changed(table.rows, "patient", [*known_patients, *dicom_patients.values()], table.name)
 
-    matched: dict[int, dict[str, str]] = {}
+    matched: dict[int, list[Row]] = defaultdict(list)
     unmatched = []
     for row in table.rows.to_dict("records"):
         named = find(row) if row["key"] else []
@@ -44,46 +47,52 @@ def join(table: LabelTable, images: pd.DataFrame, classes: Classes, known_patien
                     f"{images.loc[image, 'source']} says {in_dicom!r}. Correct the table or the export, "
                     "or, if that column holds no ids, set data.columns.patient to false."
                 )
-            _refuse_disagreement(table, matched.setdefault(image, row), row, classes)
+            matched[image].append(row)
     return Join(
-        pd.DataFrame(list(matched.values()), index=list(matched), columns=FIELDS),
+        pd.DataFrame([_merged(table, rows, classes) for rows in matched.values()], list(matched), FIELDS),
         pd.DataFrame(unmatched, columns=table.rows.columns),
     )
 
 
-def _refuse_disagreement(table: LabelTable, first: dict[str, str], row: dict[str, str], classes: Classes) -> None:
-    if first is row:
-        return
-    readings: dict[str, Callable[[str], object]] = {"label": classes.of, "patient": comparable}
-    for field, reading in readings.items():
-        if reading(first[field]) != reading(row[field]):
-            raise CxrError(
-                f"{table.name}, lines {first['line']} and {row['line']}: both name {row['key']!r}, one with the "
-                f"{field} {first[field]!r} and one with {row[field]!r}. Keep the right row."
-            )
+def _merged(table: LabelTable, rows: list[Row], classes: Classes) -> Row:
+    """One image's rows. Their findings make a list; other labels must agree, or the image waits."""
+    first, *others = rows
+    if not others:
+        return first
+    for row in others:
+        if comparable(row["patient"]) != comparable(first["patient"]):
+            raise _disagreement(table, first, row, "patient")
+    by_label = {plain(row["label"]): row for row in reversed(rows)}
+    labels = [row["label"] for _, row in sorted(by_label.items())]
+    by_class = {classes.of(row["label"]): row for row in by_label.values()}
+    if not classes.are_findings(labels):
+        if len(by_class) == 1 and None not in by_class:
+            return first
+        # A public set's readers may differ, and its table is not the user's to correct.
+        if 0 in by_class and 1 in by_class and not table.layout:
+            one, other = sorted((by_class[0], by_class[1]), key=lambda row: row["line"])
+            raise _disagreement(table, one, other, "label")
+    label = "|".join(labels)
+    return first | {"label": as_list(label) if table.layout and table.layout.lists_findings else label}
 
 
-def _refuse_lost_zeros(table: LabelTable, column: str, known: Iterable[str]) -> None:
-    exact = {comparable(value) for value in known}
-    padded = {without_padding(value): value for value in exact if value != without_padding(value)}
-    for line, value in table.rows[["line", column]].to_numpy():
-        if comparable(value) not in exact and comparable(value) in padded:
-            raise CxrError(
-                f"{table.name}, line {line}: the id {value!r} looks like {padded[comparable(value)]!r} after a "
-                "spreadsheet dropped its leading zeros. Export the table again with that column as text."
-            )
+def _disagreement(table: LabelTable, first: Row, second: Row, field: str) -> CxrError:
+    return CxrError(
+        f"{table.name}, lines {first['line']} and {second['line']}: both name {second['key']!r}, one with the "
+        f"{field} {first[field]!r} and one with {second[field]!r}. Keep the right row."
+    )
 
 
-def _by_tag(table: LabelTable, images: pd.DataFrame) -> Callable[[dict[str, str]], list[int]]:
-    _refuse_lost_zeros(table, "key", images[table.key_kind])
+def _by_tag(table: LabelTable, images: pd.DataFrame) -> Callable[[Row], list[int]]:
+    refuse_changed(table.rows, "key", images[table.key_kind], table.name)
     index = defaultdict(list)
     for image, value in images[table.key_kind].items():
         index[comparable(value)].append(image)
-    patients = images["patient"].map(comparable).to_dict()
+    owners = [images[column].map(comparable).to_dict() for column in ("patient", "issuer")]
 
-    def find(row: dict[str, str]) -> list[int]:
+    def find(row: Row) -> list[int]:
         named = index.get(comparable(row["key"]), [])
-        if len({patients[image] for image in named} - {""}) > 1:
+        if any(len({owner[image] for image in named} - {""}) > 1 for owner in owners):
             raise CxrError(
                 f"{table.name}, line {row['line']}: {row['key']!r} names images of more than one patient. "
                 "Join by study or instance UID instead, with data.columns in params.yaml."
@@ -97,7 +106,7 @@ def _parts(path: str) -> Parts:
     return tuple(part for part in re.split(r"[\\/]+", comparable(path)) if part not in ("", "."))
 
 
-def _by_file(table: LabelTable, images: pd.DataFrame) -> Callable[[dict[str, str]], list[int]]:
+def _by_file(table: LabelTable, images: pd.DataFrame) -> Callable[[Row], list[int]]:
     """A table may give the end of an image's path, with or without the extension, or a longer path."""
     by_ending: dict[Parts, list[int]] = defaultdict(list)
     by_source: dict[Parts, list[int]] = defaultdict(list)
@@ -106,12 +115,14 @@ def _by_file(table: LabelTable, images: pd.DataFrame) -> Callable[[dict[str, str
         for parts in {_parts(path), _parts(str(PurePosixPath(path).with_suffix("")))}:
             for start in range(len(parts)):
                 by_ending[parts[start:]].append(image)
-    _refuse_lost_zeros(table, "key", [parts[0] for parts in by_ending if len(parts) == 1])
+    refuse_changed(table.rows, "key", [parts[0] for parts in by_ending if len(parts) == 1], table.name)
     digests, batches, sources = (images[column].to_dict() for column in ("sha256", "batch", "source"))
     prefixes: dict[Parts, str] = {}
 
-    def find(row: dict[str, str]) -> list[int]:
-        parts = _parts(row["key"])
+    def find(row: Row) -> list[int]:
+        # A public set's own table may name folders that its download has not.
+        own = table.layout and table.layout.path_pattern and table.layout.path_pattern.search(row["key"])
+        parts = _parts(own[0] if own else row["key"])
         named = (by_source.get(parts) if len(parts) > 1 else None) or by_ending.get(parts, [])
         for start in range(1, len(parts)):
             if not named and (named := by_source.get(parts[start:], [])):

@@ -2,16 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict
+from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 import pandas as pd
 
 from cxr.config import Settings
-from cxr.data.classes import Classes, is_undecided
-from cxr.data.description import UNLABELLED, describe_images, why_left_out
+from cxr.data.classes import Classes
+from cxr.data.description import UNLABELLED, describe_images
 from cxr.data.pixel_store import Decoded
 from cxr.data.records import Records
+from cxr.data.suitability import why_unsuitable
 from cxr.data.withdrawn import Withdrawn
 from cxr.errors import check_format
 from cxr.files import read_csv
@@ -40,21 +42,24 @@ def build_manifest(
     present = on_disk.to_dict("index")
     images = describe_images(records, settings)
     # An id can come to light after its images did, from a later table or pattern.
-    images["withdrawn"] = Withdrawn(records, key, staying=images["patient"]).patients(images["patient"])
+    images["withdrawn"] = Withdrawn(records, key, staying=images["patient_id"]).patients(
+        images["patient_id"], images["issuer"]
+    )
+    waits = cache(Classes(settings.task).waits)
     for image in images.to_dict("records"):
         file = present.pop(image["path"], None)
         facts = decoded[file["sha256"]] if file else Decoded()
         if image["withdrawn"]:
             status, reason = "withdrawn", "withdrawn: delete the image with `cxr data remove`"
-        elif left_out := why_left_out(image, settings.data):
-            status, reason = left_out
+        elif reason := why_unsuitable(image | asdict(facts), settings.data):
+            status = "unsuitable"
         elif not file:
             status, reason = "missing", "missing: the file is no longer in data/raw"
         elif facts.fault:
             status, reason = "unreadable", f"unreadable: {facts.fault}"
         elif image["label"] != UNLABELLED:
             status, reason = "usable", ""
-        elif is_undecided(image["label_text"]):
+        elif waits(image["label_text"]):
             detail = f"the label is {image['label_text']!r}" if image["label_text"] else "no label yet"
             status, reason = "pending", f"pending: {detail}"
         else:
@@ -77,7 +82,9 @@ def _other_rows(records: Records, settings: Settings, strays: list[str]) -> list
     classes = Classes(settings.task)
     for row in records.unmatched.to_dict("records"):
         wanted = (
-            row["key_kind"] == "file" and classes.of(row["label"]) is not None and not why_left_out(row, settings.data)
+            row["key_kind"] == "file"
+            and classes.of(row["label"]) is not None
+            and not why_unsuitable(row, settings.data)
         )
         reason = f"line {row['line']} of {row['table']} matches no image"
         status, reason = ("missing", f"missing: {reason}") if wanted else ("unmatched", reason)

@@ -16,7 +16,8 @@ from joblib import Parallel, delayed
 from numpy.typing import NDArray
 from tqdm import tqdm
 
-from cxr.data.images import UnreadableImage, decode, to_square
+from cxr.data.images import READER_VERSION, UnreadableImage, decode, to_square
+from cxr.data.lateral import looks_lateral
 from cxr.errors import CxrError
 from cxr.files import current_cache
 from cxr.lifeline import as_helper_of
@@ -38,23 +39,26 @@ class Decoded:
     format: str = ""
     mode: str = ""
     fault: str = ""
+    looks_lateral: bool = False
 
 
-def decode_files(paths: list[Path]) -> Iterator[tuple[Decoded, bytes]]:
+def decode_files(paths: list[Path], reader: int = READER_VERSION) -> Iterator[tuple[Decoded, bytes]]:
     """On every core, in order."""
     cores = -1 if len(paths) > FILES_PER_WORKER else 1
     workers = Parallel(cores, return_as="generator", initializer=as_helper_of, initargs=(os.getpid(),))
-    yield from tqdm(workers(map(delayed(_decode_file), paths)), "decoding", len(paths), leave=False, disable=None)
+    work = (delayed(_decode_file)(path, reader) for path in paths)
+    yield from tqdm(workers(work), "decoding", len(paths), leave=False, disable=None)
 
 
-def _decode_file(path: Path) -> tuple[Decoded, bytes]:
+def _decode_file(path: Path, reader: int) -> tuple[Decoded, bytes]:
     try:
-        image = decode(path)
+        image = decode(path, reader)
     except UnreadableImage as error:
         return Decoded(fault=error.cause), b""
-    pixels = to_square(image.pixels, SIDE).tobytes()
+    square = to_square(image.pixels, SIDE)
+    pixels, lateral = square.tobytes(), bool(looks_lateral(square[None])[0])
     height, width = image.pixels.shape
-    return Decoded(_picture_digest(pixels), width, height, image.format, image.mode), pixels
+    return Decoded(_picture_digest(pixels), width, height, image.format, image.mode, looks_lateral=lateral), pixels
 
 
 def _picture_digest(pixels: bytes) -> str:
@@ -72,10 +76,11 @@ def _is_sound(index: Path) -> bool:
 
 
 class PixelStore:
-    """A cache: whatever is missing from it or damaged in it is decoded again."""
+    """A cache: whatever is missing from it or damaged in it is decoded again. Each `reader` version has its own."""
 
-    def __init__(self, cache: Path) -> None:
-        self._folder = current_cache(cache, source_digest("cxr.data.pixel_store"))
+    def __init__(self, cache: Path, reader: int = READER_VERSION) -> None:
+        self._reader = reader
+        self._folder = current_cache(cache, source_digest("cxr.data.pixel_store")) / f"reader-{reader}"
         self._array = self._folder / "pixels.u8"
         self._folder.mkdir(parents=True, exist_ok=True)
         self._array.touch()
@@ -135,7 +140,7 @@ class PixelStore:
                 if not files[digest].is_file():
                     raise CxrError(f"{files[digest]} is missing. Fetch the images: dvc pull")
             next_row = self._array.stat().st_size // ROW_BYTES
-            decoded = decode_files([files[digest] for digest in new])
+            decoded = decode_files([files[digest] for digest in new], self._reader)
             for number, (digest, (facts, pixels)) in enumerate(zip(new, decoded, strict=True), start=1):
                 entries[digest] = (next_row if pixels else -1), facts
                 if pixels:

@@ -1,17 +1,22 @@
 """The tables that sit beside the images in `data/raw`, and are versioned with them."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import pandas as pd
 
+from cxr.data import attributes
+from cxr.data.classes import BLANK
+from cxr.data.identity import comparable
+from cxr.data.images import UnreadableImage, kind_of
 from cxr.data.label_table import FIELDS
 from cxr.errors import check_format
 from cxr.files import read_csv, read_json, write_csv, write_json
 
-FORMAT = 1
+FORMAT = 2
 DICOM_FIELDS = [
     "patient",
+    "issuer",
     "accession",
     "study_uid",
     "instance_uid",
@@ -50,12 +55,29 @@ COLUMNS = {
 FILES = ["records.json", *(f"{name}.csv" for name in COLUMNS)]
 
 
+def dicom_facts(file: Path) -> dict[str, str]:
+    """A catalog row's part that comes from the header. A broken file has none, and ingest counts it as unreadable."""
+    from cxr.data.dicom import read_header
+
+    try:
+        header = read_header(file)
+    except UnreadableImage:
+        return {}
+    facts = asdict(header) | {
+        "patient": attributes.patient(header.patient),
+        "issuer": attributes.patient(header.issuer),
+        "screen_capture": "yes" if header.screen_capture else "",
+    }
+    return {"skipped": facts.pop("not_an_image"), **facts}
+
+
 @dataclass
 class Records:
     catalog: pd.DataFrame
     labels: pd.DataFrame
     unmatched: pd.DataFrame
     withdrawn: pd.DataFrame
+    past_issuers: set[str] = field(default_factory=set)
 
     @classmethod
     def empty(cls) -> "Records":
@@ -65,21 +87,43 @@ class Records:
     def read(cls, raw: Path) -> "Records":
         if not (raw / "records.json").is_file():
             return cls.empty()
-        check_format("data/raw", read_json(raw / "records.json")["format"], FORMAT)
-        return cls(**{name: read_csv(raw / f"{name}.csv") for name in COLUMNS})
+        about = read_json(raw / "records.json")
+        check_format("data/raw", about["format"], FORMAT)
+        tables = [read_csv(raw / f"{name}.csv").reindex(columns=COLUMNS[name], fill_value="") for name in COLUMNS]
+        records = cls(*tables)
+        records.past_issuers = set(about.get("issuers", []))
+        if about["format"] == 1:
+            records._upgrade(raw)
+        return records
+
+    def _upgrade(self, raw: Path) -> None:
+        """Format 1 has no issuers, and judged DICOM headers by older rules, so they are read again."""
+        for table in (self.labels, self.unmatched):
+            table["label"] = table["label"].replace("", BLANK)
+        files = {row: raw / batch / source for row, batch, source in self.images[["batch", "source"]].itertuples()}
+        facts = {row: dicom_facts(file) for row, file in files.items() if file.is_file() and kind_of(file) == "dicom"}
+        self.catalog.update(pd.DataFrame.from_dict(facts, orient="index").drop(columns="skipped", errors="ignore"))
 
     def write(self, raw: Path) -> None:
         for name, columns in COLUMNS.items():
             write_csv(raw / f"{name}.csv", getattr(self, name)[columns])
-        write_json(raw / "records.json", {"format": FORMAT})
+        write_json(raw / "records.json", {"format": FORMAT, "issuers": sorted(self.issuers)})
 
     def append(self, name: str, rows: pd.DataFrame) -> None:
         rows = rows.reindex(columns=COLUMNS[name], fill_value="").astype(str)
         setattr(self, name, pd.concat([getattr(self, name), rows], ignore_index=True))
 
     def forget(self, paths: set[str]) -> None:
+        self.past_issuers = self.issuers
         self.catalog = self.catalog[~self.catalog["path"].isin(paths)]
         self.labels = self.labels[~self.labels["path"].isin(paths)]
+
+    @property
+    def issuers(self) -> set[str]:
+        """Of all patient ids so far. None is forgotten, since their number decides how patients are named."""
+        return self.past_issuers | {
+            comparable(name) for name in {*self.images["issuer"], *self.labels["issuer"]} if name
+        }
 
     @property
     def images(self) -> pd.DataFrame:

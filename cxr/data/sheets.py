@@ -1,97 +1,100 @@
-"""A CSV, TSV or Excel file as grids of text. Which grid holds the table is for the caller to say."""
+"""A text table or a workbook as grids of text. Which grid holds the table is for the caller to say."""
 
 import csv
 import io
+import lzma
+import re
+import zipfile
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import date
+from datetime import datetime
 from pathlib import Path, PurePath
-from typing import Any
 
 from cxr.errors import CxrError
 
 MAX_MEGABYTES = 200
 WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls"}
-EXACT_DIGITS = 15  # a spreadsheet keeps no more of a number
+EXCEL_EPOCH = datetime(1899, 12, 30)
 
 Row = tuple[int, list[str]]
 
 
 @dataclass(frozen=True)
 class Grid:
-    """Numbered rows, read when asked for. `sheet` is empty for a text file."""
+    """Numbered rows, read when asked for, of a workbook's `sheet` or of a text file split at `separator`."""
 
-    sheet: str
     rows: Iterator[Row]
+    sheet: str = ""
+    separator: str = ""
+    epoch: datetime = EXCEL_EPOCH  # of a date that is stored as a number
 
 
 def grids(path: Path) -> list[Grid]:
     """One for each visible sheet of a workbook, or for each separator that a text file could have."""
     if not path.is_file():
         raise CxrError(f"The table {path} does not exist. Check the path.")
-    if path.stat().st_size > MAX_MEGABYTES * 1e6:
-        raise CxrError(f"{path} is larger than the {MAX_MEGABYTES} MB that a label table may be. Split it.")
+    _require_small(path, path.stat().st_size)
     if path.suffix.lower() in WORKBOOKS:
-        return _workbook_grids(path)
+        from cxr.data.workbooks import workbook_grids
+
+        return workbook_grids(path)
+    text = _text(path)
+    return [Grid(_text_rows(path, text, separator), separator=separator) for separator in ",;\t|"]
+
+
+def is_sheet(path: PurePath) -> bool:
+    """Excel keeps a `~$` file beside a workbook that is open."""
+    suffix = PurePath(re.sub(r"\.(gz|bz2|xz)$", "", path.name.lower()) or "_").suffix
+    return suffix in {".csv", ".tsv", *WORKBOOKS} and not path.name.startswith(("~$", "."))
+
+
+def tidy(cell: str) -> str:
+    text = cell.strip().strip("\u200b\ufeff")
+    # ="007" is how exports protect a leading zero.
+    return text[2:-1] if text.startswith('="') and text.endswith('"') else text
+
+
+def _require_small(path: Path, size: int) -> None:
+    if size > MAX_MEGABYTES * 10**6:
+        raise CxrError(f"{path} is larger than the {MAX_MEGABYTES} MB that a label table may be. Split it.")
+
+
+def _text(path: Path) -> str:
+    import fsspec
+    from bs4.dammit import UnicodeDammit
+
     try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise CxrError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8" or as an Excel workbook.') from error
-    return [Grid("", _text_rows(path, text, separator)) for separator in ",;\t|"]
+        with fsspec.filesystem("file").open(str(path.absolute()), compression="infer") as file:
+            content = file.read(MAX_MEGABYTES * 10**6 + 1)
+    except PermissionError:
+        raise
+    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+        raise CxrError(f"{path} cannot be unpacked: {error}. Copy it again.") from error
+    _require_small(path, len(content))
+    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    if "\0" in text:
+        raise CxrError(f"{path} is neither text nor named as an Excel workbook. Save it as CSV or .xlsx.")
+    return io.StringIO(text, newline=None).read()
 
 
 def _text_rows(path: Path, text: str, separator: str) -> Iterator[Row]:
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    reader = csv.reader(io.StringIO(_with_dittos_quoted(text, separator)), delimiter=separator, skipinitialspace=True)
     line = 1
     try:
         for cells in reader:
             if reader.line_num > line and "".join(cells).count("\n") > reader.line_num - line:
                 raise csv.Error("a quotation mark is never closed")
-            yield line, [_cell_text(cell) for cell in cells]
+            yield line, [tidy(cell) for cell in cells]
             line = reader.line_num + 1
     except csv.Error as error:
         raise CxrError(f"{path}, line {line}: {error}. Correct that line.") from error
 
 
-def _workbook_grids(path: Path) -> list[Grid]:
-    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
-
-    try:
-        book = CalamineWorkbook.from_path(path)
-        sheets = {
-            sheet.name: _unmerged(book.get_sheet_by_name(sheet.name, load_merged_cells=True))
-            for sheet in book.sheets_metadata
-            if sheet.visible == SheetVisibleEnum.Visible
-        }
-    except CalamineError as error:
-        raise CxrError(f"{path} cannot be opened as a workbook: {error}. Save it again, without a password.") from error
-    return [
-        Grid(name, iter([(line, [_cell_text(cell) for cell in row]) for line, row in enumerate(rows, start=1)]))
-        for name, rows in sheets.items()
-    ]
-
-
-def _unmerged(sheet: Any) -> list[list[object]]:
-    """A patient's id that spans several rows holds for each of them."""
-    rows: list[list[object]] = sheet.to_python(skip_empty_area=False)
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges:
-        for row in rows[top + 1 : bottom + 1]:
-            if left < len(row):
-                row[left] = rows[top][left]
-    return rows
-
-
-def _cell_text(cell: object) -> str:
-    if isinstance(cell, float | int) and not isinstance(cell, bool):
-        # Longer numbers come out as 1.2E+17, which is how a mangled id is recognised.
-        return f"{cell:.{EXACT_DIGITS}G}"
-    if isinstance(cell, date):
-        return cell.isoformat()[:10]
-    text = str(cell).strip().strip("\u200b\ufeff")
-    # ="007" is how exports protect a leading zero.
-    return text[2:-1] if text.startswith('="') and text.endswith('"') else text
-
-
-def is_sheet(path: PurePath) -> bool:
-    """Excel keeps a `~$` file beside a workbook that is open."""
-    return path.suffix.lower() in {".csv", ".tsv", *WORKBOOKS} and not path.name.startswith(("~$", "."))
+def _with_dittos_quoted(text: str, separator: str) -> str:
+    """A cell of one `"` would open a quotation that runs on to the next such cell."""
+    between, inside = re.escape(separator), '(?:[^"]|"")*+'
+    end = f" *(?:{between}|$)"
+    quoted = f'"(?!{end}){inside}"|"{inside}(?<!{between})(?<!{between} )"(?={end})'
+    cell = re.compile(f'(?:^|(?<={between})) *(?:{quoted}|(?P<ditto>")(?={end}))', re.MULTILINE)
+    return cell.sub(lambda match: '""""' if match["ditto"] else match[0], text) if '"' in text else text

@@ -15,9 +15,10 @@ from tqdm import tqdm
 from cxr.config import Settings
 from cxr.data.classes import Classes
 from cxr.data.description import describe_images, patients_of, patients_of_rows
+from cxr.data.headings import is_public_table
 from cxr.data.identity import comparable
 from cxr.data.label_join import Join, join
-from cxr.data.label_table import LabelTable, is_public_table, read_label_table
+from cxr.data.label_table import LabelTable, read_label_table
 from cxr.data.records import Records
 from cxr.data.sheets import is_sheet
 from cxr.data.withdrawn import Withdrawn
@@ -75,7 +76,7 @@ def import_batch(
     new = images[home == images["path"]]
     result = Imported(tables, known=len(images) - len(new))
     records.append("catalog", new)
-    withdrawn = Withdrawn(records, study.key, staying=earlier["patient"])
+    withdrawn = Withdrawn(records, study.key, staying=earlier["patient_id"])
     for table, joined in zip(tables, joins, strict=True):
         older = settle_earlier_rows(table, joined.unmatched, records, earlier, classes)
         labels = pd.concat([joined.labels.assign(path=home.loc[joined.labels.index]), older.labels])
@@ -83,7 +84,7 @@ def import_batch(
         refuse_relabelling(changes, table, classes)
         result.newly_labelled += len(set(changes["path"]) - set(new["path"]))
         owners = patients_of_rows(older.unmatched.assign(key_kind=table.key_kind), settings.data)
-        unmatched = older.unmatched[~withdrawn.patients(owners)]
+        unmatched = older.unmatched[~withdrawn.patients(owners, older.unmatched["issuer"])]
         record_unmatched(records, table, unmatched)
         result.without_image += by_line(unmatched)
 
@@ -95,12 +96,12 @@ def import_batch(
         named = {image for joined in joins for image in joined.labels.index}
         result.without_row = [source for image, source in result.added["source"].items() if image not in named]
 
-    skipped = found[(found["skipped"] != "") & ~withdrawn.patients(patients_of(found, settings.data))]
+    skipped = found[(found["skipped"] != "") & ~withdrawn.patients(patients_of(found, settings.data), found["issuer"])]
     result.skipped = skipped["skipped"].value_counts().to_dict()
     if len(result.added):
         repeats = images[(home != images["path"]) & home.isin(result.added["path"])]
         not_copied = pd.concat([skipped, repeats.assign(skipped="the same file is elsewhere in this batch")])
-        records.append("catalog", not_copied[["path", "source", "batch", "added", "patient", "skipped"]])
+        records.append("catalog", not_copied[["path", "source", "batch", "added", "patient", "issuer", "skipped"]])
         _copy(new[~barred], study, batch)
     records.write(study.raw)
     return result
@@ -133,7 +134,7 @@ def _refuse_unusable(
 
 def _joined(tables: list[LabelTable], images: pd.DataFrame, classes: Classes, earlier: pd.DataFrame) -> list[Join]:
     # A public set's ids are its own, so the study's say nothing about their leading zeros.
-    joins = [join(table, images, classes, [] if table.is_public else earlier["patient"]) for table in tables]
+    joins = [join(table, images, classes, [] if table.layout else earlier["patient_id"]) for table in tables]
     if joins and not any(len(joined.labels) for joined in joins):
         raise no_match(tables[0], images)
     return joins

@@ -11,7 +11,7 @@ from cxr.data.classes import Classes
 from cxr.data.description import describe_images
 from cxr.data.identity import comparable
 from cxr.data.label_join import join
-from cxr.data.label_table import read_label_table
+from cxr.data.label_table import LabelTable, read_label_table
 from cxr.data.records import Records
 from cxr.errors import CxrError
 from cxr.files import timestamp
@@ -25,6 +25,7 @@ from cxr.study import Study
 
 @dataclass(frozen=True)
 class Corrected:
+    table: LabelTable
     changes: pd.DataFrame
     without_image: list[str]
 
@@ -53,7 +54,7 @@ def correct_labels(study: Study, path: Path, dry_run: bool = False, may_relabel:
         records = Records.read(study.raw)
         if records.images.empty:
             raise CxrError("The study has no images to label. Add them: cxr data add FOLDER --labels TABLE")
-        joined = join(table, records.images, classes, describe_images(records, study.settings)["patient"])
+        joined = join(table, records.images, classes, describe_images(records, study.settings)["patient_id"])
         # A correction makes no file missing. It only updates or strikes off rows that were unmatched before.
         waiting = {comparable(key) for key in records.unmatched["key"]}
         was_unmatched = joined.unmatched.loc[[comparable(key) in waiting for key in joined.unmatched["key"]]]
@@ -66,4 +67,4 @@ def correct_labels(study: Study, path: Path, dry_run: bool = False, may_relabel:
         record_unmatched(records, table, was_unmatched)
         if not dry_run:
             records.write(study.raw)
-    return Corrected(changes, by_line(joined.unmatched))
+    return Corrected(table, changes, by_line(joined.unmatched))

@@ -52,7 +52,7 @@ def settle_earlier_rows(
 
     # File names repeat between batches, so a row is an earlier image's only if it also says the same of it.
     said = set()
-    for source, label, patient in earlier[["source", "label", "patient"]].to_numpy():
+    for source, label, patient in earlier[["source", "label", "patient_id"]].to_numpy():
         name, value = PureWindowsPath(comparable(source)), None if label == UNLABELLED else label
         said |= {(form, value, who) for form in (name.name, name.stem) for who in ("", comparable(patient))}
     is_new = [

@@ -7,8 +7,9 @@ import pandas as pd
 
 from cxr.data.classes import Classes
 from cxr.data.description import describe_images, suitable
+from cxr.data.headings import is_public_table
 from cxr.data.label_join import join
-from cxr.data.label_table import is_public_table, read_label_table
+from cxr.data.label_table import read_label_table
 from cxr.data.records import Records
 from cxr.errors import CxrError
 from cxr.files import list_files
@@ -29,6 +30,7 @@ def preview(study: Study, paths: list[Path], table_file: Path | None) -> tuple[p
     found["path"] = [file.as_uri() for file in found["file"]]  # text, whatever bytes the name has
 
     settings, records = study.settings, Records.empty()
+    records.past_issuers = Records.read(study.raw).issuers
     table_files = [table_file] if table_file else [file for file in files if is_public_table(file)]
     records.append("catalog", found.assign(folders="") if table_files else found)
     for file in table_files:

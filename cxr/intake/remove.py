@@ -8,10 +8,11 @@ import pandas as pd
 
 from cxr.data.description import describe_images, patients_of, patients_of_rows
 from cxr.data.feature_store import erase_features
-from cxr.data.identity import StudyKey, comparable, patient_identity, without_padding
+from cxr.data.identity import StudyKey, comparable, without_padding
+from cxr.data.images import READER_VERSION
 from cxr.data.pixel_store import PixelStore
 from cxr.data.records import Records
-from cxr.data.withdrawn import exact_id
+from cxr.data.withdrawn import bars
 from cxr.errors import CxrError
 from cxr.files import file_digest, timestamp
 from cxr.inference.model_folder import read_spec
@@ -27,7 +28,7 @@ from cxr.study import Study
 class Withdrawal:
     images: int
     other_ids: list[str]  # under which copies of the patient's pictures were filed
-    similar_ids: list[str]  # that differ only in leading zeros, and stay
+    similar_ids: list[str]  # that differ only in leading zeros or in their issuer, and stay
     versions: list[int]
     remotes: dict[str, str]
 
@@ -36,31 +37,39 @@ def remove_patient(study: Study, patient: str, reason: str) -> Withdrawal:
     if not (patient.strip() and reason.strip()):
         raise CxrError("--patient and --reason each need a value.")
 
-    def is_theirs(patients: pd.Series) -> list[bool]:
-        return [comparable(name) == comparable(patient) for name in patients]
-
     with new_data_version(study, undoable=False):
         records, key, store = Records.read(study.raw), StudyKey(study.key), PixelStore(study.pixel_cache)
         images = describe_images(records, study.settings)
-        their_rows = records.unmatched.loc[is_theirs(patients_of_rows(records.unmatched, study.settings.data))]
-        if not any(is_theirs(images["patient"])) and their_rows.empty:
+        theirs = _images_of(patient, images)
+        patient = next(iter(theirs["patient_id"]), patient)
+        issuer = max(theirs["issuer"], default="")
+
+        def are_theirs(rows: pd.DataFrame, ids: pd.Series) -> pd.DataFrame:
+            issued_alike = rows["issuer"].map(comparable).isin(["", comparable(issuer)]) | (not issuer)
+            return rows[(ids.map(comparable) == comparable(patient)) & issued_alike]
+
+        their_rows = are_theirs(records.unmatched, patients_of_rows(records.unmatched, study.settings.data))
+        if theirs.empty and their_rows.empty:
             raise CxrError(f"The study has no patient {patient!r}. Give the id as it stands in outputs/manifest.csv.")
         skipped = records.catalog.drop(images.index)
 
         decoded = store.decode({sha256: study.root / path for sha256, path in images[["sha256", "path"]].to_numpy()})
         images["picture"] = [decoded[sha256].picture for sha256 in images["sha256"]]
-        theirs = images.loc[is_theirs(images["patient"])]
+        theirs = images.loc[theirs.index]
         going = images[images.index.isin(theirs.index) | images["picture"].isin(set(theirs["picture"]) - {""})]
         staying = images.drop(going.index)
-        fingerprints = _fingerprints(key, patient, going)
-        versions = _versions_that_saw(study, set(fingerprints))
+        # An empty file is the same for everyone, so only readable content identifies them.
+        readable = going.assign(patient="", sha256=going["sha256"].where(going["picture"] != "", ""))
+        fingerprints = sorted({*key.fingerprints(readable), *bars(key, patient, issuer)})
+        versions = _versions_that_saw(study, {*fingerprints, *key.fingerprints(theirs.assign(sha256=""))})
         cache, remotes = dvc_repo.cache_and_remotes(study)
 
         content = going[~going["sha256"].isin(staying["sha256"])]
-        paths = [*going["path"], *skipped.loc[is_theirs(patients_of(skipped, study.settings.data)), "path"]]
+        paths = [*going["path"], *are_theirs(skipped, patients_of(skipped, study.settings.data))["path"]]
         md5s = {file_digest(study.root / path, "md5") for path in content["path"]}
         Traces(patient, paths, md5s, study.settings.data).erase(cache, study.outputs)
-        store.erase(content["sha256"])
+        for reader in range(1, READER_VERSION + 1):
+            PixelStore(study.pixel_cache, reader).erase(content["sha256"])
         erase_features(study.feature_cache, set(going["picture"]))
         shutil.rmtree(study.checkpoints, ignore_errors=True)
         shutil.rmtree(study.local / "dvc", ignore_errors=True)  # DVC's index of file names, which it rebuilds
@@ -73,15 +82,20 @@ def remove_patient(study: Study, patient: str, reason: str) -> Withdrawal:
         for path in going["path"]:
             _delete_with_empty_folders(study.root / path, study.raw)
     other_ids = sorted(set(going.drop(theirs.index)["patient"]) - {""})
-    similar_ids = sorted({name for name in staying["patient"] if without_padding(name) == without_padding(patient)})
+    similar_ids = sorted(
+        set(staying.loc[staying["patient_id"].map(without_padding) == without_padding(patient), "patient"])
+    )
     return Withdrawal(len(going), other_ids, similar_ids, versions, remotes)
 
 
-def _fingerprints(key: StudyKey, patient: str, images: pd.DataFrame) -> list[str]:
-    # An empty file is the same for everyone, so only readable content identifies them.
-    readable = images.assign(patient=patient, sha256=images["sha256"].where(images["picture"] != "", ""))
-    ids = [exact_id(patient), patient_identity(patient)]
-    return sorted({*key.fingerprints(readable), *map(key.fingerprint, ids)})
+def _images_of(patient: str, images: pd.DataFrame) -> pd.DataFrame:
+    """By the patient's name in the manifest, or by the id alone if only one issuer gave it."""
+    names = images["patient"].map(comparable)
+    theirs = images[(names == comparable(patient)) | (images["patient_id"].map(comparable) == comparable(patient))]
+    if names[theirs.index].nunique() > 1:
+        choices = " or ".join(map(repr, sorted(set(theirs["patient"]))))
+        raise CxrError(f"More than one issuer gave the id {patient!r}, and nothing was removed. Name {choices}.")
+    return theirs
 
 
 def _versions_that_saw(study: Study, fingerprints: set[str]) -> list[int]:

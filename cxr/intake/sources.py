@@ -2,26 +2,21 @@
 
 import re
 import shutil
-import tarfile
-import zipfile
-import zlib
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pandas as pd
 from tqdm import tqdm
 
-from cxr.data import attributes
-from cxr.data.dicom import read_header
 from cxr.data.folders import class_folders, given_split, why_never_an_image
-from cxr.data.images import UnreadableImage, is_phantom, kind_of
-from cxr.data.records import COLUMNS
+from cxr.data.images import is_phantom, kind_of
+from cxr.data.records import COLUMNS, dicom_facts
 from cxr.errors import CxrError
 from cxr.files import file_digest
+from cxr.intake.archives import unpack
 from cxr.study import Study
 
 # A file with one of these endings is meant as an image, so if it is not one, it counts as unreadable.
@@ -39,33 +34,11 @@ def as_folder(source: Path, study: Study) -> Iterator[Path]:
         yield source
         return
     with TemporaryDirectory(dir=study.local, prefix="unpacked-") as scratch:
-        try:
-            if kind_of(source):
-                shutil.copyfile(source, Path(scratch, source.name))
-            # Tar first: a workbook near a tar's end would pass for a zip.
-            elif tarfile.is_tarfile(source):
-                with tarfile.open(source) as tarred:
-                    _require_room(source, sum(member.size for member in tarred), scratch)
-                    tarred.extractall(scratch, filter="data")
-            else:
-                with zipfile.ZipFile(source) as zipped:
-                    _require_room(source, sum(member.file_size for member in zipped.infolist()), scratch)
-                    zipped.extractall(scratch)
-        except (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, RuntimeError) as error:
-            raise CxrError(
-                f"{source} is not a folder, an image, or a whole zip or tar archive without a password "
-                f"({error}). Unpack it yourself, and add the folder."
-            ) from error
+        if kind_of(source):
+            shutil.copyfile(source, Path(scratch, source.name))
+        else:
+            unpack(source, Path(scratch))
         yield Path(scratch)
-
-
-def _require_room(archive: Path, size: int, folder: str) -> None:
-    free = shutil.disk_usage(folder).free
-    if 3 * size > free:
-        raise CxrError(
-            f"{archive} unpacks to {size / 1e9:.1f} GB and needs three times that (unpacked, copied, cached), "
-            f"but {free / 1e9:.1f} GB are free. Make room."
-        )
 
 
 def survey(folder: Path, files: list[Path], is_part: bool = False) -> pd.DataFrame:
@@ -108,13 +81,4 @@ def _survey_file(folder: Path, file: Path) -> dict[str, object]:
     row["sha256"] = file_digest(file)
     if kind == "picture":
         row["synthetic"] = "yes" if is_phantom(file) else ""
-    if kind == "dicom":
-        try:
-            header = read_header(file)
-        except UnreadableImage:
-            return row  # copied, so that ingest counts it as unreadable
-        if header.not_an_image:
-            return row | {"skipped": header.not_an_image, "patient": header.patient}
-        row |= asdict(header)
-        row |= {"patient": attributes.patient(header.patient), "screen_capture": "yes" if header.screen_capture else ""}
-    return row
+    return row | dicom_facts(file) if kind == "dicom" else row

@@ -6,6 +6,7 @@
 #   other_images: paths of pictures that are no radiographs
 #   also_has:     more headings that the layout is known by
 #   labels:       what the set's own codes mean
+#   lists_findings: a label is always a list of findings, never prose
 
 - name: Kermany
   other_images: '/OCT(2017)? ?/'  # retina scans, in the same download
@@ -19,6 +20,7 @@
   tables: [metadata.csv]
   columns: {file: filename, label: finding, patient: patientid, site: location, date: false}
   also_has: [offset, doi]
+  lists_findings: true
 
 - name: RSNA
   tables: [stage_2_train_labels.csv]
@@ -29,8 +31,16 @@
 - name: NIH ChestX-ray14
   tables: [Data_Entry_2017_v2020.csv, Data_Entry_2017.csv]
   columns: {file: Image Index, label: Finding Labels, patient: Patient ID}
+  lists_findings: true
 
 - name: CheXpert
   path_pattern: '/(?P<patient>patient\d+)/study\d+/view\d+_\w+\.\w+$'
   tables: [train.csv, valid.csv]
   columns: {file: Path, view: [Frontal/Lateral, AP/PA]}
+  labels: {"": "0"}  # the report does not mention the finding, which the makers count as absent
+
+- name: VinDr-CXR
+  tables: [train.csv, annotations_train.csv]
+  columns: {file: image_id}
+  also_has: [rad_id]
+  lists_findings: true

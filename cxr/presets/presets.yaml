@@ -5,8 +5,9 @@ pneumonia:
 covid:
   positive: [covid, covid-19, covid19, covid-19 pneumonia, sars-cov-2, positive, "yes", "true", "1"]
   negative: [normal, healthy, no finding, non-covid, no covid, non-covid-19, no covid-19, negative, "no", "false", "0",
-    pneumonia, viral pneumonia, "*bacterial pneumonia", bacterial, lung opacity, ards, sars, mers, influenza, varicella,
-    pneumocystis, streptococcus, klebsiella, legionella, e.coli, chlamydophila, lipoid, tuberculosis]
+    pneumonia, viral pneumonia, bacterial pneumonia, mycoplasma bacterial pneumonia, bacterial, lung opacity, ards,
+    sars, mers, influenza, varicella, pneumocystis, streptococcus, klebsiella, legionella, e.coli, chlamydophila, lipoid,
+    tuberculosis]
 tuberculosis:
   positive: [tuberculosis, tb, ptb, positive, "yes", "true", "1"]
   negative: [normal, healthy, health, no finding, non-tb, no tb, no tuberculosis, negative, "no", "false", "0"]

@@ -1,15 +1,30 @@
-"""Whether the test split can be large enough for the gate, said while the shares can still be changed."""
+"""What a user should settle before training: labels that wait, and a test split too small for the gate."""
 
+import json
 import math
 
 import pandas as pd
 
 from cxr.config import Settings
+from cxr.data.classes import Classes
 from cxr.data.description import UNLABELLED, describe_images, suitable
 from cxr.data.records import Records
 from cxr.evaluation.power import patients_needed, patients_needed_to_compare
 
 LARGEST_SENSIBLE_SHARE = 0.6
+MOST_LABELS = 200
+
+
+def waiting_labels(labels: pd.Series, classes: Classes) -> str:
+    """Each distinct text with its count, quoted as params.yaml takes it. Empty if none waits."""
+    waiting = [(text, count) for text, count in labels.value_counts().items() if text and classes.waits(text)]
+    if not waiting:
+        return ""
+    lines = [f"  {count:>7,}  pending: {json.dumps(text, ensure_ascii=False)}" for text, count in waiting[:MOST_LABELS]]
+    if len(waiting) > MOST_LABELS:
+        lines.append(f"  and {len(waiting) - MOST_LABELS:,} more, which `cxr run` lists in outputs/audit.html")
+    advice = "Add each that means one of the classes to task.positive or task.negative in params.yaml."
+    return "\n".join([f"These labels have no class, so their images wait. {advice}", *lines])
 
 
 def advice_before_splitting(records: Records, settings: Settings) -> str:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from cxr.data.audit import Audit
 from cxr.data.shortcuts import PROBES, WARNING_AUC
+from cxr.data.suitability import LOOKS_LATERAL
 from cxr.reports.pages import render, thumbnail
 
 MOST_SETS = 40
@@ -28,7 +29,8 @@ def audit_page(audit: Audit, manifest: pd.DataFrame, pixels_of: Callable[[str], 
         (members for _, members in copied.groupby("copies")),
         key=lambda members: ((members["status"] == "usable").all(), members["picture"].nunique() == 1),
     )
-    labels = manifest[manifest["label_text"] != ""].value_counts(["label_text", "label"]).head(MOST_ROWS)
+    labels = manifest[manifest["label_text"] != ""].value_counts(["label_text", "label"])
+    waiting = set(manifest.loc[manifest["status"] == "pending", "label_text"])
     return render(
         "audit.html",
         audit=audit,
@@ -36,13 +38,14 @@ def audit_page(audit: Audit, manifest: pd.DataFrame, pixels_of: Callable[[str], 
         probes=PROBES,
         warning_auc=WARNING_AUC,
         labels=[
-            (text, {1: "positive", 0: "negative"}.get(value, "neither"), count)
+            (text, {1: "positive", 0: "negative"}.get(value, "waits" if text in waiting else "neither"), count)
             for (text, value), count in labels.items()
         ],
         samples={
             name: cards(used[used["label"] == label].sort_values("picture").head(SAMPLES))
             for name, label in (("Positive", 1), ("Negative", 0))
         },
+        laterals=cards(manifest[manifest["reason"] == LOOKS_LATERAL].head(MOST_SETS)),
         duplicates=[
             {
                 "exact": members["picture"].nunique() == 1,

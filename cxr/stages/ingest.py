@@ -5,11 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
 
+from cxr.data.classes import Classes
 from cxr.data.manifest import build_manifest
 from cxr.data.pixel_store import PixelStore
 from cxr.data.records import Records
 from cxr.errors import CxrError
 from cxr.files import file_digest, write_csv
+from cxr.reports.advice import waiting_labels
 from cxr.study import Study
 
 
@@ -31,3 +33,5 @@ def run(study: Study) -> None:
         f"{(manifest['status'] == 'usable').sum():,} labelled radiographs among {len(manifest):,} files",
         file=sys.stderr,
     )
+    if waiting := waiting_labels(manifest.query("status == 'pending'")["label_text"], Classes(study.settings.task)):
+        print(waiting, file=sys.stderr)

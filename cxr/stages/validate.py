@@ -10,6 +10,7 @@ from cxr.data.duplicates import near_duplicates
 from cxr.data.ledger import Ledger
 from cxr.data.manifest import read_manifest
 from cxr.data.shortcuts import cross_validated_aucs, probe_features
+from cxr.data.suitability import LOOKS_LATERAL
 from cxr.errors import CxrError
 from cxr.files import write_csv, write_json, write_text
 from cxr.integrations.dvc_files import locked_ledger
@@ -25,7 +26,8 @@ def run(study: Study) -> None:
     manifest = read_manifest(study.outputs / "manifest.csv")
     is_radiograph = manifest["status"].isin(["usable", "pending", "no class"])
 
-    pictures = manifest[is_radiograph].drop_duplicates("picture").sort_values("picture")
+    shown = manifest[is_radiograph | (manifest["reason"] == LOOKS_LATERAL)]
+    pictures = shown.drop_duplicates("picture").sort_values("picture")
     pixels, rows = pixels_of(study, pictures)
     row_of = pd.Series(rows, index=pictures["picture"])
     near = [(row_of.index[first], row_of.index[second]) for first, second, _ in near_duplicates(pixels, rows)]
