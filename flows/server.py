@@ -47,6 +47,8 @@ def prefect_api(study: Study, ui_port: int | None = None) -> Iterator[Callable[[
     os.environ["PREFECT_HOME"] = str(home)
     os.environ["no_proxy"] = ",".join(filter(None, [os.environ.get("no_proxy", os.environ.get("NO_PROXY")), HOST]))
     settings = {
+        # From the server's own folder, since a `%` or `?` in the study's path would name another file.
+        "PREFECT_SERVER_DATABASE_CONNECTION_URL": f"sqlite+aiosqlite:///{home.name}/prefect.db",
         "PREFECT_SERVER_UI_ENABLED": str(ui_port is not None),
         "PREFECT_SERVER_UI_API_URL": "/api",
         "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(home / "ui"),

@@ -55,7 +55,7 @@ def test_every_way_of_scoring_agrees_on_every_image(first, tmp_path, monkeypatch
     monkeypatch.setenv("MLFLOW_ALLOW_PICKLE_DESERIALIZATION", "false")
     monkeypatch.chdir(first.root)
     table = pd.read_csv(io.StringIO(command(first.root, "cxr", "predict", *paths, "--model", first.model).stdout))
-    assert list(table["prediction"]) == list(evaluated["predicted"].map({"0": "normal", "1": "pneumonia"}))
+    assert list(table["prediction"]) == list(evaluated["predicted"].map({"0": "not pneumonia", "1": "pneumonia"}))
     code = (
         "import cxr, mlflow, pandas, pathlib;"
         "model = mlflow.pyfunc.load_model('models:/cxr-demo@champion');"

@@ -1,7 +1,7 @@
 from pathlib import Path
 
 import pytest
-from studies import command, reopened
+from studies import admit, command, reopened
 
 from cxr.cli.pipeline import Preset
 from cxr.config import PromotionSettings, Settings
@@ -133,6 +133,17 @@ def test_a_change_of_code_touches_just_the_stages_that_run_it(file, stale, monke
     before = {stage: source_digest(f"cxr.stages.{stage}") for stage in stages}
     monkeypatch.setattr("cxr.source._text", lambda path: _text(path) + "#" * path.as_posix().endswith(f"cxr/{file}"))
     assert {stage for stage in stages if source_digest(f"cxr.stages.{stage}") != before[stage]} == stale
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", ["Chest%20films", "why? #1 $HOME"])
+def test_a_path_that_looks_like_an_address_keeps_everything_inside(name, tmp_path):
+    folder = tmp_path / "parent" / name
+    command(tmp_path, "cxr", "init", folder, "--preset", "pneumonia")
+    command(folder, "cxr", "data", "add", tmp_path / "export", "--labels", admit(tmp_path / "export", range(30)))
+    command(folder, "cxr", "run", "-S", "train.recipes=[covid-cnn]", "-S", "train.epochs=1")
+    assert ",ok,1" in command(folder, "cxr", "predict", tmp_path / "export", "--model", 1).stdout
+    assert list(folder.parent.iterdir()) == [folder]
 
 
 def test_exit_statuses(new_study, tmp_path):

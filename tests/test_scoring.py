@@ -10,18 +10,22 @@ import onnxruntime
 import pandas as pd
 import pytest
 import torch
+from dicom_files import write_dicom
+from laterals import draw_lateral
 from networks import chests, drawn_weights, phantom_guard
 from PIL import Image
 from safetensors.torch import save_file
-from studies import command, draw
+from studies import chest, command, draw, manifest_of
 
 import cxr
+from cxr.data.images import to_square
 from cxr.errors import CxrError
 from cxr.files import file_digest, read_json, write_json
 from cxr.inference.gradcam import heat_map
 from cxr.inference.model_folder import ModelSpec, write_model
 from cxr.inference.onnx_export import export_onnx
 from cxr.inference.parts import WEIGHTS
+from cxr.intake.changes import add_images
 from cxr.models import ARCHITECTURES, architecture_name, build
 from cxr.models.backbones import BackboneClassifier
 from cxr.models.classifier import weights_of
@@ -66,9 +70,9 @@ def folders(tmp_path_factory):
         # Drawn weights tell images apart only faintly. This spreads their probabilities, and any error with them.
         slope = float(1 / logits.std())
         own = {
-            "format": 2,
+            "format": 3,
             "architecture": name,
-            "preprocessing": {"stored_side": 224, "input_side": network.input_side},
+            "preprocessing": {"reader": 2, "stored_side": 224, "input_side": network.input_side},
             "calibration": {"slope": slope, "intercept": -slope * float(logits.mean())},
             "weights_sha256": file_digest(scratch / WEIGHTS),
         }
@@ -80,19 +84,22 @@ def folders(tmp_path_factory):
 @pytest.mark.parametrize("kind", KINDS)
 def test_onnx_and_torch_agree_whatever_the_batch(folders, kind, tmp_path):
     model, upright = cxr.load_model(folders[kind]), chests(range(100, 119))
-    pixels = np.concatenate([upright, 255 - upright[:1], upright[:1].transpose(0, 2, 1)])
-    together = model.score(pixels, np.arange(21))
+    side = to_square(draw_lateral(0) / 255, 224)
+    pixels = np.concatenate([upright, 255 - upright[:1], upright[:1].transpose(0, 2, 1), side[None]])
+    count = len(pixels)
+    together = model.score(pixels, np.arange(count))
     assert together["probability"][:19].std() > 0.1
-    assert list(together["predicted"][19:]) == [1, 1]
-    alone = pd.concat([model.score(pixels, np.array([row])) for row in range(21)])
+    assert list(together["predicted"][19:]) == [1, 1, 1]
+    assert "lateral" in together["refusal"].iloc[-1]
+    alone = pd.concat([model.score(pixels, np.array([row])) for row in range(count)])
     np.testing.assert_allclose(alone["probability"], together["probability"], atol=1e-3)
 
     description = read_json(export_onnx(model, tmp_path / "model.onnx"))
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
-    for size in (1, 21):
-        answers = [session.run(None, {"pixels": pixels[start : start + size]}) for start in range(0, 21, size)]
+    for size in (1, count):
+        answers = [session.run(None, {"pixels": pixels[start : start + size]}) for start in range(0, count, size)]
         probability, refusal = map(np.concatenate, zip(*answers, strict=True))
-        np.testing.assert_allclose(probability, [*together["probability"][:19], np.nan, np.nan], atol=1e-3)
+        np.testing.assert_allclose(probability, [*together["probability"][:19], 1, 1, 1], atol=1e-3)
         assert [description["refusals"].get(str(code), "") for code in refusal] == list(together["refusal"])
     assert description["threshold"] == 0.4
     assert os.path.dirname(cxr.__file__).encode() not in (tmp_path / "model.onnx").read_bytes()  # noqa: PTH120
@@ -161,6 +168,53 @@ def test_predict_scores_the_rest_beside_bad_files_and_keeps_names_as_text(folder
     assert "does not exist" in command(tmp_path, "cxr", "predict", "gone.png", status=1).stderr
 
 
+def with_spec(folder, tmp_path, change):
+    folder = shutil.copytree(folder, tmp_path / "changed")
+    write_json(folder / "model.json", change(read_json(folder / "model.json")))
+    return cxr.load_model(folder)
+
+
+def test_what_ingest_leaves_out_is_refused_for_the_same_reason(folders, new_study, source, tmp_path):
+    tags = [
+        {},
+        {"ViewPosition": "LL"},
+        {"ViewPosition": "RLO"},
+        {"BodyPartExamined": "ABDOMEN"},
+        {"SeriesDescription": "AI overlay"},
+        {"PresentationIntentType": "FOR PROCESSING"},
+        {"ImageType": ["DERIVED", "SECONDARY", "SCREEN SAVE"]},
+    ]
+    files = [write_dicom(source / f"normal/{number}.dcm", chest(0), **own) for number, own in enumerate(tags)]
+    files.append(write_dicom(source / "normal/side.dcm", draw_lateral(0), ViewPosition="PA"))
+    add_images(study := new_study(), source)
+    reasons = manifest_of(study)["reason"]
+    assert list(reasons != "") == [False, *7 * [True]]
+    for given in (files, [file.read_bytes() for file in files]):
+        scores = cxr.load_model(folders["covid-cnn"]).predict(given)
+        assert list(scores["status"]) == ["ok", *("refused: " + reasons[1:])]
+        assert list(scores["probability"].notna()) == [True, *7 * [False]]
+
+    accepted = {"views": ["PA", "lateral"], "keep_secondary_captures": True}
+    statuses = with_spec(folders["covid-cnn"], tmp_path, lambda spec: spec | {"accepted": accepted}).predict(files)
+    assert list(statuses["status"][[1, 6]]) == ["ok", "ok"]
+
+
+def test_a_stored_model_keeps_its_reader_and_claims_no_normal_chest(folders, tmp_path):
+    def as_released(spec):
+        del spec["preprocessing"]["reader"], spec["accepted"]
+        return spec | {"format": 2, "classes": ["normal", "covid"], "threshold": 1}
+
+    now, before = cxr.load_model(folders["covid-cnn"]), with_spec(folders["covid-cnn"], tmp_path, as_released)
+    plain = write_dicom(tmp_path / "plain.dcm", chest(0))
+    mirrored = write_dicom(tmp_path / "mirrored.dcm", chest(0)[:, ::-1], PatientOrientation=["R", "F"])
+    untold = write_dicom(tmp_path / "untold.dcm", chest(0)[:, ::-1])
+    new, old = (model.predict([plain, mirrored, untold]) for model in (now, before))
+    assert abs(new["probability"][0] - new["probability"][2]) > 0.01
+    assert list(new["probability"][[0, 0, 2]]) == pytest.approx(list(new["probability"]), abs=1e-4)
+    assert list(new["probability"][[0, 2, 2]]) == pytest.approx(list(old["probability"]), abs=1e-4)
+    assert set(old["prediction"]) == {"not covid"}
+
+
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("upgrade", ["resize", "activation"])
 def test_a_library_that_changes_the_answers_is_noticed_at_loading(folders, kind, upgrade, monkeypatch):
@@ -182,7 +236,7 @@ def test_a_library_that_changes_the_answers_is_noticed_at_loading(folders, kind,
             lambda folder: write_json(folder / "model.json", read_json(folder / "model.json") | {"self_check": None}),
             "damaged",
         ),
-        (lambda folder: write_json(folder / "model.json", {"format": 3}), "format version 3.*Upgrade"),
+        (lambda folder: write_json(folder / "model.json", {"format": 4}), "format version 4.*Upgrade"),
     ],
 )
 def test_a_folder_that_is_not_whole_is_refused(folders, tmp_path, damage, message):
@@ -202,7 +256,7 @@ def test_a_model_of_format_1_gives_the_answers_that_it_always_gave(tmp_path):
     model = cxr.load_model(tmp_path)
     # As commit beab5c0 scored it.
     assert model.predict(ramp.getvalue())["probability"].item() == pytest.approx(0.06273, abs=1e-4)
-    assert read_json(export_onnx(model, tmp_path / "old.onnx"))["refusals"] == {}
+    assert read_json(export_onnx(model, tmp_path / "old.onnx"))["classes"] == ["not tb", "tb"]
 
 
 def test_a_graph_that_answers_otherwise_is_not_written_even_if_the_guard_refuses_the_examples(

@@ -174,7 +174,7 @@ def test_a_worker_retrains_a_clone_approves_strangers_are_refused_and_a_backup_r
     command(reviewer.root, "cxr", "approve", 1, "--by", "Review board", "--reason", "A start", "--override")
     image = next(reviewer.raw.glob("batch-*/*.dcm"))
     scores = command(tmp_path / "worker", "cxr", "predict", image).stdout
-    assert scores.endswith(",ok\n")
+    assert scores.endswith(",ok,1\n")
 
     for address in (f"{MLFLOW}/api/2.0/mlflow/registered-models/search", f"{PREFECT}/admin/settings", f"{S3}/dvc"):
         for auth in (None, ("admin", "password1234")):

@@ -49,22 +49,22 @@ def serve(
     model: Ref = "champion",
     host: Annotated[str, typer.Option(help="Any other address lets others in, without a password.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 5001,
+    max_megabytes: Annotated[int, typer.Option(min=1, help="A larger request is refused.")] = 50,
 ) -> None:
-    """Score images over HTTP with MLflow's scoring server, until Ctrl-C."""
+    """Score images over HTTP with MLflow's scoring server, until Ctrl-C. It follows promotions and rollbacks."""
     if not host.strip():
         raise typer.BadParameter("must name an address; 0.0.0.0 means all", param_hint="--host")
-    from cxr.inference.model_folder import read_spec
-    from cxr.integrations import mlflow_serving
-    from cxr.promotion.loading import device_setting, model_folder
+    from cxr.integrations import mlflow_server
+    from cxr.promotion.loading import following
 
-    with mlflow_serving.listen(host, port) as listener:
-        with model_folder(model) as (folder, version):
-            _warn_about(read_spec(folder))
-            packaged = mlflow_serving.load_packaged(folder, device_setting(version))
+    with mlflow_server.listen(host, port) as listener:
+        current = following(model)
+        first = current()
+        _warn_about(first.spec)
         address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/invocations"
-        print(f"Serving {f'version {version}' if version else model} at {address}", flush=True)
-        print("It keeps this model until it is restarted. Stop with Ctrl-C.", file=sys.stderr)
-        mlflow_serving.serve(packaged, listener)
+        print(f"Serving version {first.version} at {address}", flush=True)
+        print("Each answer names the version that gave it. Stop with Ctrl-C.", file=sys.stderr)
+        mlflow_server.serve(current, listener, max_megabytes)
 
 
 @app.command(epilog="Example: cxr export --model 3 --out pneumonia.onnx")
@@ -123,4 +123,4 @@ def _warn_about(spec: "ModelSpec") -> None:
     if spec.synthetic:
         print("warning: this model was trained on synthetic phantoms.", file=sys.stderr)
     if spec.guard_sha256 is None:
-        print("warning: this model has no guard, so it scores any picture, radiograph or not.", file=sys.stderr)
+        print("warning: this model has no guard, so it scores most pictures, radiograph or not.", file=sys.stderr)

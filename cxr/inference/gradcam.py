@@ -7,7 +7,6 @@ import torch
 from numpy.typing import NDArray
 from PIL import Image
 
-from cxr.data.images import read_image, to_square
 from cxr.files import replacing
 from cxr.inference.predictor import Model
 from cxr.models import Classifier
@@ -47,9 +46,9 @@ def overlay(grey: NDArray[np.uint8], heat: NDArray[np.float32]) -> NDArray[np.ui
 
 
 def write_overlay(model: Model, source: Path, target: Path) -> None:
-    pixels = read_image(source)
-    heat = heat_map(model.network, to_square(pixels, model.spec.preprocessing.stored_side))
-    picture = Image.fromarray(np.rint(pixels * 255).astype(np.uint8))
+    image = model.read(source)
+    heat = heat_map(model.network, model.stored(image))
+    picture = Image.fromarray(np.rint(image.pixels * 255).astype(np.uint8))
     picture.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
     with replacing(target) as draft:
         Image.fromarray(overlay(np.asarray(picture), heat)).save(draft, "PNG")

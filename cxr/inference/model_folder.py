@@ -4,21 +4,24 @@ import shutil
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import BaseModel, model_validator
+from pydantic import BaseModel, field_validator, model_validator
 
+from cxr.config import Accepted
+from cxr.data.classes import negative_name
 from cxr.errors import CxrError, check_format
 from cxr.evaluation.calibration import Calibration
 from cxr.evaluation.reference import Reference
 from cxr.files import file_digest, read_json, write_json
 from cxr.inference.parts import GUARD, SELF_CHECK, WEIGHTS
 
-FORMAT = 2
+FORMAT = 3
 SPEC = "model.json"
 
 
 class Preprocessing(BaseModel):
-    """The image is squashed to `stored_side` and rounded to 8 bits, then resized to `input_side`."""
+    """The image is decoded, squashed to `stored_side` and rounded to 8 bits, then resized to `input_side`."""
 
+    reader: int = 1  # the version of the decoding, which formats 1 and 2 do not state
     stored_side: int
     input_side: int
     standardisation: Literal["per image"] = "per image"
@@ -48,6 +51,13 @@ class ModelSpec(BaseModel):
     self_check_sha256: str | None = None
     self_check: SelfCheck | None = None
     reference: Reference | None = None
+    accepted: Accepted | None = None  # from format 3
+
+    @field_validator("classes")
+    @classmethod
+    def _claims_no_more_than_absence(cls, classes: tuple[str, str]) -> tuple[str, str]:
+        """Formats 1 and 2 named the negative class after its first label, such as `normal`."""
+        return negative_name(classes[1]), classes[1]
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:

@@ -14,13 +14,13 @@ from cxr.data.images import to_square
 from cxr.data.phantoms import draw_phantom
 from cxr.errors import CxrError
 from cxr.files import file_digest, replacing, write_json
-from cxr.inference.predictor import Model
-from cxr.models.guard import REFUSALS
+from cxr.inference.predictor import REFUSALS, Model
 from cxr.models.preprocessing import standardised
 
 TOLERANCE = 1e-3
 STEPS = [
-    "Decode to one grey channel, upright and with bone bright, as cxr.read_image does.",
+    "Send on only frontal chest radiographs: the graph cannot see DICOM tags.",
+    "Decode to one grey channel, upright and with bone bright, as cxr's reader of the stated version does.",
     "Stretch to float32, the darkest pixel to 0 and the brightest to 1.",
     "Resize to the input's side, ignoring the aspect ratio, with Pillow's BILINEAR filter.",
     "Multiply by 255 and round to uint8.",
@@ -31,7 +31,7 @@ class _Graph(nn.Module):
     def __init__(self, model: Model) -> None:
         super().__init__()
         self.network = copy.deepcopy(model.network).to("cpu", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
-        self.guard, self._calibration = model.guard, model.spec.calibration
+        self.guard, self._refusals, self._calibration = model.guard, model.refusals, model.spec.calibration
         stored, side = model.spec.preprocessing.stored_side, self.network.input_side
         # Runtimes smooth a resize differently. As two matrix products it is the same in all.
         resize = nn.functional.interpolate(
@@ -44,8 +44,9 @@ class _Graph(nn.Module):
         if self._resize is not None:
             images = self._resize @ images @ self._resize.T
         score = self._calibration.slope * self.network.logit(standardised(images)) + self._calibration.intercept
-        refusal = self.guard(pixels) if self.guard else torch.zeros_like(score, dtype=torch.int64)
-        return torch.where(refusal == 0, score.sigmoid(), torch.nan), refusal, score.sigmoid()
+        refusal = self._refusals(pixels)
+        # Not NaN, which is below every threshold and so would read as a negative.
+        return torch.where(refusal == 0, score.sigmoid(), 1.0), refusal, score.sigmoid()
 
 
 def export_onnx(model: Model, path: Path) -> Path:
@@ -75,16 +76,24 @@ def export_onnx(model: Model, path: Path) -> Path:
         description,
         {
             "task": spec.task,
+            "version": model.version,
             "architecture": spec.architecture,
             "synthetic": spec.synthetic,
             "weights_sha256": spec.weights_sha256,
             "onnx_sha256": file_digest(path),
-            "preprocessing": {"input": "pixels", "type": "uint8", "shape": ["images", side, side], "steps": STEPS},
+            "preprocessing": {
+                "reader": spec.preprocessing.reader,
+                "input": "pixels",
+                "type": "uint8",
+                "shape": ["images", side, side],
+                "steps": STEPS,
+            },
             "classes": spec.classes,
             "threshold": spec.threshold,
-            "call": "If refusal is not 0, probability is NaN: refer the image to a reader. "
+            "call": "If refusal is not 0, the image has no score: refer it to a reader. "
+            "Its probability is then 1, so that it never reads as a negative. "
             "Otherwise it is the second class when probability is at least the threshold.",
-            "refusals": dict(enumerate(REFUSALS[1:] if model.guard else [], start=1)),
+            "refusals": dict(enumerate(REFUSALS[1:], start=1)),
         },
     )
     return description

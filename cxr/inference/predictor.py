@@ -4,6 +4,7 @@ import itertools
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -13,18 +14,21 @@ from numpy.typing import NDArray
 from safetensors.torch import load_file
 from tqdm import tqdm
 
-from cxr.data.images import UnreadableImage, read_image, to_square
+from cxr.config import Accepted
+from cxr.data.images import Radiograph, UnreadableImage, decode, to_square
+from cxr.data.lateral import looks_lateral
+from cxr.data.suitability import LOOKS_LATERAL, refuses_laterals, why_unsuitable
 from cxr.errors import CxrError
 from cxr.inference import self_check
 from cxr.inference.model_folder import model_digest, read_spec
 from cxr.inference.parts import GUARD, SELF_CHECK, WEIGHTS
-from cxr.models import restore
-from cxr.models.guard import REFUSALS, Guard
+from cxr.models import guard, restore
 from cxr.models.preprocessing import examined
 from cxr.training.devices import choose_device
 
 BATCH = 16
 COLUMNS = ["path", "probability", "prediction", "status"]
+REFUSALS = [*guard.REFUSALS, LOOKS_LATERAL]
 Source = str | os.PathLike[str] | bytes
 
 
@@ -39,12 +43,14 @@ def _room_on_the_gpu() -> Iterator[None]:
 
 
 class Model:
-    """A model of format 1 has no guard and no self-check, so it scores every picture."""
+    """A model of format 1 has no guard and no self-check. `accepted` is for one that does not state its own."""
 
     @_room_on_the_gpu()
-    def __init__(self, folder: Path, device: torch.device | None = None) -> None:
+    def __init__(self, folder: Path, device: torch.device | None = None, accepted: Accepted | None = None) -> None:
         self.spec, self.digest = read_spec(folder), model_digest(folder)
+        self.version = self.digest[:12]  # until a registry gives its number
         self.device = device or choose_device(None)
+        self.accepted = self.spec.accepted or accepted or Accepted()
         self.guard = None
         try:
             self.network = restore(self.spec.architecture, load_file(folder / WEIGHTS))
@@ -52,21 +58,39 @@ class Model:
             raise self_check.changed("its weights no longer fit its architecture") from error
         self.network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         if expected := self.spec.self_check:
-            self.guard = Guard.restored(load_file(folder / GUARD))
-            found = self_check.answers(self.network, self.guard, self._stored(folder / SELF_CHECK))
+            self.guard = guard.Guard.restored(load_file(folder / GUARD))
+            found = self_check.answers(self.network, self.guard, self.stored(self.read(folder / SELF_CHECK)))
             self_check.require_same(found, expected.model_dump(), self.spec.calibration.slope)
 
     def predict(self, paths: Source | Iterable[Source]) -> pd.DataFrame:
-        """`path`, `probability`, `prediction` and `status` for each file, given by its path or its content."""
+        """`path`, `probability`, `prediction`, `status` and `version` for each file, given by path or content."""
         sources = iter([paths] if isinstance(paths, str | os.PathLike | bytes) else paths)
         rows = []
         while batch := list(itertools.islice(sources, BATCH)):
             rows += self._predict_batch(batch)
-        return pd.DataFrame(rows, columns=COLUMNS)
+        return pd.DataFrame(rows, columns=COLUMNS).assign(version=self.version)
 
-    def _stored(self, source: Source) -> NDArray[np.uint8]:
-        """A file's pixels as the pixel store would hold them."""
-        return to_square(read_image(source), self.spec.preprocessing.stored_side)
+    def answer(self, contents: Iterable[bytes]) -> pd.DataFrame:
+        """For a server, which must not open a path that a request names."""
+        scores = self.predict([bytes(content) for content in contents]).drop(columns="path")
+        # MLflow would write a float's NaN as it is, and that is not JSON.
+        return scores.astype({"probability": "Float64"}) if scores["probability"].hasnans else scores
+
+    def read(self, source: Source) -> Radiograph:
+        """As the images that it was trained on were read."""
+        return decode(source, self.spec.preprocessing.reader)
+
+    def stored(self, image: Radiograph) -> NDArray[np.uint8]:
+        """Its pixels as the pixel store would hold them."""
+        return to_square(image.pixels, self.spec.preprocessing.stored_side)
+
+    def refusals(self, pixels: torch.Tensor) -> torch.Tensor:
+        """Each picture's position in REFUSALS. A turned or inverted frontal may look lateral, so that is said first."""
+        codes = self.guard(pixels) if self.guard else torch.zeros_like(pixels[:, 0, 0], dtype=torch.int64)
+        if not refuses_laterals(self.accepted):
+            return codes
+        is_lateral = looks_lateral(pixels, torch) & (codes != 1) & (codes != 2)
+        return torch.where(is_lateral, REFUSALS.index(LOOKS_LATERAL), codes)
 
     def score(self, pixels: NDArray[np.uint8], rows: NDArray[np.int64]) -> pd.DataFrame:
         return self.observe(pixels, rows)[0]
@@ -84,8 +108,9 @@ class Model:
             part = slice(start, start + BATCH)
             batch = torch.from_numpy(pixels[rows[part]])
             logits[part], features = (values.cpu().numpy() for values in examined(self.network, batch.to(self.device)))
-            if self.guard and reference:
-                refusals[part], positions[part] = self.guard(batch).numpy(), reference.positions(features)
+            refusals[part] = self.refusals(batch).numpy()
+            if reference:
+                positions[part] = reference.positions(features)
         probability = self.spec.calibration.probability(logits)
         scores = {
             "logit": logits,
@@ -100,10 +125,14 @@ class Model:
         squares, faults = [], []
         for source in sources:
             try:
-                squares.append(self._stored(source))
-                faults.append("")
+                image = self.read(source)
             except UnreadableImage as error:
                 faults.append(f"unreadable: {error.cause}")
+                continue
+            reason = why_unsuitable(asdict(image.header), self.accepted) if image.header else ""
+            faults.append(reason and status_of(reason))
+            if not reason:
+                squares.append(self.stored(image))
         scored = self.score(np.array(squares), np.arange(len(squares))).itertuples()
         rows = []
         for source, fault in zip(sources, faults, strict=True):

@@ -20,10 +20,7 @@ class RadiographClassifier(PythonModel):
 
     def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
         with _ONE_AT_A_TIME:
-            # Contents only: a server must not open a path that a request names.
-            scores = self.model.predict([bytes(content) for content in model_input["image"]]).drop(columns="path")
-        # MLflow would write a float's NaN as it is, and that is not JSON.
-        return scores.astype({"probability": "Float64"}) if scores["probability"].hasnans else scores
+            return self.model.answer(model_input["image"])
 
 
 set_model(RadiographClassifier())

@@ -13,6 +13,7 @@ from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 from requests import RequestException
+from sqlalchemy import URL
 from sqlalchemy.exc import SQLAlchemyError
 
 from cxr.errors import PassingFault
@@ -39,7 +40,12 @@ def database(study: Study) -> Path:
 
 
 def tracking_uri(study: Study) -> str:
-    return NAMED_SERVER or f"sqlite:///{database(study)}"
+    return NAMED_SERVER or _sqlite_uri(database(study))
+
+
+def _sqlite_uri(path: Path) -> str:
+    """A `%` or `?` in the path would otherwise name another file."""
+    return URL.create("sqlite", database=str(path)).render_as_string()
 
 
 def artifact_root(study: Study) -> str | None:
@@ -82,7 +88,7 @@ def as_default_store(study: Study) -> Iterator[None]:
 def _create(study: Study) -> None:
     """Aside, because MLflow cannot open a store whose making was cut short."""
     with TemporaryDirectory(dir=study.local, prefix="new-store-") as scratch:
-        MlflowClient(*2 * [f"sqlite:///{scratch}/mlflow.db"])
+        MlflowClient(*2 * [_sqlite_uri(Path(scratch, "mlflow.db"))])
         Path(scratch, "mlflow.db").replace(database(study))
 
 

@@ -1,6 +1,7 @@
 """The study's registered model: its versions, its aliases and its log of decisions."""
 
 import json
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +13,7 @@ from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
+from cxr.config import Accepted
 from cxr.errors import CxrError, check_format
 from cxr.inference.model_folder import ModelSpec, model_digest
 from cxr.integrations.mlflow_runs import Runs
@@ -36,10 +38,12 @@ class Registry:
     def register(self, run_id: str, spec: ModelSpec, commit: Callable[[], str]) -> int:
         """The version that holds this run's model, made now if there is none."""
         tags = self._client.get_run(run_id).data.tags
-        if self._model() is None:
-            about = f"{spec.classes[1]} against {spec.classes[0]} on chest radiographs."
-            synthetic = " Trained on synthetic phantoms." if spec.synthetic else ""
-            self._client.create_registered_model(self._name, description=about + synthetic)
+        about = f"{spec.classes[1]} against {spec.classes[0]} on chest radiographs."
+        about += " Trained on synthetic phantoms." * spec.synthetic
+        if (model := self._model()) is None:
+            self._client.create_registered_model(self._name, description=about)
+        elif re.fullmatch(r".* against .* on chest radiographs\.( Trained on .*)?", model.description or ""):
+            self._client.update_registered_model(self._name, about)  # unless a person has written it
         if same := self._client.search_model_versions(
             f"name = '{self._name}' and tags.`cxr.model` = '{tags['cxr.model']}'"
         ):
@@ -101,6 +105,11 @@ class Registry:
         content = dict(json.loads(self.runs.read(str(self._version(version).run_id), PROVENANCE)))
         check_format(f"The provenance of version {version}", content.get("format", 1), PROVENANCE_FORMAT)
         return content
+
+    def accepted(self, version: int) -> Accepted:
+        """From the settings that it was trained with, for a model folder that does not say."""
+        settings = self.provenance(version)["settings"]
+        return Accepted(**{name: settings[f"data.{name}"] for name in Accepted.model_fields})
 
     @contextmanager
     def folder(self, version: int) -> Iterator[Path]:

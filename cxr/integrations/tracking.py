@@ -1,7 +1,6 @@
 """Copying a study's outputs to MLflow. Only aggregates and keyed hashes go, and calling twice changes nothing."""
 
 import json
-from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -13,8 +12,8 @@ from cxr.data.manifest import read_manifest
 from cxr.files import file_digest, read_csv, read_json, value_digest
 from cxr.inference.model_folder import ModelSpec, model_digest, read_spec
 from cxr.integrations.dvc_files import ingested_version, recorded_code_versions
+from cxr.integrations.mlflow_packaging import log_model
 from cxr.integrations.mlflow_runs import Runs
-from cxr.integrations.mlflow_serving import packaged
 from cxr.integrations.mlflow_store import as_default_store, connected
 from cxr.params import flattened
 from cxr.source import package_digest
@@ -167,6 +166,5 @@ def _provenance(study: Study) -> dict[str, Any]:
 
 def _log_model(study: Study, run_id: str) -> None:
     with as_default_store(study), mlflow.start_run(run_id):
-        logged = packaged(partial(mlflow.pyfunc.log_model, name=study.model_name), study.model)
         # Inside the block, whose end marks the run as finished.
-        mlflow.set_tag("cxr.logged_model", logged.model_id)
+        mlflow.set_tag("cxr.logged_model", log_model(study.model_name, study.model))

@@ -2,7 +2,9 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from cxr.config import PromotionSettings
 from cxr.data.audit import Audit
@@ -15,7 +17,7 @@ from cxr.inference.gradcam import heat_map, overlay
 from cxr.inference.model_folder import ModelSpec
 from cxr.inference.predictor import Model
 from cxr.integrations.registry import Registry
-from cxr.promotion.cautions import about_labels, about_limits, about_the_store
+from cxr.promotion.cautions import about_labels, about_limits, about_patients, about_the_store
 from cxr.promotion.changes import differences
 from cxr.promotion.evidence import Contest
 from cxr.promotion.log import DecisionLog
@@ -55,7 +57,12 @@ def assess(
         judgement=judgement,
         verdict_under_old_labels=relabelling.verdict,
         limits=limits(study),
-        cautions=[*about_limits(limits(study), earlier), *about_labels(relabelling), *about_the_store(log)],
+        cautions=[
+            *about_limits(limits(study), earlier),
+            *about_labels(relabelling),
+            *about_patients(images),
+            *about_the_store(log),
+        ],
         test_labels=label_marks(key, in_use),
     )
     findings = Findings(
@@ -134,11 +141,13 @@ def _missed(study: Study, pair: Pair, candidate: Model, champion: Model) -> pd.D
     ours, theirs = pair.candidate, pair.reference
     missed = ours.assign(champion_probability=theirs["probability"], champion_refusal=theirs["refusal"])
     missed = missed[(ours["label"] == 1) & (ours["predicted"] == 0) & (theirs["predicted"] == 1)]
+
+    def overlays(model: Model) -> list[NDArray[np.uint8]]:
+        pixels, rows = pixels_of(study, missed, model.spec.preprocessing.reader)
+        return [overlay(pixels[row], heat_map(model.network, pixels[row])) for row in rows]
+
     pixels, rows = pixels_of(study, missed)
-    views = [
-        [pixels[row], *(overlay(pixels[row], heat_map(model.network, pixels[row])) for model in (candidate, champion))]
-        for row in rows
-    ]
+    views = [list(view) for view in zip(pixels[rows], overlays(candidate), overlays(champion), strict=True)]
     return missed.assign(views=pd.Series(views, missed.index, object))
 
 

@@ -2,11 +2,14 @@
 
 from typing import TYPE_CHECKING
 
+from cxr.data.ledger import SPLITS
 from cxr.integrations.mlflow_runs import Runs
 from cxr.promotion.log import DecisionLog
 from cxr.promotion.record import Review, reviews_since
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from cxr.reports.review import Relabelling
 
 
@@ -22,6 +25,16 @@ def about_labels(relabelling: "Relabelling") -> list[str]:
             f"Test images of earlier reviews have left the study, and cannot be scored: {relabelling.gone:,}."
         )
     return cautions
+
+
+def about_patients(images: "pd.DataFrame") -> list[str]:
+    own = images[images["split"].isin(SPLITS)]
+    if unknown := int((own["patient"] == "").sum()):
+        return [
+            f"Patient ids are unknown for {unknown:,} of {len(own):,} images. One person may be in both training "
+            "and test, which would flatter every figure."
+        ]
+    return []
 
 
 def about_limits(limits: dict[str, float], earlier: list[Review]) -> list[str]:

@@ -15,6 +15,7 @@ def differences(
         return {
             "Architecture": spec.architecture,
             "Weights": spec.weights_sha256[:12],
+            "Version of the image reader": str(spec.preprocessing.reader),
             "Threshold": f"{spec.threshold:.4f}",
             "Data version": origin["data_version"][:12],
             **{f"Images in {split}": f"{origin['images'][split]:,}" for split in ("train", "val", "test")},

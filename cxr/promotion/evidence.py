@@ -10,8 +10,8 @@ from cxr.data.shortcuts import probe_features, probe_scores
 from cxr.evaluation.gate import Evidence, Pair
 from cxr.inference.predictor import Model
 from cxr.integrations.registry import Registry
+from cxr.promotion.loading import registered_model
 from cxr.stages.pixels import pixels_of
-from cxr.training.devices import choose_device
 
 
 @dataclass(frozen=True)
@@ -38,11 +38,11 @@ class Contest:
 
         self.models: dict[int, Scored] = {}
         for version in {candidate, *champions[:1], *champions[-1:]}.intersection(registry.versions()):
-            with registry.folder(version) as folder:
-                model = Model(folder, choose_device(study.settings.train.device))
+            model = registered_model(registry, version)
             key.require_maker_of(version, model.spec.key_id)
             seen = key.recognises(images, model.spec.seen).groupby(images["group"]).transform("any")
-            scores = model.score(pixels, rows[held_out]).set_axis(images.index[held_out])
+            scores = model.score(*pixels_of(study, self.held_out, model.spec.preprocessing.reader))
+            scores = scores.set_axis(self.held_out.index)
             self.models[version] = Scored(model, scores, seen)
 
         features = probe_features(images, pixels, rows)

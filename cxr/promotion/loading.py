@@ -1,14 +1,18 @@
 """Finding a model by reference."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from functools import cache, lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from cxr.errors import CxrError
 from cxr.inference.predictor import Model
 from cxr.study import Study
 from cxr.training.devices import choose_device
+
+if TYPE_CHECKING:
+    from cxr.integrations.registry import Registry
 
 ALIASES = ("champion", "challenger")
 Ref = str | int | os.PathLike[str]
@@ -16,30 +20,37 @@ Ref = str | int | os.PathLike[str]
 
 def load_model(ref: Ref = "champion") -> Model:
     """`ref` is an alias or a version in the study around the working folder, or the path of a model folder."""
-    with model_folder(ref) as (folder, version):
-        return Model(folder, choose_device(device_setting(version)))
+    return following(ref)()
 
 
-def device_setting(version: int | None) -> str | None:
-    """A model folder belongs to no study."""
-    return Study.around().settings.train.device if version else None
-
-
-@contextmanager
-def model_folder(ref: Ref) -> Iterator[tuple[Path, int | None]]:
-    """The folder, which may last only as long as the block, and its version if it came from the registry."""
+def following(ref: Ref) -> Callable[[], Model]:
+    """A function that gives the model that `ref` means at that moment. It loads one only when that has changed."""
     if isinstance(ref, os.PathLike) or not (ref in ALIASES or str(ref).isdecimal()):
-        yield Path(os.fspath(ref) if isinstance(ref, os.PathLike) else str(ref)), None
-        return
-
+        return cache(lambda: Model(Path(os.fspath(ref) if isinstance(ref, os.PathLike) else str(ref))))
     # Imported here, so that a model folder loads where MLflow is not installed.
     from cxr.integrations.registry import Registry
     from cxr.promotion.log import DecisionLog
 
-    with Registry.of(Study.around()) as registry:
-        log = DecisionLog(registry)
-        version = {"champion": log.champion, "challenger": log.challenger}[str(ref)] if ref in ALIASES else int(ref)
+    study = Study.around()
+
+    @lru_cache(maxsize=1)
+    def load(version: int) -> Model:
+        with Registry.of(study) as registry:
+            return registered_model(registry, version)
+
+    def behind_the_alias() -> Model:
+        with Registry.of(study) as registry:
+            log = DecisionLog(registry)
+            version = log.champion if ref == "champion" else log.challenger
         if version is None:
             raise CxrError(f"The study has no {ref}. See what it has: cxr status")
-        with registry.folder(version) as folder:
-            yield folder, version
+        return load(version)
+
+    return behind_the_alias if ref in ALIASES else lambda: load(int(ref))
+
+
+def registered_model(registry: "Registry", version: int) -> Model:
+    with registry.folder(version) as folder:
+        model = Model(folder, choose_device(registry.study.settings.train.device), registry.accepted(version))
+    model.version = str(version)
+    return model

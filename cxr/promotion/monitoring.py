@@ -16,9 +16,9 @@ from cxr.files import timestamp, value_digest, write_text
 from cxr.inference.predictor import Model
 from cxr.integrations.registry import Registry
 from cxr.integrations.tracking import run_name
+from cxr.promotion.loading import registered_model
 from cxr.reports.monitor import Watch, monitor_page
 from cxr.source import source_digest
-from cxr.training.devices import choose_device
 
 CHUNK = 512
 
@@ -32,8 +32,7 @@ class Monitored:
 def watch_images(registry: Registry, champion: int, images: pd.DataFrame, left_out: int = 0) -> Monitored:
     """`images` has `file`, `sha256`, `patient`, `exam` and `label`. MLflow gets each batch once."""
     study, run_key = registry.study, _batch_key(registry, champion, images)
-    with registry.folder(champion) as folder:
-        model = Model(folder, choose_device(study.settings.train.device))
+    model = registered_model(registry, champion)
     spec, key = model.spec, StudyKey(study.key)
     if spec.reference is None:
         raise CxrError(
@@ -43,7 +42,9 @@ def watch_images(registry: Registry, champion: int, images: pd.DataFrame, left_o
 
     cases, positions = _scored(model, images)
     cases["group"] = cases["patient"].map(without_padding).where(cases["patient"] != "", cases["picture"])
-    cases["seen_patient"] = key.recognises(cases, spec.seen)
+    # A model from before the study had a second issuer knows its patients by the id alone.
+    by_id = cases.assign(patient=cases["patient"].str.partition("@")[0])
+    cases["seen_patient"] = key.recognises(cases, spec.seen) | key.recognises(by_id, spec.seen)
     cases["seen_picture"] = key.recognises(cases.assign(patient="", exam=""), spec.seen)
     watch = Watch(
         model=study.model_name,
@@ -80,7 +81,7 @@ def is_watched(registry: Registry, champion: int, images: pd.DataFrame) -> bool:
 
 def _scored(model: Model, images: pd.DataFrame) -> tuple[pd.DataFrame, NDArray[np.float64]]:
     """Only the readable ones."""
-    decoded = zip(images.index, decode_files(list(images["file"])), strict=True)
+    decoded = zip(images.index, decode_files(list(images["file"]), model.spec.preprocessing.reader), strict=True)
     readable = ((index, facts.picture, pixels) for index, (facts, pixels) in decoded if pixels)
     frames, positions = [], []
     while chunk := list(itertools.islice(readable, CHUNK)):

@@ -1,9 +1,11 @@
 """Fit the calibration and the threshold on validation, and write the model folder."""
 
-import re
 import sys
 
+from cxr.config import Accepted
+from cxr.data.classes import negative_name, positive_name
 from cxr.data.identity import StudyKey
+from cxr.data.images import READER_VERSION
 from cxr.data.pixel_store import SIDE
 from cxr.errors import CxrError
 from cxr.evaluation.calibration import fit_calibration
@@ -28,12 +30,13 @@ def run(study: Study) -> None:
     calls = (probabilities >= threshold) | (validation["refused"] == 1)
     cases = validation.assign(score=calibration.score(logits), probability=probabilities, predicted=calls)
     companions["reference"]["performance"] = performance_of(cases)
-    key = StudyKey(study.key)
+    key, positive = StudyKey(study.key), positive_name(task)
     spec = ModelSpec(
         task=task.name,
         architecture=best["settings"]["architecture"],
-        preprocessing=Preprocessing(stored_side=SIDE, input_side=best["settings"]["input_side"]),
-        classes=(_class_name(task.negative, "negative"), _class_name(task.positive, "positive")),
+        preprocessing=Preprocessing(reader=READER_VERSION, stored_side=SIDE, input_side=best["settings"]["input_side"]),
+        classes=(negative_name(positive), positive),
+        accepted=study.settings.data.model_dump(include=set(Accepted.model_fields)),
         calibration=calibration,
         threshold=threshold,
         synthetic=summary["synthetic"],
@@ -44,7 +47,3 @@ def run(study: Study) -> None:
     )
     write_model(study.model, spec, training)
     print(f"{best['recipe']} goes forward, with the threshold {spec.threshold:.4f}", file=sys.stderr)
-
-
-def _class_name(labels: list[str], otherwise: str) -> str:
-    return next((label for label in labels if not re.search(r"[*?\[]", label)), otherwise)

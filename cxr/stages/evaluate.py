@@ -21,7 +21,7 @@ def run(study: Study) -> None:
     keep_freed_memory()
     model = Model(study.model, choose_device(settings.train.device))
     cases = images_in_use(study).query("split != 'train'").reset_index(drop=True)
-    cases = cases.join(model.score(*pixels_of(study, cases)))
+    cases = cases.join(model.score(*pixels_of(study, cases, model.spec.preprocessing.reader)))
     table = cases[["path", "split", "label", "probability", "predicted"]].assign(status=cases["refusal"].map(status_of))
     write_csv(study.outputs / "predictions.csv", table)
 
