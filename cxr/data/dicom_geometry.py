@@ -80,7 +80,7 @@ def _polygon(tags: Dataset, rows: int, columns: int) -> np.ndarray | None:
         return None
     opening = Image.new("1", (columns, rows))
     ImageDraw.Draw(opening).polygon(vertices.ravel().tolist(), fill=1)
-    return np.asarray(opening) != 0
+    return np.asarray(opening, bool)
 
 
 def _bitmap(tags: Dataset, rows: int, columns: int) -> np.ndarray | None:
