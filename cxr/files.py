@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -33,10 +33,12 @@ def replacing(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def new_folder(folder: Path) -> Iterator[None]:
-    """It must be absent or empty, and is emptied again if the block fails."""
+    """For a study, so only its owner may enter. It must be absent or empty, and is emptied again if the block fails."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise CxrError(f"{folder} exists and is not an empty folder. Name a new one.")
     folder.mkdir(parents=True, exist_ok=True)
+    with suppress(PermissionError):  # someone else made it, for a group
+        folder.chmod(0o700)
     try:
         yield
     except BaseException:
@@ -63,6 +65,14 @@ def list_files(folder: Path, *not_entered: Path, with_closed: bool = False) -> l
         files += [Path(parent, name) for name in names]
     # The shallowest first, so that of a set and its nested second copy, the set is kept.
     return sorted(files, key=lambda path: (len(path.parts), path))
+
+
+def delete_with_empty_folders(file: Path, top: Path) -> None:
+    """Up to `top`, since a folder's name may be a patient's."""
+    file.unlink(missing_ok=True)
+    for folder in file.relative_to(top).parents[:-1]:
+        with suppress(OSError):  # it is not empty, or is gone already
+            (top / folder).rmdir()
 
 
 def current_cache(cache: Path, version: str) -> Path:

@@ -25,8 +25,14 @@ def source_digest(module: str) -> str:
     return _digest(found)
 
 
+def package_files() -> set[Path]:
+    """Without the flows, which shape no result and lie elsewhere in a checkout."""
+    found = {path for suffix in ("py", "yaml", "html", "css") for path in PACKAGE.rglob(f"*.{suffix}")}
+    return {path for path in found if path.parent != PACKAGE / "flows"}
+
+
 def package_digest() -> str:
-    return _digest({path for suffix in ("py", "yaml", "html", "css") for path in PACKAGE.rglob(f"*.{suffix}")})
+    return _digest(package_files())
 
 
 def _digest(paths: set[Path]) -> str:

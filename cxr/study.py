@@ -1,6 +1,5 @@
 """A study: the folder that holds one task's settings, data and outputs."""
 
-import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +15,7 @@ from cxr.params import read_settings
 RAW = "data/raw"
 LEDGER = "outputs/ledger.json"
 LEAST_ROOM = 50_000_000
+PRIVATE, SHARED = 0o700, 0o2770  # modes of a study's folder
 
 
 class Study:
@@ -23,16 +23,18 @@ class Study:
         self.root = root.resolve()
         self.params = self.root / "params.yaml"
         self.code_versions = self.root / "code.yaml"
+        self.source_links = self.root / ".cxr-source"
         self.raw = self.root / RAW
         self.key = self.root / "data/key"
         self.ledger = self.root / LEDGER
         self.outputs = self.root / "outputs"
         self.model = self.outputs / "model"
         self.reviews = self.outputs / "reviews"
-        # Neither git nor DVC carries what follows. `dvc exp run --temp` runs stages in a throwaway copy, and
-        # names the study itself in DVC_ROOT.
-        self.home = Path(os.environ.get("DVC_ROOT", self.root)).resolve()
+        # No checkout changes what follows. DVC's experiments run in throwaway copies, which use the study's own.
+        home, *in_copy = f"{self.root}/".split("/.dvc/tmp/exps/")
+        self.home = Path(home) if in_copy and Path(home, "data/key").is_file() else self.root
         self.local = self.home / ".cxr"
+        self.journal = self.local / "journal"
         self.pixel_cache = self.local / "pixels"
         self.feature_cache = self.local / "features"
         self.checkpoints = self.local / "checkpoints"
@@ -58,12 +60,23 @@ class Study:
         if read_settings(self.params) != self.settings:
             raise CxrError("params.yaml changed during the run. Finished stages are kept. To go on with it: cxr run")
 
-    def require_room(self) -> None:
+    def require_room(self, needed: int = 0) -> None:
         """Before any database finds out in the middle of a write."""
-        if (free := shutil.disk_usage(self.root).free) < LEAST_ROOM:
+        if (free := shutil.disk_usage(self.root).free) < needed + LEAST_ROOM:
             raise PassingFault(
-                f"The disk of {self.root} is full, with {free / 1e6:.0f} MB free. Make room, then try again."
+                f"The disk of {self.root} is full: {free / 1e6:,.0f} MB are free, and this needs "
+                f"{(needed + LEAST_ROOM) / 1e6:,.0f}. Make room, then try again."
             )
+
+    @property
+    def is_own_repository(self) -> bool:
+        """As `cxr init` makes it. The demo in cxr's own checkout is not, and must leave that checkout alone."""
+        return (self.home / "data/key.dvc").is_file()
+
+    @property
+    def is_shared(self) -> bool:
+        """With the folder's group, as `cxr share` marks it."""
+        return self.home.stat().st_mode & SHARED == SHARED
 
     @property
     def inbox(self) -> Path | None:

@@ -5,11 +5,3 @@ stages:
     cmd: cxr stage phantoms
     deps: [cxr/data/phantoms.py]
     outs: [data/raw, data/key]
-
-  code:
-    wdir: ..
-    cmd: cxr stage code
-    deps: [cxr]
-    outs:
-      - code.yaml:
-          cache: false

@@ -18,10 +18,13 @@ from prefect.states import Completed
 
 from cxr.errors import CxrError, NewerFormat
 from cxr.files import file_digest, read_json, write_json
+from cxr.intake.erasure import purge_remote
 from cxr.intake.inbox import take_inbox
-from cxr.intake.undo import recover
+from cxr.intake.recovery import recover
 from cxr.integrations import dvc_remotes, dvc_stages, git
-from cxr.integrations.dvc_files import data_version, stages_until
+from cxr.integrations.dvc_files import committed_data_version, data_version, stages_until
+from cxr.integrations.dvc_stores import cache_of, replacement_of
+from cxr.integrations.journal import TAGS
 from cxr.integrations.registry import Registry
 from cxr.lifeline import end_with
 from cxr.promotion.arrivals import watch_arrivals
@@ -31,7 +34,7 @@ from cxr.promotion.register import register_candidate
 from cxr.promotion.review import Reviewed, review_version
 from cxr.reports.figures import markdown_summary
 from cxr.stages.staleness import prepare
-from cxr.study import Study
+from cxr.study import RAW, Study
 
 
 @dataclass(frozen=True)
@@ -96,10 +99,13 @@ def _state(study: Study) -> list[str]:
 
 def _gather(study: Study) -> None:
     if remote := study.settings.automation.git_remote:
-        git.pull(study.root, remote)
+        if replacement_of(cache_of(study), committed_data_version(study, "HEAD")) == data_version(study) is not None:
+            git.discard_changes(study.root, f"{RAW}.dvc")  # only an erasure changed it, and git would stop at that
+        git.pull(study.root, remote, TAGS)
         study.read_settings_again()
     if remote := study.settings.automation.pull:
         dvc_remotes.pull_data(study, remote)
+    recover(study)  # either may have brought a withdrawal
     if trouble := take_inbox(study):
         counts = "; ".join(f"{what}: {count:,}" for what, count in trouble.items())
         notify(study, "the inbox needs a person", f"{counts.capitalize()}. The details are in the output of cxr.")
@@ -157,5 +163,6 @@ def _push(study: Study) -> None:
     print("[push]", file=sys.stderr)
     if remote := study.settings.automation.push:
         dvc_remotes.push(study, remote)
+        purge_remote(study, remote)
     if remote := study.settings.automation.git_remote:
-        git.push_tags(study.root, remote, f"{study.model_name}/")
+        git.push_tags(study.root, remote, f"{study.model_name}/", TAGS)

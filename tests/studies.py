@@ -1,15 +1,23 @@
 """Drawing inputs for a study, and running it."""
 
 import importlib
+import itertools
 import json
+import os
+import re
 import shutil
+import signal
 import subprocess
 import sys
-from functools import cache
+import traceback
+from contextlib import contextmanager
+from functools import cache, partial
 
+import httpx
+import psutil
 from dicom_files import write_dicom
 from PIL import Image
-from processes import LOOPBACK_ONLY, works
+from processes import LOOPBACK_ONLY, running, works
 
 from cxr.data.manifest import read_manifest
 from cxr.data.phantoms import draw_phantom
@@ -100,6 +108,7 @@ def commit(folder):
         "-c",
         "user.email=test@localhost",
         "commit",
+        "--allow-empty",
         "-qm",
         "Record the run",
     )
@@ -124,6 +133,49 @@ def admit(folder, numbers, gamma=1.0):
         write_dicom(folder / name, pixels, PatientName=f"{PLANTED_NAME}^A", PatientID=patient)
         rows.append(f"{name},{'pneumonia' if number % 2 else 'normal'},{PLANTED_NAME} {patient}")
     return write(folder / "worksheet.csv", "file,label,remarks", *rows)
+
+
+@contextmanager
+def served(study, *options):
+    """Yields a function that posts to `cxr serve`."""
+    with running(study.root, "cxr", "serve", "--port", 0, *options) as server:
+        address = server.until(lambda: re.search(r"Serving version 1 at (http://127\.0\.0\.1:\S+)\n", server.text))[1]
+        assert {link.laddr.ip for link in psutil.Process(server.process.pid).net_connections()} == {"127.0.0.1"}
+        with httpx.Client(trust_env=False, timeout=120, headers={"Content-Type": "application/json"}) as client:
+            yield partial(client.post, address)
+        server.stop(signal.SIGINT)
+
+
+def holders(folder, *traces):
+    """The files that hold any of these bytes, or have them in their path."""
+    files = [file for file in folder.rglob("*") if file.is_file() and not file.is_symlink()]
+    return [
+        file for file in files if any(trace in bytes(file.relative_to(folder)) + file.read_bytes() for trace in traces)
+    ]
+
+
+def killed_at(step, work):
+    """Does the work in a child that dies, with no cleaning up, before its `step`th change to a file.
+
+    Returns whether it got that far.
+    """
+    if child := os.fork():
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        assert status in (0, 9)
+        return status == 9
+    steps = itertools.count(1)
+
+    def die(event, _):
+        if event in ("os.rename", "os.remove", "os.rmdir") and next(steps) == step:
+            os._exit(9)
+
+    try:
+        sys.addaudithook(die)
+        work()
+        os._exit(0)
+    finally:
+        traceback.print_exc()
+        os._exit(1)
 
 
 def traced(log):

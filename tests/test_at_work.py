@@ -3,43 +3,23 @@
 import base64
 import io
 import json
-import signal
 import sqlite3
-import subprocess
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
 
-import httpx
 import numpy as np
 import onnxruntime
 import pandas as pd
-import psutil
 import pytest
 from PIL import Image
-from studies import champions, command, copied, json_of, output, python_says, write
+from studies import champions, command, copied, json_of, output, python_says, served, write
 
 import cxr
 from cxr.data.phantoms import Site, draw_phantom, save_phantom
-from cxr.environment import with_own_commands
 from cxr.files import read_json
 from cxr.integrations.registry import Registry
 
 pytestmark = pytest.mark.long
-
-
-@contextmanager
-def served(study):
-    words = ["cxr", "serve", "--port", "0"]
-    server = subprocess.Popen(words, cwd=study.root, env=with_own_commands(), stdout=subprocess.PIPE, text=True)
-    try:
-        announced = server.stdout.readline()
-        assert announced.startswith("Serving version 1 at http://127.0.0.1:")
-        assert {link.laddr.ip for link in psutil.Process(server.pid).net_connections()} == {"127.0.0.1"}
-        with httpx.Client(trust_env=False, timeout=120) as client:
-            yield lambda body: client.post(announced.split()[-1], json=body)
-    finally:
-        server.send_signal(signal.SIGINT)
-        server.communicate(timeout=60)
 
 
 def as_described(path, side):
@@ -73,12 +53,12 @@ def test_every_way_of_scoring_agrees_on_every_image(first, tmp_path, monkeypatch
 
     with served(first) as post:
         replies = [
-            post(request(Path(path).read_bytes() for path in part)) for part in np.split(np.array(paths), [1, 4])
+            post(json=request(Path(path).read_bytes() for path in part)) for part in np.split(np.array(paths), [1, 4])
         ]
         ways["HTTP"] = [case["probability"] for reply in replies for case in reply.json()["predictions"]]
-        bad = post(request([paths[0].encode(), Path(paths[0]).read_bytes()]))
+        bad = post(json=request([paths[0].encode(), Path(paths[0]).read_bytes()]))
         assert [case["probability"] is None for case in bad.json()["predictions"]] == [True, False]
-        assert post({"dataframe_records": [{"path": paths[0]}]}).status_code == 400
+        assert post(json={"dataframe_records": [{"path": paths[0]}]}).status_code == 400
 
     graph, description = command(first.root, "cxr", "export", "--out", tmp_path / "demo.onnx").stdout.splitlines()
     described = read_json(Path(description))

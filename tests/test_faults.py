@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 import psutil
 import pytest
 from processes import is_alive, require, running
-from studies import admit, champions, command, copied, json_of, reopened, run_stages, write
+from studies import admit, champions, command, copied, draw, json_of, reopened, run_stages, write
 
 import cxr
 from cxr.environment import with_own_commands
@@ -171,6 +171,30 @@ def test_a_full_disk(study, unharmed, tmp_path):
     os.chdir(after)
     unharmed(Study(after))
     finishes(Study(after), [1, 2])
+
+
+def test_an_addition_that_fills_the_disk_leaves_nothing(ward, tmp_path):
+    require("unshare", "--map-root-user", "--mount", "mount", "-t", "tmpfs", "none", str(tmp_path))
+    (disk := tmp_path / "disk").mkdir()
+    for number in range(10):
+        with draw(tmp_path / f"large/normal/{number}.png", 100 + number).open("ab") as file:
+            file.write(os.urandom(4_000_000))
+    # There is room when the command looks, and then someone else takes it.
+    code = (
+        "import shutil, types; from cxr.cli import main;"
+        "shutil.disk_usage = lambda _: types.SimpleNamespace(free=10**12); main()"
+    )
+    script = """
+        mount -t tmpfs -o size=600m none "$1" && cp -a "$2" "$1/study" && cd "$1/study" && cxr status || exit 9
+        fallocate -l $(($(df -B1 --output=avail . | tail -1) - 60000000)) ../ballast
+        find .dvc/cache -type f > "$3.before"
+        cxr data add "$3"; "$4" -c "$5" data add "$3"
+        find .dvc/cache -type f | diff - "$3.before" && cxr run --until split
+    """
+    words = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, "sh", disk, ward.root, tmp_path / "large"]
+    with running(tmp_path, *words, sys.executable, code) as run:
+        said = run.finish(0)
+    assert ("this needs 130" in said, "Undoing a change" in said, said.count("error: ")) == (True, True, 2)
 
 
 def test_mlflow_going_away_during_training(study, unharmed, tmp_path):

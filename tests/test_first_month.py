@@ -11,6 +11,8 @@ from studies import champions, command, commit, copied, json_of, output
 import cxr
 from cxr.files import read_json
 from cxr.integrations.registry import Registry
+from cxr.promotion.cautions import objections
+from cxr.promotion.decisions import approve
 from cxr.promotion.log import DecisionLog
 from cxr.study import Study
 
@@ -100,15 +102,20 @@ def test_an_unchanged_study_does_nothing_and_a_copy_never_writes_home(first, tmp
     assert {path: path.stat().st_mtime_ns for path in first.root.rglob("*")} == before
 
 
-def test_a_clone_needs_its_ledger_and_then_trains_nothing(first, tmp_path):
+def test_a_clone_trains_nothing_and_knows_that_its_registry_is_not_the_studys(first, tmp_path):
     study = copied(first, tmp_path)
     command(study.root, "dvc", "remote", "add", "--default", "vault", tmp_path / "vault")
     command(study.root, "dvc", "push")
     commit(study.root)
     command(tmp_path, "git", "clone", study.root, "clone")
     clone = Study(tmp_path / "clone")
-    command(clone.root, "dvc", "pull", "data/raw", "data/key")
-    assert "names a ledger of splits" in command(clone.root, "dvc", "repro", "--no-run-cache", status=255).stderr
-    command(clone.root, "dvc", "pull", "--force")
-    assert command(clone.outputs, "cxr", "run").stderr.count("up to date") == 6
-    assert champions(clone) == ([1], {"champion": 1})
+    command(clone.root, "dvc", "pull")
+    run = command(clone.outputs, "cxr", "run")
+    assert (run.stderr.count("up to date"), json_of(clone.root, "dvc", "status")) == (6, {})
+    assert "Caution: This MLflow store lacks 1 of the study's decisions" in run.stdout
+    assert champions(clone) == ([], {"challenger": 1})
+    with pytest.raises(cxr.CxrError, match=r"left version 1 of another store as the champion.*--override"):
+        approve(clone, 1, "Review board", "It passed")
+    assert approve(clone, 1, "Review board", "The first store is lost", override=True).override
+    with Registry.of(clone) as registry:
+        assert objections(registry, DecisionLog(registry), 1) == []

@@ -1,17 +1,18 @@
 """A study's first four months on phantoms. Each is a fixture; a test that changes anything takes a copy."""
 
+import base64
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from studies import champions, command, commit, copied, json_of, output, python_says, reopened, write
+from studies import champions, command, commit, copied, json_of, output, python_says, reopened, served, write
 
-from cxr.data.phantoms import write_phantoms
+from cxr.data.phantoms import draw_phantom, save_phantom, write_phantoms
 from cxr.environment import with_own_commands
 from cxr.errors import CxrError
 from cxr.files import read_json
-from cxr.intake.changes import correct_labels
+from cxr.intake.changes import add_images, correct_labels
 from cxr.intake.remove import remove_patient
 from cxr.integrations import dvc_repo
 from cxr.integrations.registry import Registry
@@ -124,7 +125,8 @@ def test_an_approval_is_refused_after_a_change(second, tmp_path, change):
 def test_a_review_is_redone_and_shows_test_labels_that_changed(second, tmp_path):
     study = reopened(copied(second, tmp_path), "model_card.owner=<script>Radiology")
     positives = output(study, "splits.csv").query("split == 'test' and label == '1'").index
-    correct_labels(study, relabel(study, dict.fromkeys(positives[:80], "normal") | {positives[80]: "uncertain"}))
+    table = relabel(study, dict.fromkeys(positives[:80], "normal") | {positives[80]: "uncertain"})
+    correct_labels(study, table, by="Second reader", reason="<b>By CT")
     reviewed = review_now(study, None)
     assert (reviewed.review.judgement.verdict, reviewed.review.verdict_under_old_labels) == (
         "inconclusive",
@@ -133,6 +135,7 @@ def test_a_review_is_redone_and_shows_test_labels_that_changed(second, tmp_path)
     page = reviewed.page.read_text()
     assert all(name in page for name in positives[:81])
     assert "removed from the test set" in page
+    assert page.count("by Second reader: &lt;b&gt;By CT") == 81
     assert "<script>" not in page
     assert "&lt;script&gt;Radiology" in page
     with Registry.of(study) as registry:
@@ -272,6 +275,49 @@ def test_the_fourth_month_rolls_back(third, tmp_path):
         passed = review_now(study, 2).review
         assert passed.judgement.verdict == "pass"
         assert decisions.approve_if_due(registry, DecisionLog(registry), passed) is None
+    assert passed.cautions[-1].startswith("This version was rolled back")
+    assert status(study)["verdict_on"] == 1
+
+
+def test_a_rejected_network_needs_an_override_under_any_version(second, tmp_path):
+    study = copied(second, tmp_path)
+    decisions.reject(study, 2, "Review board", "It misses small lesions")
+    with pytest.raises(CxrError, match=r"This version was rejected on .* by 'Review board'.*--override"):
+        decisions.approve(study, 2, "Someone else", "It passed")
+    run = command(study.root, "cxr", "run", "-S", "threshold.sensitivity=0.96", "-S", "promotion.approval=on-pass")
+    assert "Caution: The same network, as version 2, was rejected" in run.stdout
+    assert champions(study) == ([1], {"champion": 1, "challenger": 3})
+    decision = decisions.approve(study, 3, "Review board", "The new threshold finds them", override=True)
+    assert (decision.override, "was rejected" in decision.cautions[-1]) == (True, True)
+
+
+def test_a_pass_without_patient_ids_waits_for_a_person(second, tmp_path):
+    study = reopened(copied(second, tmp_path), "promotion.approval=on-pass")
+    save_phantom(draw_phantom(9000, 0, diseased=False), tmp_path / "new/normal/a.png")
+    add_images(study, tmp_path / "new")
+    review = review_now(study, 2).review
+    assert (review.judgement.verdict, review.cautions[0][:30]) == ("pass", "Patient ids are unknown for 1 ")
+    with Registry.of(study) as registry:
+        assert decisions.approve_if_due(registry, DecisionLog(registry), review) is None
+
+
+def test_the_server_follows_the_champion_and_refuses_a_large_request(second, tmp_path):
+    study = copied(second, tmp_path)
+    image = base64.b64encode(next(study.raw.glob("batch-*/*.png")).read_bytes()).decode()
+    with served(study, "--max-megabytes", 1) as post:
+
+        def version():
+            return post(json={"dataframe_records": [{"image": image}]}).json()["predictions"][0]["version"]
+
+        assert version() == "1"
+        decisions.approve(study, 2, "Review board", "Sound")
+        assert version() == "2"
+        decisions.roll_back(study, "Review board", "It drifts")
+        assert (version(), status(study)["verdict_on"]) == ("1", 1)
+        for body in (bytes(1_000_001), iter([bytes(600_000)] * 2)):
+            assert post(content=body).status_code == 413
+        decisions.roll_back(study, "Review board", "So does this", leave_none=True)
+        assert (post(json={}).status_code, status(study)["verdict"]) == (503, None)
 
 
 def test_no_patient_reaches_mlflow_prefect_the_model_or_git(third, tmp_path):

@@ -1,5 +1,7 @@
 """A PACS export, its worksheet, a correction and a withdrawal."""
 
+import getpass
+
 import pytest
 from dicom_files import write_dicom, write_dose_report
 from studies import chest, command, draw, draw_classes, manifest_of, reopened, run_stages, write
@@ -116,7 +118,9 @@ def test_a_correction_supersedes_its_rows_and_no_others(study, sheet):
         ["DICOM/3/IM000001", "", "normal"],
     ]
     for dry_run in (True, False):
-        changes = correct_labels(study, table, dry_run).changes.query("field == 'label'")
+        changes = correct_labels(study, table, dry_run, by="Second reader", reason="Confirmed by CT").changes.query(
+            "field == 'label'"
+        )
         assert [
             [path.split("/", 3)[-1], *rest] for path, *rest in changes[["path", "before", "after"]].to_numpy()
         ] == expected
@@ -128,6 +132,8 @@ def test_a_correction_supersedes_its_rows_and_no_others(study, sheet):
     ]
     history = Records.read(study.raw).labels.query("path.str.endswith('2/IM000001')")
     assert list(history["label"]) == ["normal", "pneumonia"]
+    assert history[["by", "reason"]].to_numpy().tolist() == [["", ""], ["Second reader", "Confirmed by CT"]]
+    assert set(history["account"]) == {getpass.getuser()}
     assert history["recorded"].str.match(r"\d{4}-\d\d-\d\dT").all()
 
 
@@ -168,8 +174,9 @@ def test_a_withdrawn_patient_is_gone_for_good(new_study, source, tmp_path, sheet
     assert holders() == []
     run_stages(study, "ingest", "validate", "split")
     assert len(manifest_of(study)) == 24
-    with pytest.raises(CxrError, match="no patient 'Zebedee'"):
-        remove_patient(study, "Zebedee", "again")
+    assert remove_patient(study, "Zebedee", "again").was_withdrawn
+    with pytest.raises(CxrError, match="no patient 'Zebedy'"):
+        remove_patient(study, "Zebedy", "a slip")
 
 
 def test_an_overlapping_export_and_a_running_worksheet(study, export, sheet, tmp_path):
@@ -237,7 +244,7 @@ def test_erasing_reaches_the_pictures_of_a_decoding_that_was_cut_short(tmp_path,
         store.decode(files)
     pixels, rows = store.load(files, files.values())
     assert len(pixels) == 3
-    store.erase(["0"])
+    store.keep_only({"1"})
     assert [row for row, picture in enumerate(pixels) if picture.any()] == [rows[1]]
 
 

@@ -5,12 +5,12 @@ from dicom_files import write_dicom
 from studies import chest, draw, manifest_of, write
 
 from cxr.data.cohort import select
-from cxr.data.ledger import Ledger
 from cxr.data.records import Records
 from cxr.errors import CxrError
 from cxr.files import read_csv, write_csv, write_json
 from cxr.intake.changes import add_images
 from cxr.intake.remove import remove_patient
+from cxr.stages.ledger import open_ledger
 
 
 @pytest.fixture
@@ -60,7 +60,7 @@ def examine(new_study, tmp_path):
 
 
 def patients_and_groups(study):
-    images = select(manifest_of(study), [], Ledger(study.ledger, None)).images
+    images = select(manifest_of(study), [], open_ledger(study)).images
     return list(images["patient"]), images["group"].nunique()
 
 

@@ -3,20 +3,25 @@
 import tarfile
 from pathlib import Path
 
+import mlflow
+import pandas as pd
 import pytest
-from studies import command, json_of, output
+from studies import command, json_of, output, reopened, run_stages
 
 import cxr
-from cxr.data.ledger import Ledger
+from cxr.data.ledger import entry
 from cxr.data.manifest import read_manifest
 from cxr.data.records import Records
 from cxr.errors import NewerFormat
 from cxr.files import write_json
+from cxr.intake.remove import remove_patient
+from cxr.integrations.mlflow_store import as_default_store
 from cxr.integrations.registry import Registry
 from cxr.promotion import decisions
 from cxr.promotion.log import DecisionLog
 from cxr.promotion.record import reviews_of
 from cxr.promotion.status import status
+from cxr.stages.ledger import open_ledger
 from cxr.study import Study
 
 ARCHIVES = sorted(Path(__file__).with_name("released").glob("*.tar.xz"))
@@ -50,6 +55,22 @@ def test_the_records_decisions_and_review_are_all_there(study):
     assert review.judgement.verdict == last.verdict
     facts = status(study)
     assert (facts["champion"], facts["data_modified"]) == (1, False)
+
+
+def test_mlflow_loads_the_champion_and_it_claims_no_normal_chest(study):
+    files = [(study.root / path).read_bytes() for path in output(study, "predictions.csv")["path"]]
+    with Registry.of(study), as_default_store(study):
+        answers = mlflow.pyfunc.load_model("models:/cxr-pneumonia@champion").predict(pd.DataFrame({"image": files}))
+    assert set(answers.query("status == 'ok'")["prediction"]) == {"pneumonia", "not pneumonia"}
+
+
+def test_a_withdrawal_takes_the_unkeyed_ledger_and_moves_nobody(study):
+    before = output(study, "splits.csv")
+    remove_patient(study, "phantom-1", "Consent withdrawn")
+    unkeyed = entry("patient:phantom-1").encode()
+    assert [file for file in study.root.rglob("*") if file.is_file() and unkeyed in file.read_bytes()] == []
+    run_stages(reopened(study, "split.seed=5"), "ingest", "validate", "split")
+    assert output(study, "splits.csv")["split"].equals(before["split"].drop("1.png"))
 
 
 def test_the_champion_gives_the_answers_that_it_gave_even_without_the_key(study):
@@ -91,7 +112,7 @@ def test_a_newer_format_is_refused_whatever_else_has_changed_in_it(study, tmp_pa
     with refusal("manifest.csv"):
         read_manifest(study.outputs / "manifest.csv")
     with refusal("ledger"):
-        Ledger(study.ledger, None)
+        open_ledger(study)
     with refusal("The model"):
         cxr.load_model(study.model)
 

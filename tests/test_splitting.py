@@ -5,13 +5,14 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from studies import write
 
 from cxr.config import SplitSettings
 from cxr.data.cohort import BOTH_SIDES, CONFLICTING, JOINS_SPLITS, OVERLAPS, select
-from cxr.data.ledger import Ledger
+from cxr.data.identity import StudyKey
+from cxr.data.ledger import Ledger, entry, read_rounds
 from cxr.data.splitting import assign, surplus
 from cxr.errors import CxrError
-from cxr.files import file_digest
 
 USUAL = SplitSettings()
 BLANK = {"status": "usable", "reason": "", "exam": "", "external": "", "given_split": "", "patient": ""}
@@ -25,9 +26,8 @@ def patients(count, start=0, **facts):
     return [image(f"i{number}", number % 2, patient=f"p{number}", **facts) for number in range(start, start + count)]
 
 
-def split_up(rows, path, shares=USUAL, near=()):
+def split_up(rows, ledger, shares=USUAL, near=()):
     """Every image by path, with its `split`, or its status if it is left out."""
-    ledger = Ledger(path, None)
     selection = select(pd.DataFrame(rows), near, ledger)
     own = selection.cohort.query("external == ''")
     splits = assign(own, ledger, shares) if len(own) else pd.Series(dtype=str)
@@ -39,7 +39,11 @@ def split_up(rows, path, shares=USUAL, near=()):
 
 @pytest.fixture
 def ledger(tmp_path):
-    return tmp_path / "ledger.json"
+    return new_ledger(tmp_path)
+
+
+def new_ledger(folder, rounds=()):
+    return Ledger(StudyKey(write(folder / "key", "a secret")), rounds)
 
 
 def test_the_published_split_sizes(ledger):
@@ -141,18 +145,22 @@ def test_undersampling_evens_each_split(ledger):
     }
 
 
-def test_only_the_locked_ledger_or_its_continuation_is_used(ledger):
-    split_up(patients(20), ledger)
-    old, old_md5 = ledger.read_bytes(), file_digest(ledger, "md5")
-    split_up(patients(40), ledger)
-    assert Ledger(ledger, old_md5).rounds[0] == json.loads(old)["rounds"][0]
-    new_md5 = file_digest(ledger, "md5")
-    ledger.write_bytes(old)
-    with pytest.raises(CxrError, match="dvc pull"):
-        Ledger(ledger, new_md5)
-    ledger.write_text('{"format": 2}')
-    with pytest.raises(CxrError, match="format version 2"):
-        Ledger(ledger, None)
+def test_a_ledger_of_format_1_keeps_its_splits_under_the_key_and_under_no_other(tmp_path):
+    old = {"continues": "0" * 32, "settings": {}, "train": [], "val": [], "test": [entry("patient:p0")]}
+    key = StudyKey(write(tmp_path / "key", "a secret"))
+    rounds, files = read_rounds(json.dumps({"format": 1, "rounds": [old]}).encode(), key)
+    assert ("0" * 32 in files, entry("patient:p0") in json.dumps(rounds)) == (True, False)
+    assert Ledger(key, rounds).splits_of(pd.DataFrame(patients(2))) == [{"test"}, set()]
+    with pytest.raises(CxrError, match="another key"):
+        Ledger(StudyKey(write(tmp_path / "other", "another")), rounds)
+
+
+def test_a_patient_whom_two_copies_split_differently_is_used_in_neither(tmp_path):
+    copies = [new_ledger(tmp_path), new_ledger(tmp_path)]
+    here, there = (split_up(patients(60), copies[seed], SplitSettings(seed=seed))["split"] for seed in (0, 1))
+    joined = split_up(patients(60), new_ledger(tmp_path, [*copies[0].rounds, *copies[1].rounds]))["split"]
+    assert 0 < (here != there).sum() < 60
+    assert joined.equals(here.where(here == there, JOINS_SPLITS))
 
 
 images = st.fixed_dictionaries(
@@ -170,6 +178,7 @@ images = st.fixed_dictionaries(
 @given(st.lists(st.tuples(st.lists(images, min_size=8, max_size=20), st.integers(0, 99)), min_size=2, max_size=3))
 def test_over_months_nobody_moves_or_is_in_two_splits_and_order_is_nothing(tmp_path_factory, months):
     folder, rows, homes = tmp_path_factory.mktemp("ledgers"), [], {}
+    ledger, other = new_ledger(folder), new_ledger(folder)
     for month, (new, seed) in enumerate(months):
         rng = np.random.default_rng(seed)
         rows = [
@@ -177,10 +186,10 @@ def test_over_months_nobody_moves_or_is_in_two_splits_and_order_is_nothing(tmp_p
         ]
         rows += [image(f"{month}-{number}", **facts) for number, facts in enumerate(new)]
         shares = SplitSettings(train=0.4, val=0.3, test=0.3, seed=seed)
-        result = split_up(rows, folder / "ledger.json", shares)
-        shuffled = split_up([rows[at] for at in rng.permutation(len(rows))], folder / "other.json", shares)
+        result = split_up(rows, ledger, shares)
+        shuffled = split_up([rows[at] for at in rng.permutation(len(rows))], other, shares)
         assert shuffled["split"].to_dict() == result["split"].to_dict()
-        assert split_up(rows, folder / "ledger.json", shares)["split"].to_dict() == result["split"].to_dict()
+        assert split_up(rows, ledger, shares)["split"].to_dict() == result["split"].to_dict()
 
         used = result[result["status"] == "usable"]
         assert (used.groupby("group")["split"].nunique() == 1).all()

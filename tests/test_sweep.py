@@ -7,7 +7,7 @@ import pytest
 import torch
 from networks import DEVICES, drawn_weights, spots
 
-from cxr.data.feature_store import FeatureStore, erase_features
+from cxr.data.feature_store import FeatureStore, keep_features
 from cxr.errors import CxrError
 from cxr.models import restore
 from cxr.models.preprocessing import examined
@@ -138,7 +138,7 @@ def test_a_withdrawn_picture_leaves_the_feature_store(tmp_path):
     store = FeatureStore(tmp_path, "1")
     store.add("both", ["theirs", "other"], np.float32([[1, 2], [3, 4]]))
     store.add("one", ["theirs"], np.float32([[1, 2]]))
-    erase_features(tmp_path, {"theirs"})
+    keep_features(tmp_path, {"other"})
     assert ({name: list(row) for name, row in store.read("both").items()}, store.read("one")) == ({"other": [3, 4]}, {})
 
 

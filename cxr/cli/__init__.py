@@ -21,7 +21,7 @@ app = typer.Typer(
 )
 for commands in (pipeline, decisions, scoring, services):
     app.add_typer(commands.app)
-app.add_typer(data.app, name="data", help="Add, correct and withdraw images.")
+app.add_typer(data.app, name="data", help="Add, correct, drop and withdraw images.")
 
 
 def main() -> None:

@@ -57,16 +57,18 @@ def fetch(
         _print_import(study, add_images(study, archive, external=external))
 
 
-@app.command(epilog="Example: cxr data labels second-reading.csv")
+@app.command(epilog="Example: cxr data labels second-reading.csv --by 'Second reader' --reason 'Confirmed by CT'")
 def labels(
     table: Path,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would change.")] = False,
+    by: Annotated[str, typer.Option(metavar="NAME", help="Who corrected them. By default your account.")] = "",
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why. A review shows it beside each test label.")] = "",
 ) -> None:
     """Correct labels from a table. Images that it does not name are left alone."""
     study = current_study()
     from cxr.intake.changes import correct_labels
 
-    corrected = correct_labels(study, table, dry_run)
+    corrected = correct_labels(study, table, dry_run, by=by, reason=reason)
     _print_table_notes(corrected.table)
     if len(corrected.changes):
         print_table([["Image", "Field", "Was", "Is"], *corrected.changes.replace("", "(none)").to_numpy().tolist()])
@@ -86,7 +88,8 @@ def remove(
     from cxr.intake.remove import remove_patient
 
     withdrawal = remove_patient(study, patient, reason)
-    print(f"Images removed: {withdrawal.images:,}. Later imports will leave this patient out.")
+    done = "This patient is already withdrawn" if withdrawal.was_withdrawn else f"Images removed: {withdrawal.images:,}"
+    print(f"{done}. Later imports will leave this patient out.")
     if withdrawal.other_ids:
         print(f"Among them are copies of their pictures filed under: {', '.join(withdrawal.other_ids)}")
     if withdrawal.similar_ids:
@@ -96,7 +99,50 @@ def remove(
     print(f"Model versions fitted or tuned on them: {', '.join(map(str, withdrawal.versions)) or 'none'}")
     remotes = ", ".join(f"{name} ({url})" for name, url in withdrawal.remotes.items())
     print(f"DVC remotes that still hold whatever was pushed to them: {remotes or 'none'}")
-    print("Next: cxr run")
+    print(f"Next: {'cxr data purge && ' * bool(remotes)}cxr run")
+
+
+@app.command(epilog="Example: cxr data purge vault")
+def purge(
+    names: Annotated[list[str] | None, typer.Argument(metavar="[REMOTE]...", help="By default all.")] = None,
+) -> None:
+    """Erase every withdrawn patient from DVC's remotes, in every version. Nothing else is deleted."""
+    study = current_study()
+    from cxr.intake.erasure import purge_remote
+    from cxr.intake.recovery import recover
+    from cxr.integrations.dvc_repo import remotes
+
+    with study.exclusively():
+        recover(study)
+        names = names or list(remotes(study))
+        for name in names:
+            print(f"Files deleted from {name}: {purge_remote(study, name):,}")
+    print("Next, so that clones learn of it: git push" if names else "The study has no DVC remote.")
+
+
+@app.command(name="list")
+def list_() -> None:
+    """Show the batches."""
+    study = current_study()
+    from cxr.data.records import Records
+    from cxr.intake.drop import list_batches
+
+    _print_batches(list_batches(Records.read(study.raw)))
+
+
+@app.command(epilog="Example: cxr data drop batch-0003")
+def drop(name: Annotated[str, typer.Argument(metavar="NAME", help="A batch, or an external set.")]) -> None:
+    """Take a batch or an external set out of the study. Its patients keep their splits if they return."""
+    study = current_study()
+    from cxr.intake.drop import drop_batches
+
+    _print_batches(drop_batches(study, name))
+    print("Dropped. Earlier versions of the data keep these images. Next: cxr run")
+
+
+def _print_batches(batches: "pd.DataFrame") -> None:
+    rows = [[row.batch, row.added, f"{row.images:,}", row.external] for row in batches.itertuples()]
+    print_table([["Batch", "Added", "Images", "External set"], *rows])
 
 
 def _print_list(title: str, items: list[str], most: int | None = MOST_LISTED) -> None:
@@ -127,7 +173,8 @@ def _print_waiting(study: "Study", labels: "pd.Series") -> None:
 def _print_import(study: "Study", result: "Imported") -> None:
     from cxr.data.classes import Classes
     from cxr.data.records import Records
-    from cxr.integrations.dvc_files import data_version, locked_ledger
+    from cxr.integrations.dvc_files import data_version
+    from cxr.integrations.journal import Journal
     from cxr.reports.advice import advice_before_splitting
 
     settings = study.settings
@@ -162,6 +209,10 @@ def _print_import(study: "Study", result: "Imported") -> None:
     _print_list("Images without a row in the table", result.without_row)
     _print_list("Rows that match no image", result.without_image)
 
-    if not locked_ledger(study) and (advice := advice_before_splitting(Records.read(study.raw), settings)):
+    if not (Journal(study).entries("splits") or study.ledger.exists()) and (
+        advice := advice_before_splitting(Records.read(study.raw), settings)
+    ):
         print(advice, file=sys.stderr)
+    for batch in set(result.added["batch"]):
+        print(f"To take them out again: cxr data drop {batch}")
     print(f"Data version: {data_version(study)}. Next: cxr run")

@@ -24,7 +24,7 @@ def review(
 ) -> None:
     """Show the gate's verdict on a version, redoing the review if anything changed."""
     study = current_study()
-    from cxr.intake.undo import recover
+    from cxr.intake.recovery import recover
     from cxr.promotion.review import review_now
 
     with study.exclusively():
@@ -44,7 +44,9 @@ def approve(
     version: Version,
     by: By,
     reason: Reason,
-    override: Annotated[bool, typer.Option("--override", help="Approve although the verdict is not a pass.")] = False,
+    override: Annotated[
+        bool, typer.Option("--override", help="Approve although it did not pass, or was turned down.")
+    ] = False,
 ) -> None:
     """Make a reviewed version the champion."""
     study = current_study()

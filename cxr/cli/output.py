@@ -1,6 +1,7 @@
 """Text that several commands print."""
 
 import json
+import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -13,12 +14,22 @@ if TYPE_CHECKING:
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
-def current_study() -> "Study":
-    """With its settings checked, so that a bad value is refused before any work."""
+def found_study() -> "Study":
     from cxr.study import Study
 
     study = Study.around()
+    if study.is_shared:
+        os.umask(0o007)  # so that the next member can change what this one makes
+    return study
+
+
+def current_study() -> "Study":
+    """With its settings checked, so that a bad value is refused before any work, and mended where it needs it."""
+    study = found_study()
     _ = study.settings
+    from cxr.intake.recovery import recover_if_idle
+
+    recover_if_idle(study)
     return study
 
 

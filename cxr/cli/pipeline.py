@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cxr.cli.output import AsJson, current_study, print_json, print_review, print_table
+from cxr.cli.output import AsJson, current_study, found_study, print_json, print_review, print_table
 from cxr.errors import CxrError
 
 if TYPE_CHECKING:
@@ -53,12 +53,11 @@ def run(
     from cxr.flows.server import prefect_api
     from cxr.integrations.dvc_files import data_version, stages_until
     from cxr.params import edit_settings
-    from cxr.study import Study
 
     for assignment in assignments or []:
         if "=" not in assignment:
             raise typer.BadParameter(f"{assignment!r} is not KEY=VALUE", param_hint="-S")
-    study = Study.around()
+    study = found_study()
     try:
         stages_until(study, until)
     except CxrError as error:
@@ -87,7 +86,7 @@ def _print_outcome(outcome: "Outcome") -> None:
     print_review(outcome.reviewed)
     print(f"Champion: {f'version {outcome.champion}' if outcome.champion else 'none yet'}")
     if outcome.decision is None:
-        override = "" if review.judgement.verdict == "pass" else " --override"
+        override = " --override" if review.judgement.verdict != "pass" or review.objections else ""
         print(
             f"Version {review.version} waits for a decision: "
             f"cxr approve {review.version} --by NAME --reason TEXT{override}, or cxr reject"
@@ -141,21 +140,40 @@ def weights() -> None:
         print("No recipe in train.recipes needs pretrained weights.")
 
 
+@app.command(epilog="Example: cxr share --group radiology")
+def share(
+    group: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Its members may read and change everything.")
+    ] = None,
+    private: Annotated[bool, typer.Option("--private", help="Only the owner may, as in a new study.")] = False,
+) -> None:
+    """Open the study to a group of this machine's accounts, or close it again."""
+    if private == bool(group):
+        raise typer.BadParameter("give either --group NAME or --private")
+    study = current_study()
+    import shlex
+
+    from cxr.intake.access import share as share_study
+
+    with study.exclusively():
+        share_study(study, group)
+    if group:
+        print(f"The members of {group} can use this study. Each must first tell git to trust it:")
+        print(f"git config --global --add safe.directory {shlex.quote(str(study.root))}")
+    else:
+        print("Only the owner can enter this study.")
+
+
 @app.command(hidden=True)
 def stage(name: str) -> None:
     """Run one stage, as dvc.yaml does."""
-    study = current_study()
-    # The first two belong to the checkout's data/dvc.yaml, which makes what `cxr init` gives a study.
-    if name == "phantoms":
-        from cxr.data.identity import StudyKey
+    study = found_study()
+    if name == "phantoms":  # the checkout's data/dvc.yaml makes what `cxr init` gives a study
+        from cxr.files import write_text
         from cxr.intake.init import add_phantoms
 
-        StudyKey.draw(study.key)
+        write_text(study.key, "Phantoms have no secrets. A fixed key keeps their ledger when they are drawn again.")
         add_phantoms(study)
-    elif name == "code":
-        from cxr.stages.staleness import record_code_versions
-
-        record_code_versions(study)
     else:
         from cxr.stages.runner import run_stage
 

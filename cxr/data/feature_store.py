@@ -26,9 +26,9 @@ class FeatureStore:
             _write(self._folder / f"{extractor}.npz", self.read(extractor) | dict(zip(pictures, features, strict=True)))
 
 
-def erase_features(cache: Path, pictures: Collection[str]) -> None:
+def keep_features(cache: Path, pictures: Collection[str]) -> None:
     for path in list(cache.glob("*/*")):
-        kept = {picture: row for picture, row in _read(path).items() if picture not in pictures}
+        kept = {picture: row for picture, row in _read(path).items() if picture in pictures}
         if kept:
             _write(path, kept)
         else:

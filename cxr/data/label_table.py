@@ -11,6 +11,7 @@ from cxr.data.classes import BLANK, Classes
 from cxr.data.findings import as_list
 from cxr.data.headings import KEYS, Header, find_header
 from cxr.data.mangled_ids import refuse_mangled
+from cxr.data.sheets import Grid
 from cxr.errors import CxrError
 from cxr.presets.layouts import Layout
 
@@ -23,6 +24,7 @@ class LabelTable:
 
     name: str
     layout: Layout | None  # of the public set that it belongs to
+    grid: Grid
     key_kind: str
     headings: dict[str, str]
     other_headings: list[str]
@@ -61,7 +63,7 @@ def read_label_table(path: Path, settings: DataSettings, classes: Classes, corre
     headings = {field: " + ".join(header.cells[at] for at in places) for field, places in positions.items()}
     used = {at for places in positions.values() for at in places}
     others = [cell for at, cell in enumerate(header.cells) if cell and at not in used]
-    return LabelTable(path.name, header.layout, key_kind, headings, others, rows, unread)
+    return LabelTable(path.name, header.layout, header.grid, key_kind, headings, others, rows, unread)
 
 
 def _rows(header: Header, positions: dict[str, list[int]], table: str, classes: Classes) -> pd.DataFrame:

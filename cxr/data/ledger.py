@@ -1,19 +1,21 @@
-"""The ledger: the split of every patient and picture ever used. It is only added to."""
+"""The ledger: the split of every patient and picture ever used, by keyed hashes. It is only added to."""
 
 import hashlib
+import json
+from collections import defaultdict
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from cxr.config import SplitSettings
-from cxr.data.identity import identities
+from cxr.data.identity import StudyKey, identities
 from cxr.errors import CxrError, check_format
-from cxr.files import file_digest, read_json, write_json
+from cxr.files import value_digest
 
-FORMAT = 1
+FORMAT = 2
 SPLITS = ("train", "val", "test")
+Round = dict[str, Any]  # the new members of each split, with the draw's number, its settings and the key's id
 
 
 def entry(identity: str) -> str:
@@ -21,44 +23,68 @@ def entry(identity: str) -> str:
 
 
 class Ledger:
-    def __init__(self, path: Path, locked_md5: str | None) -> None:
-        """`locked_md5` is the ledger that `dvc.lock` names, which this one must be or continue."""
-        self._path = path
-        self._md5 = file_digest(path, "md5") if path.is_file() else None
-        try:
-            content: dict[str, Any] = read_json(path) if self._md5 else {"format": FORMAT, "rounds": []}
-        except ValueError as error:
-            raise CxrError(f"The ledger is damaged. Restore it: dvc checkout --force outputs/{path.name}") from error
-        check_format("The ledger", content["format"], FORMAT)
-        self.rounds: list[dict[str, Any]] = content["rounds"]
-        if locked_md5 and locked_md5 not in (self._md5, *(past["continues"] for past in self.rounds)):
-            raise CxrError(
-                f"dvc.lock names a ledger of splits that is not the one at outputs/{path.name}. "
-                "Splitting without it would move patients between training and test. Fetch it: dvc pull"
-            )
-        self._splits = {member: split for past in self.rounds for split in SPLITS for member in past[split]}
+    def __init__(self, key: StudyKey, rounds: Iterable[Round] = ()) -> None:
+        self._key = key
+        self.rounds: list[Round] = []
+        self._splits: dict[str, frozenset[str]] = defaultdict(frozenset)
+        for past in sorted(rounds, key=lambda past: (past["number"], value_digest(past))):
+            self._add(past)
+
+    @property
+    def disputed(self) -> list[str]:
+        """Members that two copies of the study gave different splits. The audit leaves them out of both."""
+        return sorted(member for member, splits in self._splits.items() if len(splits) > 1)
 
     def splits_of(self, images: pd.DataFrame) -> list[frozenset[str]]:
         """For each image, the splits that its patient, examination or picture was given."""
         return [
-            frozenset(split for name in names if (split := self._splits.get(entry(name))))
+            frozenset[str]().union(*(self._splits.get(self._member(name), ()) for name in names))
             for names in identities(images)
         ]
 
     def record(self, images: pd.DataFrame, splits: Iterable[str], settings: SplitSettings) -> None:
-        new = {
-            entry(name): split
-            for names, split in zip(identities(images), splits, strict=True)
-            for name in names
-            if entry(name) not in self._splits
+        given = {
+            self._member(name): split for names, split in zip(identities(images), splits, strict=True) for name in names
         }
-        if not new:
-            return
-        members = {split: sorted(member for member in new if new[member] == split) for split in SPLITS}
-        self.rounds.append({"continues": self._md5, "settings": draw_settings(settings), **members})
-        self._splits |= new
-        write_json(self._path, {"format": FORMAT, "rounds": self.rounds})
-        self._md5 = file_digest(self._path, "md5")
+        new = {member: split for member, split in given.items() if member not in self._splits}
+        if new:
+            members = {split: sorted(member for member in new if new[member] == split) for split in SPLITS}
+            self._add({"number": len(self.rounds), "key": self._key.id, "settings": draw_settings(settings), **members})
+
+    def _member(self, identity: str) -> str:
+        return self._key.fingerprint(entry(identity))
+
+    def _add(self, new: Round) -> None:
+        _require_key(new, self._key)
+        self.rounds.append(new)
+        for split in SPLITS:
+            for member in new[split]:
+                self._splits[member] |= {split}
+
+
+def read_rounds(content: bytes, key: StudyKey) -> tuple[list[Round], list[str]]:
+    """A ledger file's rounds, and the MD5 of each file that it is or continues."""
+    ledger = json.loads(content)
+    check_format("The ledger", ledger["format"], FORMAT)
+    rounds, files = ledger["rounds"], [hashlib.md5(content).hexdigest()]
+    if ledger["format"] == 1:  # its hashes have no key, so guessing an id would reverse them
+        files += [past["continues"] for past in rounds if past["continues"]]
+        rounds = [
+            {"number": number, "key": key.id, "settings": past["settings"]}
+            | {split: sorted(map(key.fingerprint, past[split])) for split in SPLITS}
+            for number, past in enumerate(rounds)
+        ]
+    for past in rounds:
+        _require_key(past, key)
+    return rounds, files
+
+
+def _require_key(past: Round, key: StudyKey) -> None:
+    if past["key"] != key.id:
+        raise CxrError(
+            "The ledger of splits was made with another key than data/key, so every patient would look new. "
+            "Restore the key: dvc pull data/key.dvc"
+        )
 
 
 def draw_settings(settings: SplitSettings) -> dict[str, Any]:

@@ -42,7 +42,7 @@ def build_manifest(
     present = on_disk.to_dict("index")
     images = describe_images(records, settings)
     # An id can come to light after its images did, from a later table or pattern.
-    images["withdrawn"] = Withdrawn(records, key, staying=images["patient_id"]).patients(
+    images["withdrawn"] = Withdrawn(records.withdrawn["fingerprint"], key, staying=images["patient_id"]).patients(
         images["patient_id"], images["issuer"]
     )
     waits = cache(Classes(settings.task).waits)

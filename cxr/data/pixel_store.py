@@ -103,14 +103,17 @@ class PixelStore:
             return np.empty((0, SIDE, SIDE), np.uint8), rows
         return np.memmap(self._array, np.uint8, "r", shape=(count, SIDE, SIDE)), rows
 
-    def erase(self, digests: Iterable[str]) -> None:
+    def keep_only(self, digests: set[str]) -> set[str]:
+        """Overwrites every other file's pixels. Returns the pictures that are left."""
         with self._index() as index, self._array.open("r+b") as array:
             index.execute("PRAGMA secure_delete = ON")
-            index.executemany("DELETE FROM files WHERE digest = ?", [[digest] for digest in digests])
+            others = [row for row in index.execute("SELECT digest FROM files") if row[0] not in digests]
+            index.executemany("DELETE FROM files WHERE digest = ?", others)
             # Every row without an entry, since a decoding that was cut short leaves pictures that nothing names.
-            named = {row for (row,) in index.execute("SELECT row FROM files")}
-            for row in set(range(-(-self._array.stat().st_size // ROW_BYTES))) - named:
+            kept = dict(index.execute("SELECT row, json_extract(facts, '$.picture') FROM files"))
+            for row in set(range(-(-self._array.stat().st_size // ROW_BYTES))) - kept.keys():
                 os.pwrite(array.fileno(), bytes(ROW_BYTES), row * ROW_BYTES)
+        return set(kept.values())
 
     @contextmanager
     def _index(self) -> Iterator[sqlite3.Connection]:

@@ -1,5 +1,6 @@
 """The tables that sit beside the images in `data/raw`, and are versioned with them."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -45,10 +46,10 @@ COLUMNS = {
         ),
         *("unsuitable", "screen_capture", *DICOM_FIELDS),
     ],
-    # Only added to: an image's last row holds.
-    "labels": ["path", *FIELDS, "recorded", "table"],
+    # An image's last row holds. `batch` is the one that the table came with, and is empty for a correction.
+    "labels": ["path", *FIELDS, "recorded", "table", "batch", "by", "account", "reason"],
     # Rows of label tables that named no image.
-    "unmatched": ["key_kind", "key", *FIELDS, "table", "line"],
+    "unmatched": ["key_kind", "key", *FIELDS, "table", "line", "batch"],
     # Keyed fingerprints of withdrawn patients and their pictures.
     "withdrawn": ["fingerprint", "recorded", "reason"],
 }
@@ -78,43 +79,50 @@ class Records:
     unmatched: pd.DataFrame
     withdrawn: pd.DataFrame
     past_issuers: set[str] = field(default_factory=set)
+    past_batch: str = ""
 
     @classmethod
     def empty(cls) -> "Records":
         return cls(**{name: pd.DataFrame(columns=columns, dtype=str) for name, columns in COLUMNS.items()})
 
     @classmethod
-    def read(cls, raw: Path) -> "Records":
+    def read(cls, raw: Path, locate: Callable[[str], Path] | None = None) -> "Records":
+        """`locate` finds an image by its path inside `raw`, if the images lie elsewhere."""
         if not (raw / "records.json").is_file():
             return cls.empty()
         about = read_json(raw / "records.json")
         check_format("data/raw", about["format"], FORMAT)
         tables = [read_csv(raw / f"{name}.csv").reindex(columns=COLUMNS[name], fill_value="") for name in COLUMNS]
         records = cls(*tables)
-        records.past_issuers = set(about.get("issuers", []))
+        records.past_issuers, records.past_batch = set(about.get("issuers", [])), about.get("last_batch", "")
         if about["format"] == 1:
-            records._upgrade(raw)
+            records._upgrade(locate or raw.joinpath)
         return records
 
-    def _upgrade(self, raw: Path) -> None:
+    def _upgrade(self, locate: Callable[[str], Path]) -> None:
         """Format 1 has no issuers, and judged DICOM headers by older rules, so they are read again."""
         for table in (self.labels, self.unmatched):
             table["label"] = table["label"].replace("", BLANK)
-        files = {row: raw / batch / source for row, batch, source in self.images[["batch", "source"]].itertuples()}
+        self.labels["batch"] = self.labels["recorded"].map(self.catalog.groupby("added")["batch"].max()).fillna("")
+        files = {
+            row: locate(f"{batch}/{source}") for row, batch, source in self.images[["batch", "source"]].itertuples()
+        }
         facts = {row: dicom_facts(file) for row, file in files.items() if file.is_file() and kind_of(file) == "dicom"}
         self.catalog.update(pd.DataFrame.from_dict(facts, orient="index").drop(columns="skipped", errors="ignore"))
 
     def write(self, raw: Path) -> None:
         for name, columns in COLUMNS.items():
             write_csv(raw / f"{name}.csv", getattr(self, name)[columns])
-        write_json(raw / "records.json", {"format": FORMAT, "issuers": sorted(self.issuers)})
+        write_json(
+            raw / "records.json", {"format": FORMAT, "issuers": sorted(self.issuers), "last_batch": self.last_batch}
+        )
 
     def append(self, name: str, rows: pd.DataFrame) -> None:
         rows = rows.reindex(columns=COLUMNS[name], fill_value="").astype(str)
         setattr(self, name, pd.concat([getattr(self, name), rows], ignore_index=True))
 
     def forget(self, paths: set[str]) -> None:
-        self.past_issuers = self.issuers
+        self.past_issuers, self.past_batch = self.issuers, self.last_batch
         self.catalog = self.catalog[~self.catalog["path"].isin(paths)]
         self.labels = self.labels[~self.labels["path"].isin(paths)]
 
@@ -124,6 +132,18 @@ class Records:
         return self.past_issuers | {
             comparable(name) for name in {*self.images["issuer"], *self.labels["issuer"]} if name
         }
+
+    @property
+    def last_batch(self) -> str:
+        """Even if it was dropped, so that its number is not given again."""
+        return max([self.past_batch, *self.catalog["batch"].unique()])
+
+    def lacking(self, withdrawals: pd.DataFrame) -> pd.DataFrame:
+        """Those of these rows that `withdrawn` does not have."""
+        own = set(zip(self.withdrawn["fingerprint"], self.withdrawn["recorded"], strict=True))
+        return withdrawals.loc[
+            [row not in own for row in zip(withdrawals["fingerprint"], withdrawals["recorded"], strict=True)]
+        ]
 
     @property
     def images(self) -> pd.DataFrame:

@@ -12,6 +12,7 @@ from datetime import datetime
 from pathlib import Path, PurePath
 
 from cxr.errors import CxrError
+from cxr.files import replacing
 
 MAX_MEGABYTES = 200
 WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls"}
@@ -47,6 +48,25 @@ def is_sheet(path: PurePath) -> bool:
     """Excel keeps a `~$` file beside a workbook that is open."""
     suffix = PurePath(re.sub(r"\.(gz|bz2|xz)$", "", path.name.lower()) or "_").suffix
     return suffix in {".csv", ".tsv", *WORKBOOKS} and not path.name.startswith(("~$", "."))
+
+
+def delete_rows(path: Path, grid: Grid, lines: set[int]) -> bool:
+    """Rewrites a table without these rows of one of its grids. False if its format cannot be written."""
+    import fsspec
+
+    if grid.sheet:
+        from cxr.data.workbooks import clear_rows
+
+        return clear_rows(path, grid.sheet, lines)
+    text = _text(path)
+    starts, kept, is_kept = {line for line, _ in _text_rows(path, text, grid.separator)}, [], True
+    for line, content in enumerate(io.StringIO(text), start=1):
+        is_kept = line not in lines if line in starts else is_kept
+        kept += [content] * is_kept
+    compression = fsspec.utils.infer_compression(path.name)
+    with replacing(path) as draft, fsspec.filesystem("file").open(str(draft), "wb", compression=compression) as file:
+        file.write("".join(kept).encode("utf-8-sig"))
+    return True
 
 
 def tidy(cell: str) -> str:

@@ -10,8 +10,10 @@ from typing import Any
 
 from cxr.data.sheets import Grid, Row, tidy
 from cxr.errors import CxrError
+from cxr.files import replacing
 
 EXACT_DIGITS = 15  # a spreadsheet keeps no more of a number
+_XML = (".xlsx", ".xlsm")
 _FORMAT_PIECE = r'[0#]|"[^"]*"|\\.|[-/ ()]'
 
 Cells = dict[int, dict[int, str]]  # by row and column, from 1. Sparse, since one stray cell may lie a million rows down
@@ -21,11 +23,26 @@ Merge = tuple[int, int, int]  # top row, bottom row and left column
 def workbook_grids(path: Path) -> list[Grid]:
     try:
         with warnings.catch_warnings(action="ignore"):  # of features that reading does not need
-            return _xml_grids(path) if path.suffix.lower() in (".xlsx", ".xlsm") else _binary_grids(path)
+            return _xml_grids(path) if path.suffix.lower() in _XML else _binary_grids(path)
     except (ImportError, MemoryError, PermissionError):
         raise
     except Exception as error:  # on damaged bytes, the readers raise nearly every type there is
         raise CxrError(f"{path} cannot be opened as a workbook: {error}. Save it again, without a password.") from error
+
+
+def clear_rows(path: Path, sheet: str, rows: set[int]) -> bool:
+    """Formulas become their values, since only Excel could work them out again."""
+    import openpyxl
+
+    if path.suffix.lower() not in _XML:
+        return False
+    book = openpyxl.load_workbook(path, data_only=True, keep_vba=path.suffix.lower() == ".xlsm")
+    for (row, _), cell in book[sheet]._cells.items():
+        if row in rows and cell.value is not None:
+            cell.value = None
+    with replacing(path) as draft:
+        book.save(draft)
+    return True
 
 
 def _xml_grids(path: Path) -> list[Grid]:

@@ -1,5 +1,6 @@
 """Bringing one batch of files into `data/raw`. Everything is checked before anything is written."""
 
+import getpass
 import re
 import shutil
 from collections import defaultdict
@@ -14,12 +15,13 @@ from tqdm import tqdm
 
 from cxr.config import Settings
 from cxr.data.classes import Classes
-from cxr.data.description import describe_images, patients_of, patients_of_rows
+from cxr.data.description import describe_images, patients_of
 from cxr.data.headings import is_public_table
 from cxr.data.identity import comparable
 from cxr.data.label_join import Join, join
 from cxr.data.label_table import LabelTable, read_label_table
 from cxr.data.records import Records
+from cxr.data.redaction import without_names
 from cxr.data.sheets import is_sheet
 from cxr.data.withdrawn import Withdrawn
 from cxr.errors import CxrError
@@ -33,6 +35,7 @@ from cxr.intake.labelling import (
     settle_earlier_rows,
 )
 from cxr.intake.sources import survey
+from cxr.stages.withdrawals import current_records
 from cxr.study import RAW, Study
 
 
@@ -56,7 +59,7 @@ def import_batch(
     """With `part`, only those of the folder's files make the batch."""
     if external is not None and not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}", external):
         raise CxrError(f"--external is {external!r}, but may hold only up to 40 letters, digits, - and _.")
-    settings, records, when = study.settings, Records.read(study.raw), timestamp()
+    settings, records, when = study.settings, current_records(study), timestamp()
     classes, files = Classes(settings.task), part or list_files(folder, study.root)
     table_files = table_files or [file for file in files if is_public_table(file)]
     tables = [read_label_table(file, settings.data, classes) for file in table_files]
@@ -76,16 +79,17 @@ def import_batch(
     new = images[home == images["path"]]
     result = Imported(tables, known=len(images) - len(new))
     records.append("catalog", new)
-    withdrawn = Withdrawn(records, study.key, staying=earlier["patient_id"])
+    withdrawn = Withdrawn(records.withdrawn["fingerprint"], study.key, staying=earlier["patient_id"])
     for table, joined in zip(tables, joins, strict=True):
         older = settle_earlier_rows(table, joined.unmatched, records, earlier, classes)
         labels = pd.concat([joined.labels.assign(path=home.loc[joined.labels.index]), older.labels])
-        changes = apply_labels(records, labels, settings, table.name, when)
+        changes = apply_labels(
+            records, labels, settings, table=table.name, recorded=when, batch=batch, account=getpass.getuser()
+        )
         refuse_relabelling(changes, table, classes)
         result.newly_labelled += len(set(changes["path"]) - set(new["path"]))
-        owners = patients_of_rows(older.unmatched.assign(key_kind=table.key_kind), settings.data)
-        unmatched = older.unmatched[~withdrawn.patients(owners, older.unmatched["issuer"])]
-        record_unmatched(records, table, unmatched)
+        unmatched = older.unmatched[~withdrawn.rows(older.unmatched.assign(key_kind=table.key_kind), settings.data)]
+        record_unmatched(records, table, unmatched, batch)
         result.without_image += by_line(unmatched)
 
     described = describe_images(records, settings).set_index("path").loc[new["path"]].reset_index().set_axis(new.index)
@@ -101,6 +105,8 @@ def import_batch(
     if len(result.added):
         repeats = images[(home != images["path"]) & home.isin(result.added["path"])]
         not_copied = pd.concat([skipped, repeats.assign(skipped="the same file is elsewhere in this batch")])
+        if result.withdrawn:
+            not_copied = without_names(not_copied, not_copied.index[patients_of(not_copied, settings.data) == ""])
         records.append("catalog", not_copied[["path", "source", "batch", "added", "patient", "issuer", "skipped"]])
         _copy(new[~barred], study, batch)
     records.write(study.raw)
@@ -108,7 +114,7 @@ def import_batch(
 
 
 def _next_batch(study: Study, records: Records) -> str:
-    taken = {*records.catalog["batch"], *(path.name for path in study.raw.glob("batch-*"))}
+    taken = {records.last_batch, *(path.name for path in study.raw.glob("batch-*"))}
     return f"batch-{1 + max((int(name[6:]) for name in taken if name[6:].isdecimal()), default=0):04}"
 
 
@@ -175,6 +181,7 @@ def _homes(known: pd.DataFrame, images: pd.DataFrame, settings: Settings, joins:
 
 def _copy(images: pd.DataFrame, study: Study, batch: str) -> None:
     """The batch appears whole or not at all."""
+    study.require_room(2 * sum(file.stat().st_size for file in images["file"]))  # once more for DVC's cache
     study.raw.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=study.raw.parent, prefix=".incoming-") as scratch:
         for file, source in tqdm(images[["file", "source"]].to_numpy(), "copying", leave=False, disable=None):

@@ -1,7 +1,8 @@
 """Adding images and correcting labels, each as one new version of the data."""
 
+import getpass
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,14 +13,15 @@ from cxr.data.description import describe_images
 from cxr.data.identity import comparable
 from cxr.data.label_join import join
 from cxr.data.label_table import LabelTable, read_label_table
-from cxr.data.records import Records
 from cxr.errors import CxrError
 from cxr.files import timestamp
 from cxr.intake.batch import Imported, import_batch
 from cxr.intake.labelling import apply_labels, by_line, no_match, record_unmatched, refuse_relabelling
+from cxr.intake.recovery import recover
 from cxr.intake.sources import as_folder
-from cxr.intake.undo import recover, undone_if_cut_short
+from cxr.intake.undo import undone_if_cut_short
 from cxr.integrations import dvc_repo
+from cxr.stages.withdrawals import current_records
 from cxr.study import Study
 
 
@@ -31,15 +33,20 @@ class Corrected:
 
 
 @contextmanager
-def new_data_version(study: Study, undoable: bool = True) -> Iterator[None]:
+def changing_data(study: Study) -> Iterator[None]:
     """Refuses to build on data that is not all there, as in a clone before `dvc pull`."""
     with study.exclusively():
-        study.require_room()
         recover(study)
-        dvc_repo.require_data(dvc_repo.changed(study))
-        with undone_if_cut_short(study) if undoable else nullcontext():
-            yield
-            dvc_repo.add(study, study.raw)
+        study.require_room()
+        dvc_repo.require_data(study, dvc_repo.changed(study))
+        yield
+
+
+@contextmanager
+def new_data_version(study: Study) -> Iterator[None]:
+    with changing_data(study), undone_if_cut_short(study):
+        yield
+        dvc_repo.add(study, study.raw)
 
 
 def add_images(study: Study, source: Path, table: Path | None = None, external: str | None = None) -> Imported:
@@ -47,11 +54,13 @@ def add_images(study: Study, source: Path, table: Path | None = None, external: 
         return import_batch(study, folder, [table] if table else [], external)
 
 
-def correct_labels(study: Study, path: Path, dry_run: bool = False, may_relabel: bool = True) -> Corrected:
+def correct_labels(
+    study: Study, path: Path, dry_run: bool = False, may_relabel: bool = True, by: str = "", reason: str = ""
+) -> Corrected:
     classes = Classes(study.settings.task)
     table = read_label_table(path, study.settings.data, classes, correction=True)
     with new_data_version(study):
-        records = Records.read(study.raw)
+        records = current_records(study)
         if records.images.empty:
             raise CxrError("The study has no images to label. Add them: cxr data add FOLDER --labels TABLE")
         joined = join(table, records.images, classes, describe_images(records, study.settings)["patient_id"])
@@ -61,7 +70,8 @@ def correct_labels(study: Study, path: Path, dry_run: bool = False, may_relabel:
         if joined.labels.empty and was_unmatched.empty:
             raise no_match(table, records.images)
         labels = joined.labels.assign(path=records.images.loc[joined.labels.index, "path"])
-        changes = apply_labels(records, labels, study.settings, table.name, timestamp())
+        signature = {"by": by.strip() or getpass.getuser(), "account": getpass.getuser(), "reason": reason.strip()}
+        changes = apply_labels(records, labels, study.settings, table=table.name, recorded=timestamp(), **signature)
         if not may_relabel:
             refuse_relabelling(changes, table, classes)
         record_unmatched(records, table, was_unmatched)

@@ -1,6 +1,5 @@
-"""Taking in what has arrived in a folder. The folder is only read, and a file is taken again if it changes."""
+"""Taking in what has arrived in a folder. A file is taken again if it changes."""
 
-import os
 import sys
 import time
 from collections import Counter, defaultdict
@@ -11,16 +10,18 @@ from cxr.data.classes import Classes
 from cxr.data.description import UNLABELLED
 from cxr.data.folders import why_never_an_image
 from cxr.data.label_table import read_label_table
+from cxr.data.records import Records
 from cxr.data.sheets import is_sheet
 from cxr.errors import CxrError, PassingFault
-from cxr.files import file_digest, list_files, read_json, value_digest, write_json
+from cxr.files import list_files
 from cxr.intake.batch import import_batch
 from cxr.intake.changes import correct_labels, new_data_version
+from cxr.intake.inbox_erasure import erase_from_inbox
+from cxr.intake.inbox_marks import ARCHIVES, mark_of, note_taken, taken_marks
 from cxr.intake.sources import as_folder
 from cxr.study import Study
 
 UNFINISHED = (".part", ".partial", ".filepart", ".crdownload", ".tmp")
-ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.xz", ".tar.bz2")
 REFUSED, WITHOUT_LABEL = "deliveries refused", "new images without a label"
 
 
@@ -33,12 +34,12 @@ class _File:
 
 def take_inbox(study: Study) -> Counter[str]:
     """Counts what needs a person. A refused delivery stays, and is tried again at the next run."""
-    inbox, memory, trouble = study.inbox, study.local / "inbox.json", Counter[str]()
+    inbox, trouble = study.inbox, Counter[str]()
     if inbox is None:
         return trouble
     if not inbox.is_dir():
         raise PassingFault(f"The inbox {inbox} is not there. Make or mount it, or change automation.inbox.")
-    taken, waiting = set(read_json(memory) if memory.is_file() else []), 0
+    taken, waiting = taken_marks(study), 0
     for source, paths in _deliveries(inbox, list_files(inbox, study.raw, with_closed=True)).items():
         try:
             files = [file for path in paths if (file := _seen(study, path, inbox))]
@@ -57,13 +58,15 @@ def take_inbox(study: Study) -> Counter[str]:
                 images = [file.path for file in (files if has_sheet else ready) if not is_sheet(file.path)]
                 sheets = [file.path for file in ready if is_sheet(file.path)]
                 trouble[WITHOUT_LABEL] += _take(study, source, images, sheets)
-                taken |= {file.mark for file in ready}
-                write_json(memory, sorted(taken))
+                note_taken(study, {file.mark for file in ready})
         except PassingFault:
             raise
         except (CxrError, PermissionError) as error:
             print(f"error: {source} was not taken in: {error}", file=sys.stderr)
             trouble[REFUSED] += 1
+    records = Records.read(study.raw) if taken_marks(study) != taken else Records.empty()
+    if len(records.withdrawn):  # a hospital's export may send them again
+        erase_from_inbox(study, records, records.withdrawn)
     if waiting:
         print(f"Left for the next run, as still being written: {waiting:,} files", file=sys.stderr)
     return +trouble
@@ -78,21 +81,22 @@ def _deliveries(inbox: Path, files: list[Path]) -> dict[Path, list[Path]]:
     own = {
         top: members
         for top, members in sorted(tops.items())
-        if (top.name.lower().endswith(ARCHIVES) or top.is_dir() if members == [top] else any(map(is_sheet, members)))
+        if (
+            top.name.lower().endswith(tuple(ARCHIVES)) or top.is_dir()
+            if members == [top]
+            else any(map(is_sheet, members))
+        )
     }
     return own | {inbox: [file for top, members in tops.items() if top not in own for file in members]}
 
 
 def _seen(study: Study, path: Path, inbox: Path) -> _File | None:
     try:
-        facts = path.stat()
-        # File names repeat, so a sheet that was only touched, or restored from a backup, must not count as new.
-        state = file_digest(path) if is_sheet(path) else [facts.st_size, int(facts.st_mtime)]
+        changed, mark = path.stat().st_ctime, mark_of(path, inbox)
     except FileNotFoundError:  # renamed since it was listed
         return None
     # A copy may keep an old modification time, but not an old change time.
-    is_settled = time.time() - facts.st_ctime >= study.settings.automation.settle_seconds
-    return _File(path, value_digest([os.fspath(path.relative_to(inbox)), state])[:20], is_settled)
+    return _File(path, mark, is_settled=time.time() - changed >= study.settings.automation.settle_seconds)
 
 
 def _take(study: Study, source: Path, images: list[Path], sheets: list[Path]) -> int:
@@ -120,5 +124,5 @@ def _label_earlier_images(study: Study, sheet: Path) -> None:
             f"{sheet.name} names files and no image lies beside it, so it could mean another month's. "
             "Put it with its images, or apply it yourself: cxr data labels TABLE"
         )
-    changes = correct_labels(study, sheet, may_relabel=False).changes
+    changes = correct_labels(study, sheet, may_relabel=False, by="the inbox").changes
     print(f"Labelled from {sheet.name}: {changes['path'].nunique():,} images", file=sys.stderr)

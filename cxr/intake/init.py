@@ -5,9 +5,10 @@ from tempfile import TemporaryDirectory
 
 from cxr.data.identity import StudyKey
 from cxr.files import new_folder, write_text
+from cxr.intake.recovery import recover
 from cxr.integrations import dvc_repo, git
 from cxr.presets.studies import DEMO_PATIENTS, GITIGNORE, params_text, pipeline_text
-from cxr.stages.staleness import record_code_versions
+from cxr.stages import code
 from cxr.study import Study
 
 
@@ -19,9 +20,10 @@ def create_study(folder: Path, preset: str) -> Study:
         write_text(study.root / ".gitignore", GITIGNORE)
         write_text(study.params, params_text(preset))
         write_text(study.root / "dvc.yaml", pipeline_text())
-        record_code_versions(study)
+        code.run(study)
         StudyKey.draw(study.key)
         dvc_repo.add(study, study.key)
+        recover(study)
         if preset == "demo":
             add_phantoms(study)
             dvc_repo.add(study, study.raw)

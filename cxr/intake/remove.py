@@ -1,101 +1,113 @@
-"""Withdrawing a patient for good."""
+"""Withdrawing a patient for good. One write to the journal decides it, and the erasure follows from that."""
 
-import shutil
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
 
 import pandas as pd
 
-from cxr.data.description import describe_images, patients_of, patients_of_rows
-from cxr.data.feature_store import erase_features
-from cxr.data.identity import StudyKey, comparable, without_padding
-from cxr.data.images import READER_VERSION
+from cxr.data.description import describe_images, patients_of_rows
+from cxr.data.identity import StudyKey, comparable, patient_identity, without_padding
+from cxr.data.images import kind_of
+from cxr.data.patients import UNKNOWN_ISSUER, with_issuer
 from cxr.data.pixel_store import PixelStore
 from cxr.data.records import Records
-from cxr.data.withdrawn import bars
+from cxr.data.withdrawn import Withdrawn, id_fingerprints, row_fingerprints
 from cxr.errors import CxrError
-from cxr.files import file_digest, timestamp
+from cxr.files import timestamp
 from cxr.inference.model_folder import read_spec
-from cxr.intake.changes import new_data_version
-from cxr.intake.traces import Traces
+from cxr.intake.changes import changing_data
+from cxr.intake.erasure import erase_withdrawn
+from cxr.intake.inbox_erasure import inbox_holders
+from cxr.intake.stored_versions import stored_versions
 from cxr.integrations import dvc_repo
+from cxr.integrations.dvc_stores import cache_of
+from cxr.integrations.journal import Journal
 from cxr.integrations.mlflow_store import has_store
 from cxr.integrations.registry import Registry
+from cxr.stages.withdrawals import all_withdrawals, learn_withdrawals
 from cxr.study import Study
 
 
 @dataclass(frozen=True)
 class Withdrawal:
     images: int
-    other_ids: list[str]  # under which copies of the patient's pictures were filed
-    similar_ids: list[str]  # that differ only in leading zeros or in their issuer, and stay
     versions: list[int]
     remotes: dict[str, str]
+    other_ids: list[str] = field(default_factory=list)  # under which copies of the patient's pictures were filed
+    similar_ids: list[str] = field(default_factory=list)  # that differ only in leading zeros or the issuer, and stay
+    was_withdrawn: bool = False
 
 
 def remove_patient(study: Study, patient: str, reason: str) -> Withdrawal:
     if not (patient.strip() and reason.strip()):
         raise CxrError("--patient and --reason each need a value.")
+    with changing_data(study):
+        journal, key, records = Journal(study), StudyKey(study.key), Records.read(study.raw)
+        images, remotes = _every_image(study, records), dvc_repo.remotes(study)
+        theirs, names = _images_of(patient, images)
+        owners = patients_of_rows(records.unmatched, study.settings.data)
+        by_id = Withdrawn(id_fingerprints(key, names), study.key, staying=[*images["patient_id"], *owners])
+        rows = records.unmatched[by_id.patients(owners, records.unmatched["issuer"])]
+        seen = {key.fingerprint(patient_identity(name)) for name in (patient, *theirs["patient"])}
+        if theirs.empty and rows.empty and not inbox_holders(study, by_id):
+            earlier = set(all_withdrawals(study, journal)["fingerprint"])
+            if earlier.isdisjoint(id_fingerprints(key, [patient, with_issuer(patient, "")])):
+                raise CxrError(f"The study has no patient {patient!r}. Give the id as in outputs/manifest.csv.")
+            return Withdrawal(0, _versions_that_saw(study, seen), remotes, was_withdrawn=True)
 
-    with new_data_version(study, undoable=False):
-        records, key, store = Records.read(study.raw), StudyKey(study.key), PixelStore(study.pixel_cache)
-        images = describe_images(records, study.settings)
-        theirs = _images_of(patient, images)
-        patient = next(iter(theirs["patient_id"]), patient)
-        issuer = max(theirs["issuer"], default="")
-
-        def are_theirs(rows: pd.DataFrame, ids: pd.Series) -> pd.DataFrame:
-            issued_alike = rows["issuer"].map(comparable).isin(["", comparable(issuer)]) | (not issuer)
-            return rows[(ids.map(comparable) == comparable(patient)) & issued_alike]
-
-        their_rows = are_theirs(records.unmatched, patients_of_rows(records.unmatched, study.settings.data))
-        if theirs.empty and their_rows.empty:
-            raise CxrError(f"The study has no patient {patient!r}. Give the id as it stands in outputs/manifest.csv.")
-        skipped = records.catalog.drop(images.index)
-
-        decoded = store.decode({sha256: study.root / path for sha256, path in images[["sha256", "path"]].to_numpy()})
-        images["picture"] = [decoded[sha256].picture for sha256 in images["sha256"]]
+        compared = pd.concat([theirs, images.query("is_current")])
+        decoded = PixelStore(study.pixel_cache).decode(dict(compared[["sha256", "file"]].to_numpy()))
+        images["picture"] = [decoded[sha256].picture if sha256 in decoded else "" for sha256 in images["sha256"]]
         theirs = images.loc[theirs.index]
-        going = images[images.index.isin(theirs.index) | images["picture"].isin(set(theirs["picture"]) - {""})]
-        staying = images.drop(going.index)
-        # An empty file is the same for everyone, so only readable content identifies them.
-        readable = going.assign(patient="", sha256=going["sha256"].where(going["picture"] != "", ""))
-        fingerprints = sorted({*key.fingerprints(readable), *bars(key, patient, issuer)})
-        versions = _versions_that_saw(study, {*fingerprints, *key.fingerprints(theirs.assign(sha256=""))})
-        cache, remotes = dvc_repo.cache_and_remotes(study)
+        copies = images[images["picture"].isin(set(theirs["picture"]) - {""})].drop(theirs.index, errors="ignore")
+        going = pd.concat([theirs, copies.assign(exam="")])
+        # An empty file or an error page is the same for everyone, so it identifies nobody.
+        is_image = [kind_of(file) is not None for file in going["file"]]
+        pictures = key.fingerprints(going.assign(patient="", sha256=going["sha256"].where(is_image, "")))
+        fingerprints = {*pictures, *id_fingerprints(key, names), *row_fingerprints(key, going, rows["key"])}
+        entries = pd.DataFrame({"fingerprint": sorted(fingerprints), "recorded": timestamp(), "reason": reason.strip()})
+        learn_withdrawals(journal, entries)
+        erase_withdrawn(study)
 
-        content = going[~going["sha256"].isin(staying["sha256"])]
-        paths = [*going["path"], *are_theirs(skipped, patients_of(skipped, study.settings.data))["path"]]
-        md5s = {file_digest(study.root / path, "md5") for path in content["path"]}
-        Traces(patient, paths, md5s, study.settings.data).erase(cache, study.outputs)
-        for reader in range(1, READER_VERSION + 1):
-            PixelStore(study.pixel_cache, reader).erase(content["sha256"])
-        erase_features(study.feature_cache, set(going["picture"]))
-        shutil.rmtree(study.checkpoints, ignore_errors=True)
-        shutil.rmtree(study.local / "dvc", ignore_errors=True)  # DVC's index of file names, which it rebuilds
-
-        records.forget(set(paths))
-        records.unmatched = records.unmatched.drop(their_rows.index)
-        entries = pd.DataFrame({"fingerprint": fingerprints, "recorded": timestamp(), "reason": reason.strip()})
-        records.append("withdrawn", entries)
-        records.write(study.raw)
-        for path in going["path"]:
-            _delete_with_empty_folders(study.root / path, study.raw)
-    other_ids = sorted(set(going.drop(theirs.index)["patient"]) - {""})
-    similar_ids = sorted(
-        set(staying.loc[staying["patient_id"].map(without_padding) == without_padding(patient), "patient"])
+    staying = images.drop(going.index).query("is_current")
+    identifier = without_padding(names[0].partition("@")[0])
+    return Withdrawal(
+        int(going["is_current"].sum()),
+        _versions_that_saw(study, seen.union(pictures)),
+        remotes,
+        other_ids=sorted(set(copies.query("is_current")["patient"]) - {""}),
+        similar_ids=sorted(set(staying.loc[staying["patient_id"].map(without_padding) == identifier, "patient"])),
     )
-    return Withdrawal(len(going), other_ids, similar_ids, versions, remotes)
 
 
-def _images_of(patient: str, images: pd.DataFrame) -> pd.DataFrame:
-    """By the patient's name in the manifest, or by the id alone if only one issuer gave it."""
-    names = images["patient"].map(comparable)
-    theirs = images[(names == comparable(patient)) | (images["patient_id"].map(comparable) == comparable(patient))]
-    if names[theirs.index].nunique() > 1:
-        choices = " or ".join(map(repr, sorted(set(theirs["patient"]))))
+def _every_image(study: Study, records: Records) -> pd.DataFrame:
+    """Those of the data, and then those that only its earlier versions in the cache have. Each has its `file`."""
+    current, cache = describe_images(records, study.settings), cache_of(study)
+    frames = [current.assign(file=[study.root / path for path in current["path"]], is_current=True)]
+    names = cache.names()
+    for version in stored_versions(study, cache, names, names):
+        if version.is_ours and version.records and not set(version.records.images["sha256"]) <= set(current["sha256"]):
+            former = describe_images(version.records, study.settings)
+            former["file"] = [cache.path(version.object_of(path)) for path in former["path"]]
+            is_there = former["file"].map(lambda file: file.is_file())
+            frames.append(former[is_there & ~former["sha256"].isin(current["sha256"])].assign(is_current=False))
+    return pd.concat(frames, ignore_index=True)
+
+
+def _images_of(patient: str, images: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """By `ID@ISSUER`, or by the id alone if only one issuer gave it. Also returns the names that are to be barred."""
+    identifier, _, issuer = comparable(patient).rpartition("@")
+    ids, issuers = images["patient_id"].map(comparable), images["issuer"].map(comparable)
+    if not identifier or (ids == comparable(patient)).any():
+        identifier, issuer = comparable(patient), ""
+    stated = set(issuers[ids == identifier]) - {""}
+    if len(stated) > 1 and not issuer:
+        choices = " or ".join(map(repr, sorted(set(images.loc[ids == identifier, "patient"]))))
         raise CxrError(f"More than one issuer gave the id {patient!r}, and nothing was removed. Name {choices}.")
-    return theirs
+    meant = {issuer} if issuer else stated
+    if meant >= stated:  # with no namesake, an image that states no issuer is theirs too
+        meant.add(UNKNOWN_ISSUER)
+    theirs = images[(ids == identifier) & issuers.replace("", UNKNOWN_ISSUER).isin(meant)]
+    return theirs, [with_issuer(identifier, name) for name in meant] if stated or issuer else [identifier]
 
 
 def _versions_that_saw(study: Study, fingerprints: set[str]) -> list[int]:
@@ -108,12 +120,3 @@ def _versions_that_saw(study: Study, fingerprints: set[str]) -> list[int]:
                 if fingerprints.intersection(read_spec(folder).seen):
                     found.append(version)
     return found
-
-
-def _delete_with_empty_folders(file: Path, top: Path) -> None:
-    """A folder's name may be the patient's."""
-    file.unlink()
-    for folder in file.parents:
-        if folder == top or any(folder.iterdir()):
-            break
-        folder.rmdir()

@@ -1,48 +1,45 @@
-"""Finding what a withdrawn patient left in the outputs and in DVC's cache."""
+"""Telling whether a table, a page or a ledger names a withdrawn patient."""
 
+import csv
 import html
-from dataclasses import dataclass
-from pathlib import Path
+import io
+import re
+from collections.abc import Callable
 
-from cxr.config import DataSettings
-from cxr.data.description import patients_of_rows
-from cxr.data.identity import comparable
-from cxr.files import read_csv
+from cxr.data.ledger import entry
+from cxr.data.redaction import Redaction
+from cxr.study import RAW
+
+TABLE, PAGE, UNKEYED_LEDGER = b"path,", b"<!doctype html>", b'{\n "format": 1,\n "rounds"'
 
 
-@dataclass(frozen=True)
+def text_of(read: Callable[[int], bytes]) -> bytes:
+    """The content of a file that could name a patient, and nothing of any other."""
+    return read(-1) if read(len(UNKEYED_LEDGER)).startswith((TABLE, PAGE, UNKEYED_LEDGER)) else b""
+
+
 class Traces:
-    patient: str
-    paths: list[str]  # of their files in the study
-    md5s: set[str]  # DVC's names for their files
-    settings: DataSettings
+    def __init__(self, redactions: list[Redaction], staying: set[str]) -> None:
+        """`staying` are the paths and keys that some version keeps, since another patient's file may have one too."""
+        names = {name for redaction in redactions for name in redaction.names}
+        self._names = names - staying
+        self._images = {
+            (path, patient, sha256)
+            for redaction in redactions
+            for path, patient, sha256 in redaction.images[["path", "patient", "sha256"]].to_numpy()
+        }
 
-    def erase(self, dvc_cache: Path, outputs: Path) -> None:
-        """Their images, and every table, page and listing, old or current, that names one."""
-        starts = {file: _start(file) for file in (*dvc_cache.glob("*/*"), *outputs.rglob("*")) if file.is_file()}
-        # Old versions too: a row that is matched today was once listed under its own key.
-        keys = {file: self._their_keys(file) for file, start in starts.items() if start.startswith(b"key_kind,")}
-        rows = {form.format(key) for found in keys.values() for key in found for form in ("\n{},", "<code>{}</code>")}
-        # Pages leave off the leading data/raw/.
-        traces = {*(path.split("/", 2)[-1] for path in self.paths), *rows, *self.md5s}
-        for file, start in starts.items():
-            if file.parent.name + file.name in self.md5s or keys.get(file) or _holds(file, start, traces):
-                file.unlink()
-
-    def _their_keys(self, unmatched: Path) -> list[str]:
-        rows = read_csv(unmatched)
-        pairs = zip(rows["key"], patients_of_rows(rows, self.settings), strict=True)
-        return [key for key, patient in pairs if comparable(patient) == comparable(self.patient)]
-
-
-def _start(file: Path) -> bytes:
-    with file.open("rb") as content:
-        return content.read(16)
-
-
-def _holds(file: Path, start: bytes, traces: set[str]) -> bool:
-    if not start.startswith((b"path,", b"[{", b"<!doctype html>")):
+    def are_in(self, content: bytes) -> bool:
+        text = content.decode(errors="replace")
+        if content.startswith(UNKEYED_LEDGER):
+            return any(entry(f"file:{sha256}") in text for *_, sha256 in self._images)
+        if content.startswith(PAGE):
+            # A caption leaves off the path's first folders.
+            texts = {html.unescape(part).strip() for part in re.findall(r">([^<>]+)<", text)}
+            return any(name in texts or name.removeprefix(f"{RAW}/") in texts for name in self._names)
+        owned = {(path, patient) for path, patient, _ in self._images if patient}
+        for row in csv.DictReader(io.StringIO(text), restval=""):
+            path, patient = (row.get(column, "").removeprefix("'") for column in ("path", "patient"))
+            if path in self._names or (path, patient) in owned:
+                return True
         return False
-    text = file.read_text(encoding="utf-8", errors="replace")
-    text = html.unescape(text) if start.startswith(b"<") else text.replace('""', '"')
-    return any(trace in text for trace in traces)

@@ -7,9 +7,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from cxr.data.records import FILES
-from cxr.files import read_json, replacing, write_json
+from cxr.files import file_digest, read_json, replacing, write_json
 from cxr.integrations.dvc_files import data_version
-from cxr.integrations.dvc_stages import mend_lock
+from cxr.integrations.dvc_stores import cache_of
 from cxr.study import Study
 
 
@@ -25,23 +25,31 @@ def undone_if_cut_short(study: Study) -> Iterator[None]:
         yield
     finally:
         with suppress(OSError):  # the next command then does it
-            _undo_unfinished(study)
+            undo_unfinished(study)
 
 
-def recover(study: Study) -> None:
-    """From whatever command was killed last. The caller holds the study's lock."""
-    mend_lock(study)
-    _undo_unfinished(study)
+def set_aside(study: Study, batch: str) -> None:
+    """Takes a batch out of the data, to where the undoing finds it."""
+    if (study.raw / batch).is_dir():
+        _aside(study).mkdir(exist_ok=True)
+        (study.raw / batch).rename(_aside(study) / batch)
 
 
-def _undo_unfinished(study: Study) -> None:
-    """Touches only the records and the new batch."""
-    before = _before(study)
-    state = read_json(before / "state.json") if (before / "state.json").is_file() else None
+def undo_unfinished(study: Study) -> None:
+    """Touches only the records, the batches that came or went, and the copies that DVC made of the new files."""
+    before, note = _before(study), _before(study) / "state.json"
+    state = read_json(note) if note.is_file() else None
     if state and state["version"] == data_version(study):
-        for batch in {*_batches(study)} - {*state["batches"]}:
+        new = [study.raw / batch for batch in {*_batches(study)} - {*state["batches"]}]
+        if new:
             print("Undoing a change of the data that was cut short", file=sys.stderr)
-            shutil.rmtree(study.raw / batch)
+            files = [*(file for batch in new for file in batch.rglob("*")), *(study.raw / name for name in FILES)]
+            _delete_cached_copies(study, files, since=note.stat().st_mtime)
+        for batch in new:
+            shutil.rmtree(batch)
+        for batch in _aside(study).glob("*"):
+            if not (study.raw / batch.name).exists():
+                batch.rename(study.raw / batch.name)
         for name in FILES:
             (study.raw / f".{name}.draft").unlink(missing_ok=True)
             was, now = before / name, study.raw / name
@@ -50,9 +58,19 @@ def _undo_unfinished(study: Study) -> None:
             elif not now.is_file() or was.read_bytes() != now.read_bytes():
                 with replacing(now) as draft:
                     shutil.copyfile(was, draft)
-    (before / "state.json").unlink(missing_ok=True)
-    for scratch in (before, *study.raw.parent.glob(".incoming-*"), *study.local.glob("unpacked-*")):
+    note.unlink(missing_ok=True)
+    for scratch in (before, _aside(study), *study.raw.parent.glob(".incoming-*"), *study.local.glob("unpacked-*")):
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _delete_cached_copies(study: Study, files: list[Path], since: float) -> None:
+    """They may be what has filled the disk. An older copy belongs to another version."""
+    cache = cache_of(study)
+    cache.delete_unfinished()
+    copies = [cache.path(file_digest(file, "md5")) for file in files if file.is_file()]
+    for copy in copies:
+        if copy.is_file() and copy.stat().st_mtime > since:
+            copy.unlink()
 
 
 def _batches(study: Study) -> list[str]:
@@ -61,3 +79,8 @@ def _batches(study: Study) -> list[str]:
 
 def _before(study: Study) -> Path:
     return study.local / "records-before"
+
+
+def _aside(study: Study) -> Path:
+    """Beside the data, which may have a disk of its own."""
+    return study.raw.parent / ".outgoing"

@@ -1,21 +1,33 @@
-"""What `dvc.yaml` and `dvc.lock` say. Reading them needs no DVC, which is slow to import."""
+"""DVC's own files, read and written without DVC, which is slow to import."""
 
+import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from configobj import ConfigObj
 from ruamel.yaml import YAML
 
 from cxr.errors import CxrError
+from cxr.files import replacing
+from cxr.integrations import git
 from cxr.study import LEDGER, RAW, Study
+
+CODE = "code"  # the stage that tells DVC of an upgrade
 
 
 def _read(path: Path) -> Any:
     return YAML(typ="safe").load(path) if path.is_file() else {}
 
 
+def _write(path: Path, content: Any) -> None:
+    with replacing(path) as draft:
+        YAML().dump(content, draft)
+
+
 def stage_inputs(study: Study) -> dict[str, set[str]]:
-    """The stages in the order of `dvc.yaml`, each with the stages whose outputs it reads."""
-    stages = _read(study.root / "dvc.yaml")["stages"]
+    """The stages in the order of `dvc.yaml`, each with the stages whose outputs it reads. CODE is not among them."""
+    stages = {name: stage for name, stage in _read(study.root / "dvc.yaml")["stages"].items() if name != CODE}
     makers = {
         output if isinstance(output, str) else next(iter(output)): name
         for name, stage in stages.items()
@@ -47,6 +59,42 @@ def locked_outputs(study: Study, stage: str) -> list[str]:
 
 def locked_ledger(study: Study) -> str | None:
     return _locked_md5(study, "split", "outs", LEDGER)
+
+
+def ledgers_in_history(study: Study) -> list[str]:
+    """The MD5 of each ledger that a commit names, newest first."""
+    if not (study.is_own_repository and (study.home / ".git").exists()):
+        return []
+    named = rf"path: {LEDGER}\n(?:[ +-] +hash: md5\n)?(?:-.*\n)*[ +] +md5: (\w+)"
+    return list(dict.fromkeys(re.findall(named, git.history_of(study.home, "dvc.lock"))))
+
+
+def unlock_stages(study: Study, is_gone: Callable[[str], bool]) -> None:
+    """Forgets the stages that name such an output, so that DVC neither asks for it nor fetches it again."""
+    lock = _read(study.root / "dvc.lock")
+    stages = lock.get("stages", {})
+    kept = {
+        name: stage for name, stage in stages.items() if not any(is_gone(out["md5"]) for out in stage.get("outs", []))
+    }
+    if kept != stages:
+        _write(study.root / "dvc.lock", lock | {"stages": kept})
+
+
+def point_data_at(study: Study, version: str) -> None:
+    if pointer := _read(study.root / f"{RAW}.dvc"):
+        _write(study.root / f"{RAW}.dvc", pointer | {"outs": [{"md5": version, "hash": "md5", "path": study.raw.name}]})
+
+
+def committed_data_version(study: Study, commit: str) -> str | None:
+    pointer = YAML(typ="safe").load(git.committed(study.root, commit, f"{RAW}.dvc"))
+    return str(pointer["outs"][0]["md5"]) if pointer else None
+
+
+def cache_folder(study: Study) -> Path:
+    """Where the objects are, by the study's own settings."""
+    settings = [ConfigObj(str(study.home / ".dvc" / name), encoding="utf-8") for name in ("config.local", "config")]
+    folder = next((named for setting in settings if (named := setting.get("cache", {}).get("dir"))), "cache")
+    return (study.home / ".dvc" / Path(folder).expanduser()).resolve() / "files/md5"
 
 
 def ingested_version(study: Study) -> str:

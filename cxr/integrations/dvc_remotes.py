@@ -5,8 +5,8 @@ import sys
 from subprocess import DEVNULL
 
 from cxr.errors import CxrError, PassingFault
-from cxr.integrations.dvc_files import locked_ledger
-from cxr.integrations.dvc_repo import cache_and_remotes, opened
+from cxr.integrations.dvc_files import cache_folder, locked_ledger
+from cxr.integrations.dvc_repo import opened, remotes
 from cxr.lifeline import before_exec
 from cxr.study import LEDGER, RAW, Study
 
@@ -26,13 +26,13 @@ def pull_data(study: Study, remote: str) -> None:
 def fill_from_cache(study: Study, other: Study) -> None:
     """Checks out the other study from this one's cache, reading each file against its hash."""
     # Given here and not in a file, where DVC takes only ASCII.
-    source = {"url": str(cache_and_remotes(study)[0].parent.parent), "verify": True}
+    source = {"url": str(cache_folder(study).parent.parent), "verify": True}
     with opened(other, config={"remote": {"cxr-source": source}}) as repo:
         repo.pull(remote="cxr-source")
 
 
 def _transfer(study: Study, direction: str, remote: str, *targets: str) -> None:
-    if remote not in cache_and_remotes(study)[1]:
+    if remote not in remotes(study):
         raise CxrError(f"automation.{direction} is {remote!r}, and DVC has no such remote. Add it: dvc remote add")
     command = [sys.executable, "-m", "dvc", direction, f"--remote={remote}", *targets]
     if subprocess.run(command, cwd=study.root, stdin=DEVNULL, stdout=DEVNULL, preexec_fn=before_exec).returncode:

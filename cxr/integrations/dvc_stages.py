@@ -14,8 +14,7 @@ from ruamel.yaml.error import YAMLError
 from cxr.environment import with_own_commands
 from cxr.errors import CxrError, PassingFault
 from cxr.files import file_digest, replacing, write_text
-from cxr.integrations.dvc_files import locked_outputs, locked_stages
-from cxr.integrations.dvc_repo import cache_and_remotes
+from cxr.integrations.dvc_files import cache_folder, locked_outputs, locked_stages
 from cxr.lifeline import before_exec, end_when
 from cxr.study import Study
 
@@ -79,7 +78,7 @@ def _repro(study: Study, stage: str, *options: str) -> bool:
 
 def _drop_damaged_copies(study: Study, stage: str) -> bool:
     """DVC restores a result from its cache without reading it. A sound file's hash is a name in that cache."""
-    cache = cache_and_remotes(study)[0]
+    cache = cache_folder(study)
     outputs = [study.root / path for path in locked_outputs(study, stage)]
     files = [file for output in outputs for file in (output, *output.rglob("*")) if file.is_file()]
     hashes = {file: file_digest(file, "md5") for file in files if file != study.outputs / "metrics.json"}

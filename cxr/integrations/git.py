@@ -42,6 +42,43 @@ def tag(folder: Path, name: str, commit: str) -> None:
     _git(folder, "update-ref", f"refs/tags/{name}", commit)
 
 
+def tags(folder: Path, prefix: str) -> list[str]:
+    return _git(folder, "for-each-ref", "--format=%(refname:lstrip=2)", f"refs/tags/{prefix}").split()
+
+
+def tag_message(folder: Path, name: str) -> str:
+    return _git(folder, "cat-file", "tag", f"refs/tags/{name}").partition("\n\n")[2]
+
+
+def tag_first_commit(folder: Path, name: str, message: str) -> None:
+    """Every branch has that commit, so any fetch or push takes the tag along. Made twice, it is the same tag."""
+    commits = _git(folder, "rev-list", "--max-parents=0", "--ignore-missing", "HEAD").split()
+    if commits:
+        content = f"object {commits[-1]}\ntype commit\ntag {name}\ntagger cxr <cxr@localhost> 0 +0000\n\n{message}\n"
+        tag(folder, name, _git(folder, "mktag", given=content))
+        set_option(folder, "push.followTags", "true")
+
+
+def set_option(folder: Path, name: str, value: str) -> None:
+    _git(folder, "config", name, value)
+
+
+def history_of(folder: Path, file: str) -> str:
+    """Its changes on every branch and tag, newest first."""
+    return _git(
+        folder, "log", "--all", "--full-history", "--patch", "--no-color", "--no-ext-diff", "--format=", "--", file
+    )
+
+
+def committed(folder: Path, commit: str, file: str) -> str:
+    """Empty if the commit has no such file."""
+    return _git(folder, "cat-file", "--batch=", given=f"{commit}:{file}").removesuffix(f"{commit}:{file} missing")
+
+
+def discard_changes(folder: Path, file: str) -> None:
+    _git(folder, "checkout", "--quiet", "HEAD", "--", file)
+
+
 def copy_commit(source: Path, commit: str, folder: Path) -> None:
     """A repository of its own, with no remote through which it could write into the source."""
     start_repository(folder)
@@ -49,19 +86,24 @@ def copy_commit(source: Path, commit: str, folder: Path) -> None:
     _git(folder, "reset", "--quiet", "--hard", commit)
 
 
-def pull(folder: Path, remote: str) -> None:
+def pull(folder: Path, remote: str, tag_prefix: str) -> None:
     """Only forwards, so that git stops rather than merge or overwrite anything."""
     _require_remote(folder, remote)
     branch = _git(folder, "branch", "--show-current")
     if not branch:
         raise CxrError("automation.git_remote is set, but the study is on no branch. Choose one: git switch BRANCH")
+    _git(folder, "fetch", "--quiet", remote, _refspec(tag_prefix), failure=PassingFault)
     _git(folder, "fetch", "--quiet", remote, branch, failure=PassingFault)
     _git(folder, "merge", "--quiet", "--ff-only", "FETCH_HEAD")
 
 
-def push_tags(folder: Path, remote: str, prefix: str) -> None:
+def push_tags(folder: Path, remote: str, *prefixes: str) -> None:
     _require_remote(folder, remote)
-    _git(folder, "push", "--quiet", remote, f"refs/tags/{prefix}*:refs/tags/{prefix}*", failure=PassingFault)
+    _git(folder, "push", "--quiet", remote, *map(_refspec, prefixes), failure=PassingFault)
+
+
+def _refspec(prefix: str) -> str:
+    return f"refs/tags/{prefix}*:refs/tags/{prefix}*"
 
 
 def _require_remote(folder: Path, remote: str) -> None:

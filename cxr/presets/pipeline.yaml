@@ -1,6 +1,14 @@
 # The only list of stages: `cxr run` reads it, and `dvc repro` runs it.
-# code.yaml holds a hash of each stage's source, which `cxr run` keeps current.
 stages:
+  # Runs again when cxr is upgraded. code.yaml then has a new hash for each stage whose source changed.
+  code:
+    cmd: cxr stage code
+    outs:
+      - code.yaml:
+          cache: false
+      - .cxr-source:
+          cache: false
+
   ingest:
     cmd: cxr stage ingest
     deps: [data/raw]

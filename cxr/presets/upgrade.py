@@ -29,12 +29,15 @@ def _add_sections(study: Study) -> bool:
 
 
 def _add_entries(study: Study) -> bool:
-    path, yaml, changed = study.root / "dvc.yaml", YAML(), False
+    path, yaml = study.root / "dvc.yaml", YAML()
     yaml.indent(sequence=4, offset=2)
     yaml.width = 200
     pipeline = yaml.load(path)
-    for name, shipped in YAML(typ="safe").load(pipeline_text())["stages"].items():
-        for kind in ("deps", "params", "outs") if name in pipeline["stages"] else ():
+    stages = YAML(typ="safe").load(pipeline_text())["stages"]
+    if changed := "code" not in pipeline["stages"]:
+        pipeline["stages"].insert(0, "code", yaml.load(pipeline_text())["stages"]["code"])
+    for name, shipped in stages.items():
+        for kind in shipped.keys() & {"deps", "params", "outs"} if name in pipeline["stages"] else ():
             entries = pipeline["stages"][name].setdefault(kind, [])
             listed = {entry if isinstance(entry, str) else next(iter(entry)) for entry in entries}
             new = [entry for entry in shipped[kind] if isinstance(entry, str) and entry not in listed]

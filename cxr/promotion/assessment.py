@@ -6,18 +6,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cxr.config import PromotionSettings
 from cxr.data.audit import Audit
 from cxr.data.description import UNLABELLED
 from cxr.data.identity import StudyKey
 from cxr.data.manifest import read_manifest
+from cxr.data.records import Records
 from cxr.evaluation.gate import Pair, judge
 from cxr.files import read_json, timestamp
 from cxr.inference.gradcam import heat_map, overlay
 from cxr.inference.model_folder import ModelSpec
 from cxr.inference.predictor import Model
 from cxr.integrations.registry import Registry
-from cxr.promotion.cautions import about_labels, about_limits, about_patients, about_the_store
+from cxr.promotion.cautions import about_labels, about_limits, about_patients, objections
 from cxr.promotion.changes import differences
 from cxr.promotion.evidence import Contest
 from cxr.promotion.log import DecisionLog
@@ -44,10 +44,11 @@ def assess(
     in_use = held_out[held_out["split"] != "former"]
     evidence = contest.evidence(in_use)
     judgement = judge(evidence, policy)
-    relabelling = _relabelling(contest, held_out, gone, policy)
+    relabelling = _relabelling(study, contest, held_out, gone)
     spec = contest.models[version].model.spec
     origin: dict[str, Any] = registry.provenance(version) | {"limits": limits(study)}
 
+    objected = objections(registry, log, version)
     review = Review(
         key=review_key,
         version=version,
@@ -61,8 +62,9 @@ def assess(
             *about_limits(limits(study), earlier),
             *about_labels(relabelling),
             *about_patients(images),
-            *about_the_store(log),
+            *objected,
         ],
+        objections=objected,
         test_labels=label_marks(key, in_use),
     )
     findings = Findings(
@@ -87,12 +89,16 @@ def assess(
     return review, findings
 
 
-def _relabelling(contest: Contest, held_out: pd.DataFrame, gone: int, policy: PromotionSettings) -> Relabelling:
+def _relabelling(study: Study, contest: Contest, held_out: pd.DataFrame, gone: int) -> Relabelling:
     """What the verdict would be under the labels of earlier reviews."""
     old_labels = held_out["old_label"].where(held_out["old_label"] != UNLABELLED, held_out["label"])
     altered = held_out[(held_out["split"] == "former") | (held_out["label"] != old_labels)]
-    verdict = judge(contest.evidence(held_out.assign(label=old_labels)), policy).verdict if len(altered) else None
-    return Relabelling(altered, gone, verdict)
+    if altered.empty:
+        return Relabelling(altered, gone, None)
+    verdict = judge(contest.evidence(held_out.assign(label=old_labels)), study.settings.promotion).verdict
+    corrections = Records.read(study.raw).current_labels.query("batch == ''")[["recorded", "by", "reason"]]
+    corrections = corrections.rename(columns={"reason": "why"}).reindex(altered["path"]).fillna("")
+    return Relabelling(altered.join(corrections.set_axis(altered.index)), gone, verdict)
 
 
 def _rivalry(

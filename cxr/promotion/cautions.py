@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from cxr.data.ledger import SPLITS
 from cxr.integrations.mlflow_runs import Runs
+from cxr.integrations.registry import Registry
 from cxr.promotion.log import DecisionLog
 from cxr.promotion.record import Review, reviews_since
 
@@ -56,8 +57,22 @@ def misses_a_loosening(runs: Runs, review: Review) -> bool:
     return bool(about_limits(review.limits, reviews_since(runs, review.run_id)))
 
 
-def about_the_store(log: DecisionLog) -> list[str]:
-    """A forgotten MLFLOW_TRACKING_URI gives an empty store, in which any candidate looks like the first."""
-    if len(log.decisions) < log.longest_seen():
-        return ["This study has had decisions that this MLflow store lacks, so its real champion may not be here."]
-    return []
+def objections(registry: Registry, log: DecisionLog, version: int) -> list[str]:
+    """The cautions that an approval must override, since it would go against earlier decisions or not know them."""
+    found = []
+    same = registry.same_network(version)
+    last = next((past for past in reversed(log.decisions) if past.version in same), None)
+    if last and last.action != "approve" and version != log.champion:
+        verb = "rejected" if last.action == "reject" else "rolled back"
+        what = "This version" if last.version == version else f"The same network, as version {last.version},"
+        found.append(f"{what} was {verb} on {last.when[:10]} by {last.by!r} (decision {last.number}).")
+    # A clone, or a forgotten MLFLOW_TRACKING_URI, gives an empty store in which any candidate looks like the first.
+    if elsewhere := log.taken_elsewhere():
+        champion = f"version {elsewhere[-1]['champion']}" if elsewhere[-1]["champion"] else "no version"
+        lacking = (
+            f"This MLflow store lacks {len(elsewhere)} of the study's decisions. The last, on "
+            f"{elsewhere[-1]['when'][:10]}, left {champion} of another store as the champion."
+        )
+        if not any(lacking in past.cautions for past in log.decisions if past.action == "approve"):
+            found.append(lacking)
+    return found

@@ -5,27 +5,30 @@ from cxr.inference.model_folder import read_spec
 from cxr.integrations import dvc_repo
 from cxr.integrations.dvc_files import stages_until
 from cxr.integrations.registry import Registry
-from cxr.promotion.cautions import misses_a_loosening
+from cxr.promotion.cautions import misses_a_loosening, objections
 from cxr.promotion.log import Decision, DecisionLog
 from cxr.promotion.record import Basis, Review, reviews_of
+from cxr.stages.withdrawals import require_none_withdrawn
 from cxr.study import Study
 
 AUTOMATIC = "cxr (promotion.approval: on-pass)"
 
 
-def approve(study: Study, version: int, by: str, reason: str, override: bool = False) -> Decision:
+def approve(study: Study, version: int, by: str, reason: str, override: bool = False, via: str = "") -> Decision:
     with Registry.of(study) as registry:
         log = DecisionLog(registry)
         if version == log.champion:
             raise CxrError(f"Version {version} is already the champion. See who approved it: cxr history")
         review = _standing_review(registry, log, version)
         verdict = review.judgement.verdict
-        if verdict != "pass" and not override:
+        against = [f"The gate's verdict on version {version} is {verdict}."] * (verdict != "pass")
+        against += objections(registry, log, version)
+        if against and not override:
             raise CxrError(
-                f"The gate's verdict on version {version} is {verdict}. Read why with `cxr review {version}`. "
+                f"{' '.join(against)} Read more with `cxr review {version}`. "
                 "To approve it anyway, and have that recorded, add --override."
             )
-        return _promote(registry, log, review, by, reason)
+        return _promote(registry, log, review, by, reason, via)
 
 
 def approve_if_due(registry: Registry, log: DecisionLog, review: Review) -> Decision | None:
@@ -36,14 +39,13 @@ def approve_if_due(registry: Registry, log: DecisionLog, review: Review) -> Deci
         and not review.cautions
         and review.basis.champion == log.champion
         and not log.last_on(review.version)
-        and not registry.same_network(review.version)
-        & {past.version for past in log.decisions if past.action != "approve"}
+        and not objections(registry, log, review.version)
     ):
         return _promote(registry, log, review, AUTOMATIC, "It met every criterion of the gate.")
     return None
 
 
-def reject(study: Study, version: int, by: str, reason: str) -> Decision:
+def reject(study: Study, version: int, by: str, reason: str, via: str = "") -> Decision:
     with Registry.of(study) as registry:
         log = DecisionLog(registry)
         registry.require(version)
@@ -55,6 +57,7 @@ def reject(study: Study, version: int, by: str, reason: str) -> Decision:
         return log.append(
             by,
             reason,
+            via,
             action="reject",
             version=version,
             champion=log.champion,
@@ -92,6 +95,7 @@ def _standing_review(registry: Registry, log: DecisionLog, version: int) -> Revi
             f"The data, its labels or its settings changed since version {version} was reviewed. "
             f"Redo the review: {redo}"
         )
+    require_none_withdrawn(study)
     basis = Basis.now(registry, log, version)
     changed = [name for name, value in basis if getattr(reviews[0].basis, name) != value]
     if changed or misses_a_loosening(registry.runs, reviews[0]):
@@ -114,12 +118,15 @@ def _grounds(review: Review) -> dict[str, object]:
     }
 
 
-def _promote(registry: Registry, log: DecisionLog, review: Review, by: str, reason: str) -> Decision:
+def _promote(registry: Registry, log: DecisionLog, review: Review, by: str, reason: str, via: str = "") -> Decision:
     _require_whole(registry, review.version)
-    override = review.judgement.verdict != "pass"
+    objected = objections(registry, log, review.version)  # they may be newer than the review
+    review = review.model_copy(update={"cautions": list(dict.fromkeys([*review.cautions, *objected]))})
+    override = review.judgement.verdict != "pass" or bool(objected)
     return log.append(
         by,
         reason,
+        via,
         action="approve",
         version=review.version,
         champion=review.version,

@@ -2,12 +2,14 @@
 
 import getpass
 import json
+from contextlib import suppress
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
 from cxr.errors import CxrError, check_format
 from cxr.files import timestamp, value_digest
+from cxr.integrations.journal import Journal
 from cxr.integrations.registry import Registry
 
 FORMAT = 1
@@ -34,7 +36,6 @@ class Decision(BaseModel):
 class DecisionLog:
     def __init__(self, registry: Registry) -> None:
         self._registry = registry
-        self._marks = registry.study.local / "decisions-seen" / registry.study.model_name
         self._read()
 
     @property
@@ -56,14 +57,16 @@ class DecisionLog:
     def challenger(self) -> int | None:
         return self._registry.aliases().get("challenger")
 
-    def longest_seen(self) -> int:
-        """The most decisions that this folder has seen in any store."""
-        return max((int(mark.name) for mark in self._marks.glob("[0-9]*")), default=0)
+    def taken_elsewhere(self) -> list[dict[str, Any]]:
+        """The decisions that the study's journal knows and this store lacks, oldest first."""
+        study = self._registry.study
+        known = [fact for fact in Journal(study).facts("decisions") if fact["model"] == study.model_name]
+        return sorted((fact for fact in known if fact not in self._facts), key=lambda fact: fact["when"])
 
     def last_on(self, version: int, action: str | None = None) -> Decision | None:
         return next((d for d in reversed(self.decisions) if d.version == version and action in (None, d.action)), None)
 
-    def append(self, by: str, reason: str, **fields: Any) -> Decision:
+    def append(self, by: str, reason: str, via: str = "", **fields: Any) -> Decision:
         """Succeeds only if nothing was decided since this log was read."""
         for option, text, longest in (("--by", by, LONGEST_NAME), ("--reason", reason, LONGEST_REASON)):
             if not 0 < len(text.strip()) <= longest:
@@ -72,7 +75,7 @@ class DecisionLog:
             number=len(self.decisions) + 1,
             by=by.strip(),
             reason=reason.strip(),
-            account=getpass.getuser(),
+            account=getpass.getuser() + f", through {via}" * bool(via),
             when=timestamp(),
             **fields,
         )
@@ -98,6 +101,7 @@ class DecisionLog:
                 f"{lost} was deleted or renamed in MLflow. Restore it, or start anew under another task.name."
             )
         self.decisions: list[Decision] = []
+        self._facts: list[dict[str, Any]] = []
         self._seal = ""
         for number, entry in enumerate(entries, start=1):
             check_format("The decision log", int(entry.get("format", FORMAT)), FORMAT)
@@ -109,14 +113,16 @@ class DecisionLog:
                 )
             self._seal = seal
             self.decisions.append(Decision(**{name: json.loads(value) for name, value in entry.items()}))
+            fact = self.decisions[-1].model_dump(include={"action", "version", "champion", "when"})
+            self._facts.append(fact | {"model": self._registry.study.model_name, "seal": seal})
         if entries:
             self._follow(noted)
 
     def _follow(self, noted: int | None) -> None:
-        """Brings the registry into line with the log."""
+        """Brings the journal and the registry into line with the log."""
         registry = self._registry
-        self._marks.mkdir(parents=True, exist_ok=True)
-        (self._marks / str(len(self.decisions))).touch()
+        with suppress(CxrError, OSError):  # a host that only scores may have no git. The next reading adds them
+            Journal(registry.study).add("decisions", self._facts)
         if noted != len(self.decisions):
             registry.note_log_length(len(self.decisions))
         if (challenger := self.challenger) and self.last_on(challenger):

@@ -63,6 +63,7 @@ class Review(BaseModel):
     verdict_under_old_labels: Verdict | None
     limits: dict[str, float]
     cautions: list[str]  # what a person must weigh before a pass counts
+    objections: list[str] = []  # those of them that only an override gets past
     test_labels: list[str]  # a keyed fingerprint of each test and external image with its label
     run_id: str = ""
 

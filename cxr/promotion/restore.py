@@ -1,12 +1,17 @@
 """From a version back to the data, settings and outputs that it was made from."""
 
+import shutil
 from pathlib import Path
 
 from cxr.errors import CxrError
 from cxr.files import new_folder
 from cxr.integrations import git
+from cxr.integrations.dvc_files import committed_data_version
 from cxr.integrations.dvc_remotes import fill_from_cache
+from cxr.integrations.dvc_stores import cache_of, replacement_of
 from cxr.integrations.registry import Registry
+from cxr.stages import code
+from cxr.stages.withdrawals import require_none_withdrawn
 from cxr.study import Study
 
 
@@ -18,13 +23,22 @@ def restore_version(study: Study, version: int, folder: Path) -> str:
         raise CxrError(f"Version {version} was registered without a commit. Its review names its data's DVC hash.")
     if not git.has_commit(study.root, commit):
         raise CxrError(f"This repository lacks {commit[:7]}, the commit of version {version}. Get it: git fetch --tags")
+    if replacement_of(cache_of(study), committed_data_version(study, commit)):
+        raise CxrError(
+            f"The data of version {version} held a patient who has since withdrawn, so it cannot be restored."
+        )
     with new_folder(folder):
         git.copy_commit(study.root, commit, folder)
+        restored = Study(folder)
+        if study.journal.is_dir():
+            shutil.copytree(study.journal, restored.journal)
         try:
-            fill_from_cache(study, Study(folder))
+            fill_from_cache(study, restored)
         except CxrError as error:
             raise CxrError(
                 f"{error}\nDVC's cache lacks files of version {version}. If a patient has withdrawn since, they are "
                 "gone for good. Otherwise get them: dvc fetch --all-tags"
             ) from error
+        require_none_withdrawn(restored)
+        code.link_source(restored)
     return commit

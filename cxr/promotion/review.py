@@ -8,7 +8,7 @@ from cxr.files import replacing, value_digest, write_text
 from cxr.integrations import dvc_stages
 from cxr.integrations.dvc_files import stages_until
 from cxr.integrations.registry import Registry
-from cxr.promotion.cautions import misses_a_loosening
+from cxr.promotion.cautions import misses_a_loosening, objections
 from cxr.promotion.log import DecisionLog
 from cxr.promotion.record import PAGE, Basis, Review, load_review, reviews_of, save_review
 from cxr.source import source_digest
@@ -54,7 +54,10 @@ def review_version(registry: Registry, log: DecisionLog, version: int) -> Review
 
     shown = study.settings.model_dump(include={"evaluation", "model_card"})
     looks = len(registry.runs.finished(kind="candidate"))
-    key = value_digest([version, basis.model_dump(), shown, looks, source_digest("cxr.promotion.assessment")])[:16]
+    objected = objections(registry, log, version)
+    key = value_digest(
+        [version, basis.model_dump(), shown, looks, objected, source_digest("cxr.promotion.assessment")]
+    )[:16]
     page = _page_path(study, version, key)
     # Only the newest can stand, since a review's cautions depend on those before it.
     newest = reviews_of(registry.runs, version)[:1]

@@ -14,7 +14,7 @@ from cxr.training.devices import choose_device, describe
 
 
 def status(study: Study) -> dict[str, Any]:
-    """`verdict` is that of the challenger's last review, or else of the newest version's."""
+    """`verdict` is that of the challenger's last review, or else of the champion's."""
     try:
         device = describe(choose_device(study.settings.train.device))
     except CxrError:
@@ -26,7 +26,7 @@ def status(study: Study) -> dict[str, Any]:
         with Registry.of(study) as registry:
             log = DecisionLog(registry)
             champion, challenger = log.champion, log.challenger
-            version = challenger or registry.latest()
+            version = challenger or champion
             verdict = registry.verdict(version) if version else None
     return {
         "model": study.model_name,

@@ -6,9 +6,11 @@ import sys
 from operator import attrgetter
 
 from cxr.errors import CxrError
-from cxr.integrations.dvc_files import stage_parameters
+from cxr.integrations.dvc_files import CODE, recorded_code_versions, stage_parameters
 from cxr.integrations.dvc_stages import as_stage
 from cxr.params import read_settings
+from cxr.source import source_digest
+from cxr.stages.withdrawals import require_none_withdrawn
 from cxr.study import Study
 from cxr.training.recipes import sections_in_use
 
@@ -20,8 +22,16 @@ def run_stage(study: Study, name: str) -> None:
 
 def _run(study: Study, name: str) -> None:
     settings = study.settings
+    if name != CODE:
+        require_none_withdrawn(study)
     if name == "train" and (unlisted := sections_in_use(settings) - {*stage_parameters(study, name)}):
         raise CxrError(f"dvc.yaml does not list `{min(unlisted)}`, so a change would go unnoticed. Mend that: cxr run")
+    if name != CODE and recorded_code_versions(study).get(name, "").partition("+")[0] != source_digest(
+        f"cxr.stages.{name}"
+    ):
+        raise CxrError(
+            "code.yaml is from another version of cxr, so old results would count as current. Mend that: cxr run"
+        )
     importlib.import_module(f"cxr.stages.{name}").run(study)
     # DVC would record the new settings beside the old result.
     now = read_settings(study.params)

@@ -4,19 +4,19 @@ import sys
 
 import pandas as pd
 
-from cxr.data.ledger import SPLITS, Ledger, draw_settings
+from cxr.data.ledger import SPLITS, draw_settings
 from cxr.data.manifest import read_manifest
 from cxr.data.splitting import assign, surplus
 from cxr.errors import CxrError
 from cxr.files import write_csv
-from cxr.integrations.dvc_files import locked_ledger
 from cxr.reports.advice import advice_on_test_size
+from cxr.stages.ledger import open_ledger, save_ledger
 from cxr.study import Study
 
 
 def run(study: Study) -> None:
     settings = study.settings.split
-    ledger = Ledger(study.ledger, locked_ledger(study))
+    ledger = open_ledger(study)
     images = read_manifest(study.outputs / "cohort.csv").query("external == ''")
     images = images.assign(split=assign(images, ledger, settings))
 
@@ -39,6 +39,7 @@ def run(study: Study) -> None:
             file=sys.stderr,
         )
     ledger.record(images, images["split"], settings)
+    save_ledger(study, ledger)
 
     unused = surplus(images, settings.seed) if settings.balance == "undersample" else pd.Series(False, images.index)
     columns = ["path", "label", "patient", "group", "split"]

@@ -7,22 +7,21 @@ import pandas as pd
 from cxr.data.audit import summarise_audit
 from cxr.data.cohort import select
 from cxr.data.duplicates import near_duplicates
-from cxr.data.ledger import Ledger
 from cxr.data.manifest import read_manifest
 from cxr.data.shortcuts import cross_validated_aucs, probe_features
 from cxr.data.suitability import LOOKS_LATERAL
 from cxr.errors import CxrError
 from cxr.files import write_csv, write_json, write_text
-from cxr.integrations.dvc_files import locked_ledger
 from cxr.integrations.expectations import check_manifest
 from cxr.reports.audit import audit_page
+from cxr.stages.ledger import open_ledger
 from cxr.stages.pixels import pixels_of
 from cxr.study import Study
 
 
 def run(study: Study) -> None:
     settings = study.settings.data
-    ledger = Ledger(study.ledger, locked_ledger(study))
+    ledger = open_ledger(study)
     manifest = read_manifest(study.outputs / "manifest.csv")
     is_radiograph = manifest["status"].isin(["usable", "pending", "no class"])
 
