@@ -33,6 +33,12 @@ def _banded(image: np.ndarray, rng: np.random.Generator, level: float = 0) -> np
     return np.pad(image, (SIDE * shares / (1 - shares)).astype(int).reshape(2, 2), constant_values=level)
 
 
+def _scanned(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Dark bands that are not blank, since a film's grain runs over them."""
+    banded = _banded(image, rng, level=0.08)
+    return banded + rng.normal(0, 0.015, banded.shape)
+
+
 def _small(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """From 50% to 75% of the frame's side, and anywhere in it."""
     spare = int(SIDE / rng.uniform(0.5, 0.75)) - SIDE
@@ -59,6 +65,7 @@ def _with_abdomen(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 FRAMINGS = {
     "black bands": _banded,
+    "grainy dark bands": _scanned,
     "white bands": lambda image, rng: _banded(image, rng, level=1),
     "white border": lambda image, rng: np.pad(image, rng.integers(4, 40, (2, 2)), constant_values=1),
     "small in a black frame": _small,

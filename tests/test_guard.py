@@ -1,16 +1,15 @@
 import numpy as np
-import pandas as pd
 import pytest
 import torch
+from laterals import draw_lateral
 from networks import chests, phantom_guard
 from PIL import Image, ImageDraw
-from refusal import noise
+from refusal import FRAMINGS, cohen, guard_of, noise, reframed, stored
 from sklearn.datasets import load_sample_images
 
-from cxr.data.images import read_image, to_square
+from cxr.data.images import to_square
 from cxr.data.phantoms import Site, draw_phantom
-from cxr.training.batches import LabelledImages
-from cxr.training.guard import fit_guard
+from cxr.models.guard import Guard
 
 
 def refusals(pictures, guard=None):
@@ -31,6 +30,10 @@ def photographs():
     ]
 
 
+def side_views():
+    return [to_square(draw_lateral(seed) / 255, 224) for seed in range(20)]
+
+
 def test_another_sites_radiographs_pass_even_mirrored_or_framed():
     site = Site("Elsewhere", "Another", gamma=1.6, blur=1.3, noise=0.04)
     drawn = [draw_phantom(number, 1, number % 2 == 1, site) / 255 for number in range(500, 540)]
@@ -44,18 +47,28 @@ def test_a_wrong_pose_is_refused_with_its_reason():
     assert {code for turns in (1, 2, 3) for code in refusals(np.rot90(upright, turns, (1, 2)))} == {2}
 
 
-@pytest.mark.parametrize("pictures", [lambda: noise(40), photographs, lambda: [*map(page, range(20))]])
+@pytest.mark.parametrize("pictures", [lambda: noise(40), photographs, side_views, lambda: [*map(page, range(20))]])
 def test_other_pictures_are_refused(pictures):
     assert (refusals(pictures()) > 0).mean() >= 0.95
 
 
-def test_sakhas_guard_passes_cohens_frontals_and_refuses_its_ct(real_data):
-    def stored(files):
-        return np.array([to_square(read_image(file), 224) for file in files])
+@pytest.mark.parametrize("framing", FRAMINGS)
+def test_framing_that_training_never_showed_passes(framing):
+    assert (refusals(reframed(chests(range(400, 450)), framing)) > 0).mean() <= 0.02
 
-    own, rows = stored(sorted(real_data.glob("sakha-tb/train/*/*"))), np.arange(302)
-    guard = fit_guard(*(LabelledImages(own, part, part % 2) for part in (rows[rows % 4 > 0], rows[::4])), seed=0)
-    table = pd.read_csv(real_data / "cohen-covid/metadata.csv")
-    refused = refusals(stored(real_data / "cohen-covid/images" / name for name in table["filename"]), guard) > 0
-    assert refused[table["view"].isin(["PA", "AP", "AP Supine"])].mean() <= 0.02
-    assert refused[table["modality"] == "CT"].sum() >= 8
+
+def test_a_guard_stored_before_borders_were_trimmed_still_sees_the_whole_picture():
+    weights = phantom_guard().state_dict()
+    earlier = Guard.restored({name: value for name, value in weights.items() if name != "trims_borders"})
+    framed = torch.from_numpy(reframed(chests(range(2)), "black bands"))
+    assert torch.equal(earlier.thumbnails(framed), torch.nn.functional.avg_pool2d(framed[:, None] / 255, 7))
+    assert torch.equal(Guard.restored(weights).logits(framed), phantom_guard().logits(framed))
+    assert "trims_borders" not in earlier.state_dict()
+
+
+def test_sakhas_guard_passes_cohens_frontals_and_refuses_its_ct_and_laterals(real_data):
+    guard, upright = guard_of(stored(real_data.glob("sakha-tb/*/*/*"))), cohen(real_data, "PA", "AP", "AP Supine")
+    for pictures in (upright, reframed(upright, "black bands"), reframed(upright, "collimated")):
+        assert (refusals(pictures, guard) > 0).mean() <= 0.02
+    assert (refusals(cohen(real_data, "Axial", "Coronal"), guard) > 0).sum() >= 8
+    assert refusals(cohen(real_data, "L"), guard).all()

@@ -33,7 +33,7 @@ def looks_lateral(pixels: Array, xp: ModuleType = np) -> Array:
 
 def laterality(pixels: Array, xp: ModuleType = np) -> Array:
     """By how much each picture is within the limit, or -1 if it is something else than a lateral or a frontal."""
-    images = _without_borders(pixels, xp)
+    images = without_borders(pixels, xp)
     images = images - images.mean((1, 2))[:, None, None]
     images = images / ((images**2).mean((1, 2))[:, None, None] ** 0.5 + 1e-3)
     blur, slope = _constant(_BLUR, xp), _constant(np.gradient(_BLUR, axis=0), xp)
@@ -52,23 +52,27 @@ def laterality(pixels: Array, xp: ModuleType = np) -> Array:
     return xp.where(is_plausible, LIMIT + dark_field - _axis(across, down, xp), -1)
 
 
-def _without_borders(pixels: Array, xp: ModuleType) -> Array:
-    """Stored pixels to (N, SIDE, SIDE) from 0 to 1, leaving out the rows and columns that have no texture."""
+def without_borders(pixels: Array, xp: ModuleType) -> Array:
+    """Stored pixels to (N, SIDE, SIDE) from 0 to 1, leaving out the rows and columns that show nothing."""
     images = xp.asarray(pixels, dtype=xp.float32)
     images = images[:, ::2] + images[:, 1::2]
     images = images[:, :, ::2] + images[:, :, 1::2]
+    # These are whole numbers, so every runtime keeps the same lines.
     steps = images[:, 1:] - images[:, :-1]
-    # Zero on a blank band and along its edge too. These are whole numbers, so every runtime keeps the same lines.
-    textured = abs(steps[:, :, 1:] - steps[:, :, :-1]).clip(1.0, 2.0) - 1
+    images, apart = images[:, 1:, 1:], images.shape[1] // 4
+    texture = abs(steps[:, :, 1:] - steps[:, :, :-1]) > 1  # a blank band has none, even along its edge
 
-    def resize(share_textured: Array) -> Array:
-        kept = xp.where(share_textured > 0.15, _constant(1, xp), _constant(1e-4, xp))
+    def resize(lines: Array, textured: Array) -> Array:
+        shaded = abs(lines[:, :, apart:] - lines[:, :, :-apart]) > 20  # 2% of white, which is more than film grain
+        is_picture = (textured.sum(2) > 16) & (shaded.sum(2) > 12)  # 15% of the line, which is more than a label
+        kept = xp.where(is_picture, _constant(1, xp), _constant(1e-4, xp))
         places = (kept.cumsum(1) - kept / 2) / kept.sum(1)[:, None] * SIDE
         distances = abs(places[:, None] - _constant(np.arange(SIDE)[:, None] + 0.5, xp))
         weights = (1 - distances).clip(1e-6, 1.0) * kept[:, None]
         return weights / weights.sum(2)[:, :, None]
 
-    return resize(textured.mean(2)) @ images[:, 1:, 1:] @ resize(textured.mean(1)).swapaxes(1, 2) / (4 * 255)
+    rows, columns = resize(images, texture), resize(images.swapaxes(1, 2), texture.swapaxes(1, 2))
+    return rows @ images @ columns.swapaxes(1, 2) / (4 * 255)
 
 
 def _axis(across: Array, down: Array, xp: ModuleType) -> Array:

@@ -1,7 +1,7 @@
-"""A small network that knows an upright radiograph, bone bright, from anything else.
+"""A small network that knows an upright frontal radiograph, bone bright, from anything else.
 
-It is shown a thumbnail in eight poses (four quarter turns, plain and inverted) and names each. It can do that only
-for pictures like those that it learnt from, so it needs no example of whatever else a user may send.
+It is shown a thumbnail, less its blank borders, in eight poses (four quarter turns, plain and inverted) and names each.
+It can do that only for pictures like those that it learnt from, so it needs no example of whatever else is sent.
 """
 
 from collections.abc import Mapping
@@ -9,6 +9,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
+from cxr.data.lateral import without_borders
 from cxr.models.preprocessing import standardised
 
 SIDE = 32
@@ -37,13 +38,16 @@ def _block(inputs: int, outputs: int, size: int = 3) -> list[nn.Module]:
 
 class Guard(nn.Module):
     floor: Tensor
+    trims_borders: Tensor | None
     _combined: Tensor
 
-    def __init__(self) -> None:
+    def __init__(self, trims_borders: bool = True) -> None:
         super().__init__()
         head = [nn.Flatten(), nn.Linear(48 * 4 * 4, 64), nn.ReLU(), nn.Linear(64, POSES + 1)]
         self.layers = nn.Sequential(*_block(1, 12, 5), *_block(12, 24), *_block(24, 48), *head)
         self.register_buffer("floor", torch.zeros(()))
+        # Only its presence among the weights counts: earlier guards learnt from whole pictures.
+        self.register_buffer("trims_borders", torch.ones(()) if trims_borders else None)
         # [own, shown, class] is 1 where a picture in its own pose, shown in another, has that class.
         own, shown = torch.arange(POSES)[:, None], torch.arange(POSES)
         classes = (own // 2 + shown // 2) % 4 * 2 + (own + shown) % 2
@@ -51,14 +55,18 @@ class Guard(nn.Module):
 
     @classmethod
     def restored(cls, weights: Mapping[str, Tensor]) -> "Guard":
-        guard = cls().eval().requires_grad_(False)
+        guard = cls("trims_borders" in weights).eval().requires_grad_(False)
         guard.load_state_dict(weights)
         return guard
 
+    def thumbnails(self, pixels: Tensor) -> Tensor:
+        """Stored pixels to (N, 1, SIDE, SIDE), from 0 to 1."""
+        images = pixels.float() / 255 if self.trims_borders is None else without_borders(pixels, torch)
+        return nn.functional.avg_pool2d(images.unsqueeze(1), images.shape[-1] // SIDE)
+
     def logits(self, pixels: Tensor) -> Tensor:
         """For stored pixels: (pose shown, N, class)."""
-        thumbnails = nn.functional.avg_pool2d(pixels.unsqueeze(1).float() / 255, pixels.shape[-1] // SIDE)
-        logits: Tensor = self.layers(in_every_pose(standardised(thumbnails)).flatten(0, 1))
+        logits: Tensor = self.layers(in_every_pose(standardised(self.thumbnails(pixels))).flatten(0, 1))
         return logits.reshape(POSES, -1, POSES + 1)
 
     def familiarity(self, pixels: Tensor) -> Tensor:

@@ -8,16 +8,16 @@ from torch import Tensor
 from torch.nn import functional
 
 from cxr.models.guard import FAMILIAR, POSES, SIDE, Guard, in_every_pose
-from cxr.models.preprocessing import resized, standardised
+from cxr.models.preprocessing import standardised
 from cxr.training.augmentation import Augmentation, augment
 from cxr.training.batches import Feeder, LabelledImages
-from cxr.training.decoys import between, clouds, coordinates, decoys
+from cxr.training.decoys import between, clouds, coordinates, decoys, laterals
 from cxr.training.loop import one_cycle
 
-STEPS, RADIOGRAPHS, DECOYS, PEAK_LR = 700, 64, 32, 4e-3  # of each, in a step
+STEPS, RADIOGRAPHS, LATERALS, DECOYS, PEAK_LR = 1200, 40, 8, 18, 4e-3  # of each, in a step
 MOST_IMAGES, POOL = 2000, 18_000
 FLOOR = 0.25  # of the familiarity of a typical validation image, which is near 1 for radiographs
-BEND = 0.14
+BEND, ABDOMEN = 0.14, 0.9
 # Far beyond the classifier's, since another hospital's radiographs must pass.
 ELSEWHERE = Augmentation(
     15, zoom_out=1.35, zoom_in=1.45, stretch=1.5, shift=0.12, gamma=2.4, blur_sigma=0.8, noise=0.02
@@ -28,18 +28,17 @@ _CPU = torch.device("cpu")
 def fit_guard(train: LabelledImages, val: LabelledImages, seed: int) -> Guard:
     """On the CPU, where it takes seconds."""
     torch.manual_seed(seed)
-    chosen = np.random.default_rng(seed).permutation(len(train.rows))[:MOST_IMAGES]
-    thumbnails = torch.cat([resized(pixels, SIDE) for pixels, _ in Feeder(train, _CPU).batches(chosen, 256)])
-    others = decoys(thumbnails[torch.randint(len(thumbnails), (POOL // 6,))])
-
     guard = Guard().to(memory_format=torch.channels_last)
+    chosen = np.random.default_rng(seed).permutation(len(train.rows))[:MOST_IMAGES]
+    thumbnails = torch.cat([guard.thumbnails(pixels) for pixels, _ in Feeder(train, _CPU).batches(chosen, 256)])
+    examples = thumbnails[torch.randint(len(thumbnails), (POOL // 6,))]
+    pools = [(thumbnails, RADIOGRAPHS), (laterals(examples), LATERALS), (decoys(examples), DECOYS)]
+
     optimiser = torch.optim.AdamW(guard.parameters(), weight_decay=0.05, fused=True)
     for step in range(STEPS):
-        drawn = [
-            pool[torch.randint(len(pool), (count,))] for pool, count in ((thumbnails, RADIOGRAPHS), (others, DECOYS))
-        ]
+        drawn = [pool[torch.randint(len(pool), (count,))] for pool, count in pools]
         # Some decoys get the same changes, so that none of those marks a radiograph.
-        changed, plain = torch.cat(drawn).split(RADIOGRAPHS + DECOYS // 4)
+        changed, plain = torch.cat(drawn).split(RADIOGRAPHS + LATERALS + DECOYS // 4)
         images = standardised(torch.cat([_as_elsewhere(changed), plain]))
         poses, places = torch.randint(POSES, (len(images),)), torch.arange(len(images))
         answers = guard.layers(in_every_pose(images)[poses, places])
@@ -59,7 +58,7 @@ def fit_guard(train: LabelledImages, val: LabelledImages, seed: int) -> Guard:
 
 
 def _as_elsewhere(images: Tensor) -> Tensor:
-    """Other framing, dense lungs, sharpening and bold ribs, borders, and labels or lead shields."""
+    """Other framing, build and exposure, dense lungs, sharpening and bold ribs, borders, and labels or lead shields."""
     count, (down, across) = len(images), coordinates(SIDE)
 
     def sometimes(share: float) -> Tensor:
@@ -68,14 +67,30 @@ def _as_elsewhere(images: Tensor) -> Tensor:
     images = augment(images, ELSEWHERE, mirror=True).clamp(0, 1)
     # Another build: a child's chest is no scaled adult's.
     bend = functional.interpolate(torch.randn(count, 2, 3, 3) * between(0, BEND, count), SIDE, mode="bilinear")
+    bend[:, 1:] += (down + 1) * between(0, ABDOMEN, count) * sometimes(0.3)  # more abdomen
     grid = torch.stack(torch.broadcast_tensors(across, down), dim=2) + bend.permute(0, 2, 3, 1)
     images = functional.grid_sample(images, grid, padding_mode="border", align_corners=True)
+    # Uneven exposure, or processing that evens it out.
+    shading = down * between(-0.4, 0.6, count) - (across**2 + down**2) * between(-0.1, 0.4, count)
+    images = (images * (1 + shading * sometimes(0.5))).clamp(0, 1)
+    ceiling = images.mean((2, 3), keepdim=True) + between(0, 0.2, count)
+    images = torch.where(sometimes(0.15), images.minimum(ceiling), images)
+    # A narrow chest, with air beside it.
+    air = ((across.abs() - between(0.6, 1, count) - down * between(0, 0.35, count)) * 12).sigmoid()
+    images = images * (1 - air * sometimes(0.25))
     veil = clouds(count, SIDE, (1.8, 3)) * between(0, 1, count) * sometimes(0.5)
     images = images + veil * (between(0.6, 0.9, count) - images).clamp_min(0)
     detail = images - functional.avg_pool2d(images, 5, 1, 2, count_include_pad=False)
     ribs = torch.sin((down + between(-0.9, 0.5, count) * across.abs()) * between(15, 40, count) + between(0, 7, count))
     images = images + (detail * between(0, 2, count) + ribs * between(0, 0.08, count)) * sometimes(0.5)
-    outside = [(axis - between(-0.08, 0.08, count)).abs() > between(0.75, 1.15, count) for axis in (down, across)]
-    images = torch.where((outside[0] | outside[1]) & sometimes(0.35), sometimes(0.25).float(), images)
+    # Borders that trimming leaves, since they are skewed or not blank.
+    images = images * (1 - between(0, 0.6, count) * sometimes(0.3))
+    skew = between(-0.3, 0.3, count)
+    beyond = [
+        (axis - between(-0.15, 0.15, count)).abs() - between(0.72, 1.15, count)
+        for axis in (down + skew * across, across - skew * down)
+    ]
+    outside = (torch.maximum(*beyond) * SIDE / 2 + 0.5).clamp(0, 1) * sometimes(0.4)
+    images = torch.lerp(images, sometimes(0.3) * between(0.8, 1, count), outside)
     inside = [(axis - between(-1, 1, count)).abs() < between(0.03, 0.25, count) for axis in (down, across)]
     return torch.where(inside[0] & inside[1] & sometimes(0.4), sometimes(0.6).float(), images)
