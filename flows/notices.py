@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import httpx
 from cxr.flows.privacy import StepFailed
 from prefect.blocks.abstract import NotificationBlock
 from prefect.blocks.core import Block
@@ -23,6 +24,8 @@ from cxr.study import Study
 
 if TYPE_CHECKING:
     from cxr.reports.monitor import Watch
+
+_last_loaded: dict[str, NotificationBlock] = {}
 
 
 def notify(study: Study, subject: str, body: str) -> bool:
@@ -67,11 +70,30 @@ def announce_watch(study: Study, watch: "Watch") -> None:
         notify(study, f"drift under version {watch.version}", f"{watch.sentence} The page is in MLflow.")
 
 
+def check_recipients(study: Study) -> None:
+    for slug in study.settings.automation.notify:
+        try:
+            load_block(slug)
+        except CxrError as error:  # this server's UI may be where the user means to make it
+            print(f"warning: {error}", file=sys.stderr)
+
+
 def load_block(slug: str) -> NotificationBlock:
-    with suppress(ValueError):
-        if isinstance(block := Block.load(slug), NotificationBlock):
-            return block
-    raise CxrError(f"automation.notify names {slug}, and Prefect has no such notification block. Make it under Blocks.")
+    """As last loaded if the server is gone, since that may be what there is to tell."""
+    try:
+        block = Block.load(slug)
+    except ValueError:
+        block = None
+    except (httpx.HTTPError, RuntimeError):
+        if slug not in _last_loaded:
+            raise
+        block = _last_loaded[slug]
+    if not isinstance(block, NotificationBlock):
+        raise CxrError(
+            f"automation.notify names {slug}, and Prefect has no such notification block. Make it under Blocks."
+        )
+    _last_loaded[slug] = block
+    return block
 
 
 @contextmanager

@@ -8,8 +8,10 @@ from functools import partial
 from pathlib import Path
 
 import httpx
+from cxr.flows.deployments import review_artifact_key
 from cxr.flows.notices import announce_outcome, announce_watch, notify, report_crash, reporting_failure, untold
 from cxr.flows.privacy import step
+from cxr.flows.schedule_record import record_run
 from prefect import flow
 from prefect.artifacts import create_markdown_artifact
 from prefect.client.schemas.objects import State
@@ -44,7 +46,14 @@ class Outcome:
     champion: int | None
 
 
-@flow(name="cxr-retrain", persist_result=False, log_prints=False, on_crashed=[report_crash])
+@flow(
+    name="cxr-retrain",
+    persist_result=False,
+    log_prints=False,
+    on_completion=[record_run],
+    on_failure=[record_run],
+    on_crashed=[report_crash, record_run],
+)
 def retrain(study_folder: str, until: str | None = None, unattended: bool = False) -> Outcome | State[None] | None:
     """Bring the study up to date, and review its model.
 
@@ -147,7 +156,7 @@ def _review(study: Study, version: int) -> Reviewed:
     review = reviewed.review
     summary = markdown_summary(review.judgement, version, review.synthetic, review.cautions)
     with suppress(httpx.HTTPError):  # only a copy, which must not hold up the promotion
-        create_markdown_artifact(summary, key=f"{study.model_name.lower().replace('_', '-')}-review")
+        create_markdown_artifact(summary, key=review_artifact_key(study))
     return reviewed
 
 

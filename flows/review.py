@@ -11,6 +11,8 @@ from cxr.errors import CxrError
 from cxr.promotion.decisions import approve, reject
 from cxr.study import Study
 
+FORM = "the Prefect form"  # the account that runs the flow is the server's, and says nothing of who submitted it
+
 
 @flow(name="cxr-review", persist_result=False)
 def review(
@@ -28,15 +30,15 @@ def review(
         decision: Approving makes it the champion.
         by: Who takes the decision.
         reason: Why. It stays in the log for good, so name no patient.
-        override: Approve although the gate's verdict is not a pass.
+        override: Approve although the gate's verdict is not a pass, or the network was turned down before.
         study_folder: The study. Leave it as it is.
     """
     try:
         study = Study.around(Path(study_folder))
         taken = (
-            approve(study, version, by, reason, override)
+            approve(study, version, by, reason, override, via=FORM)
             if decision == "approve"
-            else reject(study, version, by, reason)
+            else reject(study, version, by, reason, via=FORM)
         )
     except CxrError as refusal:
         # These name versions and hashes, never images, and the person at the form has no terminal.

@@ -1,6 +1,7 @@
 """The Prefect server that the flows report to."""
 
 import os
+import secrets
 import signal
 import time
 from collections.abc import Callable, Iterator
@@ -9,20 +10,30 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 import httpx
 
 from cxr.errors import PassingFault
+from cxr.integrations.password import USER, credentials, password_file
 from cxr.integrations.processes import HOST, python_server
 from cxr.lifeline import end_when
 from cxr.study import Study
 
+_SERVER_OWNER = "CXR_PREFECT_OWNER"  # in the environment, so that a deployment's runs know it too
+
 
 def until_stopped() -> AbstractContextManager[None]:
-    """For a block that serves until Ctrl-C or SIGTERM, neither of which is a failure."""
+    """For a block that serves until Ctrl-C, SIGTERM or the end of its terminal, none of which is a failure."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
     return suppress(KeyboardInterrupt)
 
 
-def prefect_ui() -> str:
-    """Its address, inside `prefect_api`."""
-    return os.environ["PREFECT_API_URL"].removesuffix("/api")
+def is_own_server(study: Study) -> bool:
+    return os.environ.get(_SERVER_OWNER) == str(study.root)
+
+
+def prefect_ui(study: Study) -> str:
+    """Its address and how to sign in, inside `prefect_api`."""
+    sign_in = f"\n  Sign in with {USER}:PASSWORD, where PASSWORD is in {password_file(study)}"
+    return os.environ["PREFECT_API_URL"].removesuffix("/api") + (sign_in if is_own_server(study) else "")
 
 
 @contextmanager
@@ -46,26 +57,35 @@ def prefect_api(study: Study, ui_port: int | None = None) -> Iterator[Callable[[
     home.mkdir(parents=True, exist_ok=True)
     os.environ["PREFECT_HOME"] = str(home)
     os.environ["no_proxy"] = ",".join(filter(None, [os.environ.get("no_proxy", os.environ.get("NO_PROXY")), HOST]))
+    # Without a UI no person signs in, so the password need not outlive the server.
+    auth_string = credentials(study) if ui_port else f"{USER}:{secrets.token_hex(16)}"
     settings = {
+        "PREFECT_SERVER_API_AUTH_STRING": auth_string,
         # From the server's own folder, since a `%` or `?` in the study's path would name another file.
         "PREFECT_SERVER_DATABASE_CONNECTION_URL": f"sqlite+aiosqlite:///{home.name}/prefect.db",
         "PREFECT_SERVER_UI_ENABLED": str(ui_port is not None),
         "PREFECT_SERVER_UI_API_URL": "/api",
         "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(home / "ui"),
         "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
-        # By default any web page could read this server, and submit the review form.
+        # By default any web page may call this server.
         "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": f"http://{HOST}:{ui_port or 0}",
         "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": str(ui_port is not None),
     }
     arguments = ["uvicorn", "--factory", "prefect.server.api.server:create_app", "--log-level", "warning"]
     with python_server("Prefect", arguments, ui_port or 0, study.local, settings) as server:
-        os.environ["PREFECT_API_URL"] = f"{server.address}/api"
+        client_settings = {
+            "PREFECT_API_URL": f"{server.address}/api",
+            "PREFECT_API_AUTH_STRING": auth_string,
+            _SERVER_OWNER: str(study.root),
+        }
+        os.environ.update(client_settings)
         try:
             with _naming_an_outage():
                 yield lambda: server.wait_until_it_answers("/api/health")
         finally:
             _send_queued_records()
-            del os.environ["PREFECT_API_URL"]
+            for name in client_settings:
+                del os.environ[name]
 
 
 @contextmanager

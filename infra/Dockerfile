@@ -22,6 +22,7 @@ COPY infra/services /opt/cxr/infra/services
 COPY infra/prefect.yaml /opt/cxr/infra/
 # The owner of the study on the host.
 ARG UID=1000
-RUN useradd --create-home --uid "$UID" cxr && install --directory --owner cxr /home/cxr/.cache
+# Without --no-log-init, a large id from a directory service fills the disk with /var/log/lastlog.
+RUN useradd --no-log-init --create-home --uid "$UID" cxr && install --directory --owner cxr /home/cxr/.cache
 USER cxr
 WORKDIR /home/cxr

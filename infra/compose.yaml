@@ -1,8 +1,8 @@
 # A team's services. docs/team.md has the steps. Each runs a script in services/, as `make test-team` does.
 name: cxr
 
+# Each service has a tag of its own, because builds that export one tag at once can fail. They share every layer.
 x-cxr: &cxr
-  image: cxr:${CXR_FLAVOUR:-cpu}
   build:
     context: ..
     dockerfile: infra/Dockerfile
@@ -45,6 +45,7 @@ services:
 
   mlflow:
     <<: *cxr
+    image: cxr-mlflow:${CXR_FLAVOUR:-cpu}
     command: /opt/cxr/infra/services/mlflow.sh
     environment:
       LISTEN: 0.0.0.0
@@ -65,6 +66,7 @@ services:
 
   prefect:
     <<: *cxr
+    image: cxr-prefect:${CXR_FLAVOUR:-cpu}
     command: /opt/cxr/infra/services/prefect.sh
     environment:
       LISTEN: 0.0.0.0
@@ -80,10 +82,13 @@ services:
 
   worker:
     <<: *cxr
+    image: cxr-worker:${CXR_FLAVOUR:-cpu}
     command: /opt/cxr/infra/services/worker.sh
     environment:
       CXR_STUDY: /study
       CXR_NAME: ${CXR_NAME:-study}
+      # Every worker sees its study at /study, so this keeps its deployments and work pool apart from another's.
+      CXR_HOST: ${CXR_NAME:-study}:${CXR_STUDY}
       CXR_CRON: ${CXR_CRON:-0 2 1 * *}
       CXR_TIMEZONE: ${CXR_TIMEZONE:-UTC}
       PREFECT_API_URL: http://prefect:4200/api
@@ -109,6 +114,7 @@ services:
   # With --profile dask, and train.scheduler: tcp://dask-scheduler:8786. Dask has no password, so it has no port.
   dask-scheduler:
     <<: *cxr
+    image: cxr-dask-scheduler:${CXR_FLAVOUR:-cpu}
     profiles: [dask]
     command: dask scheduler --host dask-scheduler --port 8786 --no-dashboard
     healthcheck:
@@ -117,8 +123,12 @@ services:
 
   dask-worker:
     <<: *cxr
+    image: cxr-dask-worker:${CXR_FLAVOUR:-cpu}
     profiles: [dask]
-    command: dask worker tcp://dask-scheduler:8786 --nthreads 1 --no-nanny --no-dashboard --worker-port 8788 --resources GPU=1
+    # By default a worker with one thread gets one core's share of the memory, and pauses near it.
+    command: >-
+      dask worker tcp://dask-scheduler:8786 --nthreads 1 --memory-limit 0 --no-nanny --no-dashboard
+      --worker-port 8788 --resources GPU=1
     depends_on:
       dask-scheduler: {condition: service_healthy}
     healthcheck:

@@ -154,8 +154,8 @@ def holders(folder, *traces):
     ]
 
 
-def killed_at(step, work):
-    """Does the work in a child that dies, with no cleaning up, before its `step`th change to a file.
+def killed_at(step, study, work):
+    """Does `work(study)` in a child that dies, with no cleaning up, before its `step`th change to a file.
 
     Returns whether it got that far.
     """
@@ -171,7 +171,7 @@ def killed_at(step, work):
 
     try:
         sys.addaudithook(die)
-        work()
+        work(Study(study.root))  # a lock cannot be inherited
         os._exit(0)
     finally:
         traceback.print_exc()

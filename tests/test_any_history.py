@@ -46,7 +46,7 @@ class History(RuleBasedStateMachine):
 
     def attempt(self, kill, work, then):
         """After a kill the work is either done or not, and the next command leaves nothing in between."""
-        was_cut = killed_at(kill, work) if kill else work() and False
+        was_cut = killed_at(kill, self.study, work)
         recover(self.study)
         if not (was_cut and self.present() == self.expected):
             self.expected = then
@@ -55,25 +55,25 @@ class History(RuleBasedStateMachine):
     def add(self, month, kill):
         sheet, then = self.sheets[month], self.expected | set(MONTHS[month]) - self.withdrawn
         if self.expected.isdisjoint(MONTHS[month]):
-            self.attempt(kill, lambda: add_images(self.study, sheet.parent, sheet), then)
+            self.attempt(kill, lambda study: add_images(study, sheet.parent, sheet), then)
 
     @rule(month=months, kill=kills)
     def drop(self, month, kill):
         images = current_records(self.study).images
         for batch in set(images.loc[images["patient"].isin(f"{PLANTED_ID}{n}" for n in MONTHS[month]), "batch"]):
-            self.attempt(kill, lambda b=batch: drop_batches(self.study, b), self.expected - set(MONTHS[month]))
+            self.attempt(kill, lambda study, b=batch: drop_batches(study, b), self.expected - set(MONTHS[month]))
 
     @rule(choice=choices, label=st.sampled_from(["normal", "pneumonia", "uncertain"]), kill=kills)
     def correct(self, choice, label, kill):
         paths = current_records(self.study).images["path"]
         table = write(self.folder / "correction.csv", "file,label", f"{paths.iloc[choice % len(paths)]},{label}")
-        self.attempt(kill, lambda: correct_labels(self.study, table), self.expected)
+        self.attempt(kill, lambda study: correct_labels(study, table), self.expected)
 
     @rule(choice=choices, kill=kills)
     def withdraw(self, choice, kill):
         number = sorted(self.expected)[-1 - choice % len(self.expected)]
         self.attempt(
-            kill, lambda: remove_patient(self.study, f"{PLANTED_ID}{number}", "asked"), self.expected - {number}
+            kill, lambda study: remove_patient(study, f"{PLANTED_ID}{number}", "asked"), self.expected - {number}
         )
         self.withdrawn |= {number} - self.expected
 
@@ -110,7 +110,7 @@ class History(RuleBasedStateMachine):
 
     @rule(kill=kills)
     def purge(self, kill):
-        killed_at(kill, lambda: purge_remote(self.study, "vault"))
+        killed_at(kill, self.study, lambda study: purge_remote(study, "vault"))
         purge_remote(self.study, "vault")
         assert holders(self.folder / "vault", *self.traces()) == []
 

@@ -66,7 +66,7 @@ def test_dropping_takes_one_batch_or_set_with_what_its_table_said_even_if_killed
     add(study, tmp_path / "far", [3], "far")
     add(study, tmp_path / "march", [4])
     step = 0
-    while killed_at(step := step + 4, lambda: drop_batches(study, "batch-0002")):
+    while killed_at(step := step + 4, study, lambda study: drop_batches(study, "batch-0002")):
         recover(study)
         assert dvc_repo.DATA not in dvc_repo.changed(study)
         if not (study.raw / "batch-0002").exists():

@@ -15,6 +15,8 @@ from processes import free_port, running
 from studies import PLANTED_NAME, admit, champions, command, copied, reopened, write
 
 from cxr.environment import with_own_commands
+from cxr.integrations.password import credentials
+from cxr.schedule_state import ScheduleRecord, schedule_state, sole_scheduler, write_record
 
 pytestmark = pytest.mark.long
 
@@ -44,6 +46,8 @@ def test_a_schedule_takes_the_inbox_retries_notifies_and_ends_early(ward, webhoo
     command(study.root, "dvc", "remote", "add", "--default", "unnamed", tmp_path / "unnamed")
     admit(study.inbox / f"{PLANTED_NAME} april", range(100, 130), gamma=2.2)
 
+    assert schedule_state(study) is None
+    auth_string = credentials(study)
     port, due = free_port(), datetime.now(UTC) + timedelta(seconds=40)
     api, cron = f"http://127.0.0.1:{port}/api", f"{due.minute} {due.hour} * * * {due.second}"
     quick = with_own_commands() | {"PREFECT_RUNNER_POLL_FREQUENCY": "1"}
@@ -51,10 +55,12 @@ def test_a_schedule_takes_the_inbox_retries_notifies_and_ends_early(ward, webhoo
         running(
             study.root, "cxr", "schedule", "--cron", cron, "--timezone", "UTC", "--prefect-port", port, env=quick
         ) as schedule,
-        httpx.Client(base_url=api, trust_env=False, timeout=60) as prefect,
+        httpx.Client(base_url=api, auth=tuple(auth_string.split(":")), trust_env=False, timeout=60) as prefect,
     ):
         schedule.until("Stop with Ctrl-C")
         assert "no such notification block" in schedule.text
+        assert "Sign in with admin:PASSWORD" in schedule.text
+        assert schedule_state(study).startswith(f"running: '{cron}' UTC, no run yet")
         message = {"subject": "{{subject}}", "body": "{{body}}"}
         make_block = (
             "from prefect.blocks.notifications import CustomWebhookNotificationBlock as Hook;"
@@ -65,7 +71,7 @@ def test_a_schedule_takes_the_inbox_retries_notifies_and_ends_early(ward, webhoo
             sys.executable,
             "-c",
             make_block,
-            env=quick | {"PREFECT_API_URL": api, "PREFECT_HOME": str(tmp_path)},
+            env=quick | {"PREFECT_API_URL": api, "PREFECT_API_AUTH_STRING": auth_string, "PREFECT_HOME": str(tmp_path)},
         ) as made:
             made.finish(0)
 
@@ -98,12 +104,15 @@ def test_a_schedule_takes_the_inbox_retries_notifies_and_ends_early(ward, webhoo
         assert schedule.until(lambda: state(failing)) == "Failed"
         schedule.until("error: The validate stage stopped")
         assert schedule.text.count("will be tried again") == 1
+        schedule.until(lambda: "(Failed), next due" in schedule_state(study))
+        assert "already serves" in command(study.root, "cxr", "schedule", "--cron", cron, status=1).stderr
         watching = start("cxr-monitor")
         assert schedule.until(lambda: state(watching)) == "Completed"
         assert ask("GET", "/deployments/name/cxr-review/cxr-pneumonia")["status"] == "READY"
         later = {"type": "SCHEDULED", "state_details": {"scheduled_time": (due + timedelta(days=1)).isoformat()}}
         originals = start("cxr-retrain", state=later)
         schedule.stop(signal.SIGKILL)
+        assert schedule_state(study).startswith("STOPPED since")
 
         with running(
             copied(study, tmp_path / "copy").root, "cxr", "schedule", "--cron", cron, "--prefect-port", port
@@ -117,9 +126,22 @@ def test_a_schedule_takes_the_inbox_retries_notifies_and_ends_early(ward, webhoo
         "version 2 waits for review",
         "retraining failed",
         "drift under version 1",
+        "the schedule has stopped",
     ]
     assert PLANTED_NAME not in json.dumps(notices)
     assert not [file for file in study.local.glob("prefect/*.db*") if PLANTED_NAME.encode() in file.read_bytes()]
+
+
+def test_a_served_schedule_is_overdue_unless_its_run_is_under_way(new_study):
+    study, yesterday = new_study(), datetime.now(UTC) - timedelta(days=1)
+    write_record(study, ScheduleRecord(cron="0 2 * * *", timezone="UTC", next_due=yesterday))
+    with sole_scheduler(study):
+        assert schedule_state(study).startswith("OVERDUE since")
+        with reopened(study).exclusively():
+            assert schedule_state(study).startswith("running")
+    assert schedule_state(study).endswith("delete .cxr/schedule.json")
+    (study.root / ".cxr/schedule.json").unlink()
+    assert schedule_state(study) is None
 
 
 def test_a_bad_schedule_is_refused(new_study):

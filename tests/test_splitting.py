@@ -15,7 +15,9 @@ from cxr.data.splitting import assign, surplus
 from cxr.errors import CxrError
 
 USUAL = SplitSettings()
-BLANK = {"status": "usable", "reason": "", "exam": "", "external": "", "given_split": "", "patient": ""}
+BLANK = {"status": "usable"} | dict.fromkeys(
+    ["reason", "exam", "external", "given_split", "patient", "date", "age", "sex"], ""
+)
 
 
 def image(name, label=0, **facts):

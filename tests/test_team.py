@@ -13,12 +13,15 @@ from pathlib import Path
 
 import httpx
 import pytest
-from processes import eventually, running
+from distributed import Client
+from processes import eventually, free_port, running
 from studies import PLANTED_ID, PLANTED_NAME, admit, command, commit, json_of, reopened
 
 from cxr.environment import with_own_commands
 from cxr.intake.changes import add_images
 from cxr.intake.init import create_study
+from cxr.integrations.dvc_stores import remote_store
+from cxr.schedule_state import schedule_state
 from cxr.study import Study
 
 pytestmark = pytest.mark.team
@@ -40,7 +43,8 @@ def test_the_compose_files_are_valid_and_closed_by_default(passwords, tmp_path, 
     )
     resolved = command(tmp_path, "docker-compose", *files, "--env-file", tmp_path / "env", "config", "--format", "json")
     services = json.loads(resolved.stdout)["services"]
-    assert len(services) == 7
+    assert len(services) == len({service["image"] for service in services.values()}) == 7
+    assert str(tmp_path) in services["worker"]["environment"]["CXR_HOST"]
     assert {port["host_ip"] for service in services.values() for port in service.get("ports", [])} == {"127.0.0.1"}
     assert all(service["healthcheck"]["test"] and "latest" not in service["image"] for service in services.values())
     for name in ("s3", "mlflow", "prefect", "worker"):
@@ -49,6 +53,16 @@ def test_the_compose_files_are_valid_and_closed_by_default(passwords, tmp_path, 
             "environment"
         ].keys()
     command(tmp_path, INFRA / "passwords.sh", tmp_path / "env", status=2)  # it never replaces passwords in use
+
+    address = f"tcp://127.0.0.1:{(port := free_port())}"
+    worker = [address if "://" in word else word for word in services["dask-worker"]["command"]]
+    with (
+        running(tmp_path, sys.executable, "-m", "dask", "scheduler", "--host", "127.0.0.1", "--port", port),
+        running(tmp_path, sys.executable, "-m", *worker, "--host", "127.0.0.1"),
+        Client(address, timeout=60) as dask,
+    ):
+        dask.wait_for_workers(1, timeout=60)
+        assert [found["memory_limit"] for found in dask.scheduler_info()["workers"].values()] == [0]
 
 
 class Team:
@@ -101,7 +115,7 @@ def team(passwords, monkeypatch):
         team = Team(Path(folder), passwords, stack)
         team.start("s3")
         team.start_postgres("postgres")
-        team.start("mlflow")
+        team.start("mlflow", MLFLOW_PUBLIC_HOST="mlflow.example")
         team.start("prefect")
         team.wait_for("s3", f"{S3}/healthz")
         team.wait_for("mlflow", f"{MLFLOW}/health")
@@ -147,14 +161,21 @@ def test_a_worker_retrains_a_clone_approves_strangers_are_refused_and_a_backup_r
         "CXR_CRON": "* * * * * */15",
         "CXR_TIMEZONE": "UTC",
     }
-    worker = team.start(
-        "worker", **addresses, **study, PREFECT_WORKER_QUERY_SECONDS="1", PREFECT_WORKER_PREFETCH_SECONDS="0"
-    )
     with httpx.Client(base_url=PREFECT, auth=("admin", passwords["PREFECT_PASSWORD"]), trust_env=False) as prefect:
+        # As the worker of cxr 0.2 left them.
+        prefect.post("/work_pools/", json={"name": "cxr", "type": "process"}).raise_for_status()
+        former = {"name": "study", "work_pool_name": "cxr", "parameters": {"study_folder": study["CXR_STUDY"]}}
+        flow = prefect.post("/flows/", json={"name": "cxr-retrain"}).json()["id"]
+        prefect.post("/deployments/", json=former | {"flow_id": flow}).raise_for_status()
+        worker = team.start(
+            "worker", **addresses, **study, PREFECT_WORKER_QUERY_SECONDS="1", PREFECT_WORKER_PREFETCH_SECONDS="0"
+        )
         worker.until("[ingest]")
         team.wait_for("worker", "http://127.0.0.1:8090/health")
         deployments = prefect.post("/deployments/filter").json()
-        assert [deployment["work_pool_name"] for deployment in deployments] == 3 * ["cxr"]
+        (pool,) = (pool["name"] for pool in prefect.post("/work_pools/filter").json())
+        assert pool[:-8] == "cxr-pneumonia-"
+        assert [(deployment["name"], deployment["work_pool_name"]) for deployment in deployments] == 3 * [(pool, pool)]
         (scheduled,) = (deployment["id"] for deployment in deployments if deployment["schedules"])
         prefect.post(f"/deployments/{scheduled}/pause_deployment").raise_for_status()
         worker.until("[push]")
@@ -163,9 +184,14 @@ def test_a_worker_retrains_a_clone_approves_strangers_are_refused_and_a_backup_r
             lambda: time.sleep(0.5) or prefect.post("/flow_runs/filter", json=completed).json(), 90, lambda: worker.text
         )
         assert run["auto_scheduled"]
+        assert prefect.get(f"/artifacts/{pool}-review/latest").is_success
+    workers_clone = Study(tmp_path / "worker")
+    worker.until(lambda: "last run" in schedule_state(workers_clone))
+    assert schedule_state(workers_clone).startswith("running")
     worker.stop(signal.SIGKILL)
+    assert schedule_state(workers_clone).startswith("STOPPED since")
 
-    (tag,) = command(origin, "git", "tag").stdout.split()
+    (tag,) = command(origin, "git", "tag", "--list", "cxr-pneumonia/v*").stdout.split()
     command(tmp_path, "git", "clone", "--branch", tag, origin, "reviewer")
     reviewer = Study(tmp_path / "reviewer")
     command(reviewer.root, "dvc", "pull")
@@ -179,6 +205,15 @@ def test_a_worker_retrains_a_clone_approves_strangers_are_refused_and_a_backup_r
     for address in (f"{MLFLOW}/api/2.0/mlflow/registered-models/search", f"{PREFECT}/admin/settings", f"{S3}/dvc"):
         for auth in (None, ("admin", "password1234")):
             assert httpx.get(address, auth=auth, trust_env=False).status_code in (400, 401, 403), address
+    for page, status in (("https://mlflow.example", 200), ("https://other.example", 403)):
+        through_proxy = httpx.post(
+            f"{MLFLOW}/ajax-api/2.0/mlflow/experiments/search",
+            json={"max_results": 1},
+            headers={"Host": "mlflow.example", "Origin": page},
+            auth=("admin", passwords["MLFLOW_PASSWORD"]),
+            trust_env=False,
+        )
+        assert through_proxy.status_code == status
     with monkeypatch.context() as stranger:
         stranger.delenv("MLFLOW_TRACKING_PASSWORD")
         stranger.delenv("PREFECT_API_AUTH_STRING")
@@ -187,6 +222,15 @@ def test_a_worker_retrains_a_clone_approves_strangers_are_refused_and_a_backup_r
             in command(reviewer.root, "cxr", "rollback", "--by", "x", "--reason", "x", "--leave-none", status=1).stderr
         )
         assert "401" in command(reviewer.root, "cxr", "run", status=1).stderr
+
+    def in_the_bucket(patient):
+        with remote_store(curator, "team") as bucket:
+            return sum(patient.encode() in bucket.read(name) for name in bucket.names())
+
+    assert in_the_bucket(f"{PLANTED_ID}39") > 3
+    command(curator.root, "cxr", "data", "remove", "--patient", f"{PLANTED_ID}39", "--reason", "asked")
+    command(curator.root, "cxr", "data", "purge")
+    assert (in_the_bucket(f"{PLANTED_ID}39"), in_the_bucket(f"{PLANTED_ID}38") > 1) == (0, True)
 
     # The backup and restore of docs/team.md.
     for name in ("prefect", "mlflow", "s3"):

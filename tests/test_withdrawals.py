@@ -123,7 +123,7 @@ def test_a_withdrawal_that_is_killed_at_any_step_is_finished_by_the_next_command
     add_images(original, *export(tmp_path / "export", [1, 7125]))
     for step in itertools.count(1, 3):
         study = copied(original, tmp_path / str(step))
-        was_cut = killed_at(step, lambda study=study: remove_patient(study, "MRN7125", "consent withdrawn"))
+        was_cut = killed_at(step, study, lambda study: remove_patient(study, "MRN7125", "consent withdrawn"))
         recover(study)
         assert dvc_repo.DATA not in dvc_repo.changed(study)
         is_withdrawn = bool(list(study.journal.glob("withdrawals-*")))

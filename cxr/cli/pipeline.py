@@ -98,7 +98,7 @@ def _print_outcome(outcome: "Outcome") -> None:
 
 @app.command()
 def status(as_json: AsJson = False) -> None:
-    """Show the data version, stale stages, device, champion and challenger."""
+    """Show the data version, stale stages, device, champion, challenger and schedule."""
     from cxr.promotion.status import status as study_status
 
     facts = study_status(current_study())
@@ -122,6 +122,7 @@ def status(as_json: AsJson = False) -> None:
                 if facts["verdict"]
                 else "none",
             ],
+            ["Schedule", facts["schedule"] or "none"],
         ]
     )
 

@@ -14,7 +14,7 @@ def ui(
     mlflow_port: Annotated[int, typer.Option(min=1, max=65535)] = 5000,
     prefect_port: Annotated[int, typer.Option(min=1, max=65535)] = 4200,
 ) -> None:
-    """Serve the MLflow and Prefect UIs on this machine, with the review form, until Ctrl-C."""
+    """Serve the MLflow and Prefect UIs on this machine, with a password and the review form, until Ctrl-C."""
     study = current_study()
     from cxr.flows.interfaces import serve_interfaces
 

@@ -30,7 +30,9 @@ def dask_executor(address: str) -> Iterator[tuple[Executor, int]]:
         warnings.filterwarnings("ignore", "Sending large graph")
         digests = client.run(package_digest, on_error="return")
         if not digests:
-            raise PassingFault(f"The Dask scheduler has no workers. Start one: dask worker {address} --nthreads 1")
+            raise PassingFault(
+                f"The Dask scheduler has no workers. Start one: dask worker {address} --nthreads 1 --memory-limit 0"
+            )
         if others := [worker for worker, digest in digests.items() if digest != package_digest()]:
             raise CxrError(f"The Dask worker {others[0]} has no cxr, or another version. Install this one there.")
         workers = client.scheduler_info(n_workers=-1)["workers"].values()

@@ -8,6 +8,7 @@ from cxr.integrations.dvc_files import data_version
 from cxr.integrations.mlflow_store import has_store
 from cxr.integrations.registry import Registry
 from cxr.promotion.log import DecisionLog
+from cxr.schedule_state import schedule_state
 from cxr.stages.staleness import stale_stages
 from cxr.study import Study
 from cxr.training.devices import choose_device, describe
@@ -39,4 +40,5 @@ def status(study: Study) -> dict[str, Any]:
         "challenger": challenger,
         "verdict": verdict,
         "verdict_on": version,
+        "schedule": schedule_state(study),
     }
