@@ -104,7 +104,7 @@ promotion:
 
 # For `cxr schedule` and workers. push, git_remote and notify also apply to `cxr run`.
 automation:
-  inbox: inbox  # a folder of new images and label sheets. It is only read
+  inbox: inbox  # a folder of new images and label sheets. Only a withdrawal changes it
   settle_seconds: 600  # a file that changed more recently counts as still being written
   pull: null  # a DVC remote to fetch new data from
   push: null  # a DVC remote that may hold patient data, to push each run to

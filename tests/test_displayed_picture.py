@@ -46,6 +46,7 @@ FAULTS = {
     "dead pixel": [(np.s_[80, 40], 0)],
     "dead lines": [(np.s_[80], 0), (np.s_[:, 40], 0)],
     "label": [(np.s_[140:, :40], 65535)],
+    "band": [(np.s_[140:], 65535)],
     "marker, hot and dead pixels": [(np.s_[:6, :6], 30000), (np.s_[80, 40], 65535), (np.s_[90, 40], 0)],
     "scattered values": [(np.s_[80, :20], np.linspace(26000, 65535, 20))],
 }

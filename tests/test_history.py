@@ -7,7 +7,7 @@ import stat
 
 import pytest
 from processes import eventually
-from studies import admit, command, commit, copied, json_of, killed_at, output, run_stages, write
+from studies import admit, command, commit, copied, json_of, killed_at, output, reopened, run_stages, write
 
 from cxr.data.records import Records
 from cxr.environment import with_own_commands
@@ -18,6 +18,7 @@ from cxr.intake.drop import drop_batches
 from cxr.intake.recovery import recover
 from cxr.integrations import dvc_repo
 from cxr.source import PACKAGE
+from cxr.stages.runner import run_stage
 from cxr.study import Study
 
 
@@ -55,6 +56,15 @@ def test_months_that_are_added_again_in_another_order_and_a_clone_of_the_branch_
     assert splits(Study(tmp_path / "clone")).equals(after)
     with pytest.raises(CxrError, match="names a ledger of splits that is not here"):
         splits(Study(tmp_path / "without tags"))
+
+
+def test_no_stage_runs_on_splits_that_another_copy_disputes(new_study, tmp_path):
+    add(study := new_study(), tmp_path / "january", range(30))
+    other = reopened(copied(study, tmp_path), "split.seed=7")
+    assert not splits(study).equals(splits(other))
+    command(study.root, "git", "fetch", "--tags", other.root)
+    with pytest.raises(CxrError, match="Another copy of the study"):
+        run_stage(study, "train")
 
 
 def test_dropping_takes_one_batch_or_set_with_what_its_table_said_even_if_killed(new_study, tmp_path):

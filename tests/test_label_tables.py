@@ -41,6 +41,7 @@ def read(tmp_path, text, name="labels.csv", **settings):
         "Chest films, January\nExported 2024-02-02\n\n" + CLEAN,
         CLEAN.replace("\n", "\n,,,\n\n"),
         CLEAN.replace("\n", ",,\n"),
+        CLEAN.replace("007", "007\u200e"),
         CLEAN.replace("007", '"=""007"""').replace("seen", '"seen, twice\nby two"'),
         CLEAN.replace("2024-01-31", "31/01/2024").replace("2024-02-01", "01/02/2024"),
         CLEAN.replace("2024-01-31", "1/31/24").replace("2024-02-01", "2/1/24"),
@@ -55,7 +56,7 @@ def read(tmp_path, text, name="labels.csv", **settings):
         CLEAN.replace("seen", '"\nseen, twice\n"'),
         *(
             CLEAN.replace("patient_id", heading)
-            for heading in ("Patient MRN", "Hospital number", "Medical Record #", "Pt ID", "NHS No.", "Patienten-Nr")
+            for heading in ("Patient MRN", "Hospital number", "Medical Record #", "Pt ID", "NHS No.", "anon_patient_id")
         ),
     ],
 )
@@ -105,6 +106,28 @@ def test_a_workbook_with_a_title_numbers_dates_and_a_spare_sheet(tmp_path):
 def test_an_ambiguous_table_names_the_cause(tmp_path, text, message):
     with pytest.raises(CxrError, match=message):
         read(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("file,finding,present\na.png,Pneumonia,no\na.png,Effusion,yes", "'present' may say whether the finding"),
+        ("file,Pneumonia,Result\na.png,0,positive", "label could be in 'Result' or 'Pneumonia'"),
+        ("file,label,notes\na.png,Pneumonia, resolved,\nb.png,normal,", "line 2: there are more values"),
+        ('file,notes,label\na.png,"large,x\nb.png,x,Effusion\nc.png,2" nodule,Effusion', "line 2: a quotation mark"),
+    ],
+)
+def test_a_label_that_another_cell_could_turn_round_stops_the_import(tmp_path, text, message):
+    with pytest.raises(CxrError, match=message):
+        read(tmp_path, text)
+
+
+def test_text_under_a_workbooks_name_is_read(tmp_path):
+    assert read(tmp_path, CLEAN.replace(",", "\t"), "export.xls") == ROWS
+
+
+def test_a_view_and_an_age_as_exports_write_them():
+    assert (attributes.view("AP_ERECT"), attributes.ages(["045M", "038F"])) == ("AP", ["45", "38"])
 
 
 def test_settings_settle_what_is_ambiguous(tmp_path):

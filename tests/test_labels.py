@@ -6,6 +6,7 @@ from studies import command, draw, manifest_of, reopened, write
 
 from cxr.config import TaskSettings
 from cxr.data.classes import Classes, negative_name, positive_name
+from cxr.data.folders import folder_labels
 from cxr.errors import CxrError
 from cxr.intake.changes import add_images
 from cxr.presets.studies import params_text
@@ -60,6 +61,16 @@ def test_prose_waits_until_it_is_listed(preset):
 def test_a_list_of_findings_counts(preset, label, expected):
     classes = Classes(task(preset))
     assert (classes.of(label), classes.waits(label)) == (expected, False)
+
+
+def test_a_denial_counts_in_a_folder_and_in_a_written_list_too():
+    classes = Classes(task("pneumonia"))
+    assert classes.of('["Pneumonia", "ruled out"]') is None
+    assert folder_labels(["pneumonia/resolved", "pneumonia/left"], classes) == [
+        ("pneumonia/resolved", None),
+        ("pneumonia", 1),
+    ]
+    assert (classes.is_named_by("Pneumonia"), classes.is_named_by("Viral")) == (True, False)
 
 
 def test_a_user_can_name_more_findings():

@@ -26,11 +26,12 @@ def add(new_study, tmp_path):
 
 
 def test_an_id_that_a_spreadsheet_changed_stops_the_import(add):
-    add("04-17", "00712", "1234", "12.10", "10-11-12", "1234567890123456")
+    add("04-17", "00712", "1234", "12.10", "10-11-12", "1234567890123456", "943 476 5919", "123456789012")
     changed = [
         *("17-Apr", "Apr-17", "17. Apr", "17-avr.", "4/17/2027", "17.04.2027", "2027-04-17 00:00:00", "10/11/12"),
         *("712", "712.00", "1,234", "1.234", "1 234", "1'234", "1,234.00", "12.1", "12:30:00"),
         *("1234567890123450", "9876543210987650", "1.23457E+15", "1,2E15", "12345…"),
+        *("9434765919", "'123456789012", "123457000000", "4/17", "1234.000"),
         *("#REF!", "#BEZUG!", "#NAME?", "#DIV/0!", "Err:502", "####", '""'),
     ]
     for identifier in changed:
@@ -77,6 +78,15 @@ def test_two_hospitals_patient_1001_are_two_and_are_withdrawn_apart(examine):
     withdrawal = remove_patient(study, "1001@south", "consent withdrawn")
     assert (withdrawal.images, withdrawal.similar_ids) == (1, ["1001@West"])
     assert manifest_of(study)[["patient", "status"]].to_numpy().tolist() == [["1001@West", "usable"]]
+
+
+def test_a_namesake_of_the_other_sex_who_states_no_issuer_is_not_withdrawn_too(examine):
+    study, examine = examine
+    examine("North", PatientSex="M")
+    examine(None, PatientSex="F")
+    withdrawal = remove_patient(study, "1001", "consent withdrawn")
+    assert (withdrawal.images, withdrawal.similar_ids, list(manifest_of(study)["sex"])) == (1, ["1001"], ["F"])
+    assert remove_patient(study, "1001", "consent withdrawn").images == 1
 
 
 def test_whoever_could_be_one_person_shares_a_split(examine):

@@ -13,7 +13,7 @@ from studies import chest, command, commit, copied, holders, json_of, killed_at,
 from cxr.data.records import Records
 from cxr.intake.changes import add_images
 from cxr.intake.drop import drop_batches
-from cxr.intake.erasure import purge_remote
+from cxr.intake.erasure import purge_remote, unpurged_remotes
 from cxr.intake.inbox import take_inbox
 from cxr.intake.init import create_study
 from cxr.intake.recovery import recover
@@ -106,16 +106,30 @@ def test_one_command_clears_the_remote_and_a_clone_of_an_old_commit_knows(study,
 
     # No commit has been made since, and a plain push and pull carry the withdrawal all the same.
     command(study.root, "git", "push", "../origin.git", "main")
-    command(worker.root, "git", "pull")
     recover(worker)
+    command(worker.root, "git", "pull", "origin", "main")
+    recover(worker)
+    assert (unpurged_remotes(study), unpurged_remotes(worker)) == ([], ["vault"])
     assert holders(worker.root, *THEIRS) == []
     pixels = np.fromfile(next(worker.pixel_cache.glob("*/reader-2/pixels.u8")), np.uint8).reshape(-1, 224 * 224)
     assert (len(pixels), pixels.any(axis=1).sum()) == (25, 24)
     command(tmp_path, "git", "clone", "--no-tags", "origin.git", "clone")
     command(tmp_path / "clone", "dvc", "pull", "data/raw.dvc", "data/key.dvc")
     assert (patients(Study(tmp_path / "clone")), holders(tmp_path / "clone", *THEIRS)) == ([*range(24)], [])
+    command(tmp_path / "clone", "git", "fetch", "--tags")
+    assert not json_of(tmp_path / "clone", "cxr", "status")["data_modified"]
     objects = command(study.root, "git", "cat-file", "--batch-all-objects", "--batch", errors="replace").stdout
     assert not any(word in objects for word in ("MRN", "ACC", "consent"))
+
+
+def test_a_copy_with_other_modes_still_checks_out_the_commit_before_a_withdrawal(study, tmp_path):
+    remove_patient(study, "MRN7125", "consent withdrawn")
+    command(tmp_path, "sh", "-c", "umask 077; cp -r study copy")
+    recover(copy := Study(tmp_path / "copy"))
+    command(copy.root, "git", "checkout", "--force", "march")
+    command(copy.root, "dvc", "status")
+    command(copy.root, "dvc", "checkout", "--force", "data/raw.dvc")
+    assert patients(copy) == [*range(24)]
 
 
 def test_a_withdrawal_that_is_killed_at_any_step_is_finished_by_the_next_command(new_study, tmp_path):

@@ -154,7 +154,7 @@ def _print_list(title: str, items: list[str], most: int | None = MOST_LISTED) ->
 
 def _print_table_notes(table: "LabelTable") -> None:
     print(f"Columns of {table.name}: " + ", ".join(f"{field} = {name!r}" for field, name in table.headings.items()))
-    if "patient" not in table.headings and table.other_headings:
+    if "patient" not in table.headings and table.other_headings and not table.layout:
         others = ", ".join(map(repr, table.other_headings[:MOST_LISTED]))
         print(f"None is known to name the patient. If one of {others} does, set data.columns.patient and add it again.")
     for field, texts in table.unread.items():

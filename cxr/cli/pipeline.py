@@ -99,9 +99,12 @@ def _print_outcome(outcome: "Outcome") -> None:
 @app.command()
 def status(as_json: AsJson = False) -> None:
     """Show the data version, stale stages, device, champion, challenger and schedule."""
+    study = current_study()
+    from cxr.intake.erasure import unpurged_remotes
     from cxr.promotion.status import status as study_status
 
-    facts = study_status(current_study())
+    facts = study_status(study)
+    facts["unpurged"] = [] if facts["running"] else unpurged_remotes(study)
     if as_json:
         print_json(facts)
         return
@@ -123,6 +126,7 @@ def status(as_json: AsJson = False) -> None:
                 else "none",
             ],
             ["Schedule", facts["schedule"] or "none"],
+            *(["Remote", f"{name} may hold a withdrawn patient: cxr data purge"] for name in facts["unpurged"]),
         ]
     )
 

@@ -49,7 +49,7 @@ def age(text: str, letters: Mapping[str, str] = {}) -> str:
     if re.fullmatch(r"\d{3}[dwmy]", text):  # DICOM's form
         if text == "000y":  # what exports write for unknown
             return ""
-        letters = _LETTERS_AS_UNITS
+        letters = letters or _LETTERS_AS_UNITS
     years, amounts = 0.0, list(_AMOUNT.finditer(text))
     if not amounts or amounts[0].start() or (len(amounts) > 1 and not amounts[0][2].startswith("y")):
         return ""
@@ -73,7 +73,8 @@ def ages(column: list[str]) -> list[str]:
 
 
 def view(text: str) -> str:
-    return next((name for name, pattern in _VIEWS.items() if re.search(pattern, comparable(text))), text.strip())
+    words = comparable(text).replace("_", " ")
+    return next((name for name, pattern in _VIEWS.items() if re.search(pattern, words)), text.strip())
 
 
 def one_spelling(names: list[str]) -> list[str]:

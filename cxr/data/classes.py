@@ -4,7 +4,7 @@ import re
 from fnmatch import fnmatchcase
 
 from cxr.config import TaskSettings
-from cxr.data.findings import SEPARATOR, SYNONYMS, findings_in, is_answer, plain
+from cxr.data.findings import NEGATION, SEPARATOR, SYNONYMS, findings_in, is_answer, plain
 
 BLANK = "(blank)"  # a table's empty cell, which a user may give a class, unlike an image that no row names
 _UNDECIDED = re.compile(
@@ -12,7 +12,6 @@ _UNDECIDED = re.compile(
     r"|\b(unknown|uncertain|unsure|unclear|unlabell?ed|unread|pending|indeterminate|equivocal|inconclusive"
     r"|not (read|reported|done|available)|non ?diagnostic|possibl[ey]|probabl[ey]|suspect(ed)?|rule out|r/o)\b"
 )
-_NEGATION = re.compile(r"\b(no|non|not|without|neg\w*|absent|excluded|resolved|ruled out)\b")
 _DENIAL = re.compile(r"^(no|non|not|without|negative for) ")
 _CATCH_ALL = "*"
 _IN_DOUBT = frozenset({0, 1})
@@ -46,6 +45,11 @@ class Classes:
         """Whether a label has no class, and is not plainly a finding that the task leaves out."""
         return self.of(label) is None and not findings_in(label, self._findings)
 
+    def is_named_by(self, heading: str) -> bool:
+        """Not by a column for just one kind of the disease, in which 0 does not mean negative."""
+        is_one_kind = re.match("vir(al|us)|bacteria", plain(heading)) and plain(heading) != self._names[1][0]
+        return len(heading) > 1 and not is_one_kind and self.of(heading, catch_all=False) == 1
+
     def are_findings(self, labels: list[str]) -> bool:
         return all(findings_in(label, self._findings) for label in labels)
 
@@ -64,7 +68,7 @@ class Classes:
         if _DENIAL.match(text) and len(findings_in(_DENIAL.sub("", text), self._findings)) == 1:
             return by_glob - {1}
         if 1 in by_glob:
-            return _IN_DOUBT if SEPARATOR.search(text) or _NEGATION.search(text) else by_glob
+            return _IN_DOUBT if SEPARATOR.search(text) or NEGATION.search(text) else by_glob
         return _IN_DOUBT if self._disease.search(text) else by_glob
 
 

@@ -27,11 +27,12 @@ _RADIOGRAPH_CLASSES = (
     uid.DigitalXRayImageStorageForPresentation,
     uid.DigitalXRayImageStorageForProcessing,
 )
-_PHANTOM = re.compile(r"\b((PH|F)ANT[OÔ]ME?|FLAT ?FIELD)\b")
+_PHANTOM = re.compile(r"\b((PH|F)ANT[OÔ]ME?|FLAT ?FIELD|(DAILY|WEEKLY|MONTHLY) Q[AC])\b")
 _PHANTOM_CODES = ("706342009", "113681")
 _SCREEN = re.compile(r"\b(SCREEN ?(SAVE|SHOT|CAPTURE)|SNAPSHOT)\b")
 _MARKED_UP = re.compile(
-    r"\b(CAD[EX]?|CAD4\w+|AI|HEAT ?MAP|OVERLAYS?|ANNOTAT\w+|FINDINGS?|RESULTS?|REPORT|KEY IMAGES?)\b"
+    r"\b(CAD[EX]?|CAD4\w+|AI|HEAT ?MAP|OVERLAYS?|ANNOTAT\w+|FINDINGS?|RESULTS?|REPORT|KEY IMAGES?"
+    r"|BONE SUPPRESS\w+|LUNIT|QXR|ANNALISE|CLEARREAD)\b"
 )
 
 
@@ -118,7 +119,7 @@ def _age(tags: Dataset, date: datetime.date | None) -> str:
     if born is None or date is None or not _LAST_PLACEHOLDER_BIRTH < born <= date:
         return ""
     months = 12 * (date.year - born.year) + date.month - born.month - (date.day < born.day)
-    return attributes.age(f"{months // 12}Y" if months >= 24 else f"{months}M")
+    return attributes.age(f"{months // 12}Y" if months >= 24 else f"{months} months")
 
 
 def _why_unsuitable(tags: Dataset) -> str:
@@ -159,7 +160,8 @@ def _is_quality_control(tags: Dataset) -> bool:
 
 def _shows_another_part(tags: Dataset) -> bool:
     part, region = _body_part(tags), text_of(first_item(tags, "AnatomicRegionSequence"), "CodeMeaning")
-    return not body_parts.is_chest(part) and any(map(body_parts.is_other_than_chest, (part, region)))
+    names = (part, region) if part or region else (text_of(tags, "SeriesDescription"),)
+    return not body_parts.is_chest(part) and any(map(body_parts.is_other_than_chest, names))
 
 
 def _body_part(tags: Dataset) -> str:

@@ -32,6 +32,7 @@ _ANSWER = re.compile(
     r"[\W\d]*|\w|(no|non|not|without) .*|yes|no|true|false|pos(itive?)?|neg(ative?)?|(ab)?normal|healthy?"
     r"|present|absent|detected|confirmed|ja|oui|s[iíì]|sim|viral|virus|bacterial?"
 )
+NEGATION = re.compile(r"\b(no|non|not|without|neg\w*|absent|excluded|resolved|ruled out)\b")
 SEPARATOR = re.compile(r"[|,;/+]")
 
 
@@ -53,7 +54,7 @@ def findings_in(label: str, also_known: frozenset[str] = frozenset()) -> list[st
         inverted = f"{part} {findings[-1]}" if findings else ""
         if inverted in SYNONYMS:
             findings.append(inverted)
-        elif part in SYNONYMS or part in also_known or (stated and not is_answer(part)):
+        elif part in SYNONYMS or part in also_known or (stated and not is_answer(part) and not NEGATION.search(part)):
             findings.append(part)
         else:
             return []

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 from cxr.data.classes import Classes, is_undecided
+from cxr.data.findings import NEGATION, plain
 from cxr.presets.layouts import layouts
 
 _SPLITS = {
@@ -81,6 +82,10 @@ def folder_labels(batch: Sequence[str], classes: Classes) -> list[tuple[str, int
     for folders, found in named.items():
         if undecided := [name for name in folders.split("/") if is_undecided(name) and name not in found]:
             labels[folders] = undecided[0], None
+        elif 1 in found.values() and any(
+            NEGATION.search(plain(name)) for name in folders.split("/") if name not in found
+        ):
+            labels[folders] = folders, classes.of(folders, catch_all=False)  # such as `pneumonia/resolved`
         elif len(set(found.values())) > 1:
             labels[folders] = " and ".join(found), None
         elif found:

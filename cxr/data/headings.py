@@ -26,7 +26,7 @@ USUAL_HEADINGS = {
     "patient": f"patientid mrn patientnumber patientno subjectid pid .*mrn{_NUMBER}? med(ical)?rec(ord)?{_NUMBER}?"
     f" (patient|pat|pt|subject|participant|person){_NUMBER} (patient)?(hospital|hosp|chart|folder)(number|no|num)"
     f" (nhs|chi|ur){_NUMBER} uhid patienten(id|nummer|nr) (id|numero|no)(de|del)?(patient|paciente|paziente) ipp nhc"
-    " patient subject participant",
+    " .*patientid.* hospitalid patient subject participant",
     "issuer": "issuer issuerofpatientid assigningauthority",
     "sex": "sex gender patientsex patientgender",
     "age": "age patientage age(in)?(years|yrs|y) ageat(exam|study)",
@@ -112,9 +112,8 @@ def _as_header(grid: Grid, cells: list[str], columns: Columns, classes: Classes,
             positions[field] = places([_plain(name) for name in _listed(own)])
             continue
         found = places([_plain(mapped)] if mapped else USUAL_HEADINGS[field].split())
-        if field == "label" and not mapped and not found:
-            # A column for each finding, as in CheXpert: the task's own is the label.
-            found = [at for at, cell in enumerate(cells) if len(cell) > 1 and classes.of(cell, catch_all=False) == 1]
+        if field == "label" and not mapped:  # with a column for each finding, as in CheXpert, it is the task's own
+            found += [at for at, cell in enumerate(cells) if at not in found and classes.is_named_by(cell)]
         if len({plain[at] for at in found}) < len(found) or (field == "label" and len(found) > 1):
             doubts.append((field, found))
         if found:

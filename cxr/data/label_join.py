@@ -56,11 +56,11 @@ def join(table: LabelTable, images: pd.DataFrame, classes: Classes, known_patien
 
 def _merged(table: LabelTable, rows: list[Row], classes: Classes) -> Row:
     """One image's rows. Their findings make a list; other labels must agree, or the image waits."""
-    first, *others = rows
+    first, *others = sorted(rows, key=lambda row: not row["patient"])
     if not others:
         return first
     for row in others:
-        if comparable(row["patient"]) != comparable(first["patient"]):
+        if comparable(row["patient"]) not in ("", comparable(first["patient"])):
             raise _disagreement(table, first, row, "patient")
     by_label = {plain(row["label"]): row for row in reversed(rows)}
     labels = [row["label"] for _, row in sorted(by_label.items())]

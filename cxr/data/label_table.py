@@ -8,7 +8,7 @@ import pandas as pd
 from cxr.config import DataSettings
 from cxr.data import attributes
 from cxr.data.classes import BLANK, Classes
-from cxr.data.findings import as_list
+from cxr.data.findings import as_list, plain
 from cxr.data.headings import KEYS, Header, find_header
 from cxr.data.mangled_ids import refuse_mangled
 from cxr.data.sheets import Grid
@@ -16,6 +16,7 @@ from cxr.errors import CxrError
 from cxr.presets.layouts import Layout
 
 FIELDS = ["label", "patient", "issuer", "sex", "age", "view", "modality", "site", "scanner", "date"]
+_YES, _NO = {"1", "y", "yes", "true", "present", "positive"}, {"0", "n", "no", "false", "absent", "negative"}
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,14 @@ def read_label_table(path: Path, settings: DataSettings, classes: Classes, corre
     key_kind = min((key for key in KEYS if key in header.positions), key=lambda key: not getattr(settings.columns, key))
     positions = {field: header.positions[field] for field in (key_kind, *FIELDS) if field in header.positions}
 
-    given = _rows(header, positions, path.name, classes).rename(columns={key_kind: "key"})
+    lines = {line: cells for line, cells in header.grid.rows if any(cells) and cells != header.cells}
+    if header.grid.separator:
+        _require_whole_rows(header, lines, path.name, classes)
+    given = _rows(lines, positions, path.name).rename(columns={key_kind: "key"})
+    used = {at for places in positions.values() for at in places}
+    others = {at: cell for at, cell in enumerate(header.cells) if cell and at not in used}
+    if not (settings.columns.label or header.layout) and classes.are_findings(list(set(given["label"]))):
+        _refuse_answer_column(header, lines, others, path.name)
     refuse_mangled(given, path.name)
     rows = given.assign(
         label=_labels(given["label"], header.layout),
@@ -61,33 +69,49 @@ def read_label_table(path: Path, settings: DataSettings, classes: Classes, corre
         if (lost := (given[field] != "") & (rows[field] == "")).any()
     }
     headings = {field: " + ".join(header.cells[at] for at in places) for field, places in positions.items()}
-    used = {at for places in positions.values() for at in places}
-    others = [cell for at, cell in enumerate(header.cells) if cell and at not in used]
-    return LabelTable(path.name, header.layout, header.grid, key_kind, headings, others, rows, unread)
+    return LabelTable(path.name, header.layout, header.grid, key_kind, headings, [*others.values()], rows, unread)
 
 
-def _rows(header: Header, positions: dict[str, list[int]], table: str, classes: Classes) -> pd.DataFrame:
-    records, quoted_lines, width, separator = [], [], len(header.cells), header.grid.separator
-    for line, cells in header.grid.rows:
-        if not any(cells) or cells == header.cells:
-            continue
-        if separator and any(cells[width:]):
+def _require_whole_rows(header: Header, lines: dict[int, list[str]], table: str, classes: Classes) -> None:
+    """A separator inside a label cuts it short, and a stray quotation mark swallows the rows below."""
+    width, separator, (label, *_) = len(header.cells), header.grid.separator, header.positions["label"]
+    usual = max(width, min(map(len, lines.values()), default=0))
+    for line, cells in lines.items():
+        if any(cells[width:]) or (len(cells) > usual and cells[label + 1]):
             raise CxrError(
                 f"{table}, line {line}: there are more values than headings. "
                 "Put quotation marks around any value that holds the separator."
             )
-        if separator:
-            quoted_lines += [(line, text.split(separator)) for text in separator.join(cells).split("\n")[1:]]
-        cells = cells + [""] * width
-        record = {field: " ".join(cells[at] for at in places).strip() for field, places in positions.items()}
+        for swallowed in (text.split(separator) for text in separator.join(cells).split("\n")[1:]):
+            if len(swallowed) == width and classes.of(swallowed[label], catch_all=False) is not None:
+                raise CxrError(
+                    f"{table}, line {line}: a quotation mark runs on over the rows below. Correct that line."
+                )
+
+
+def _refuse_answer_column(header: Header, lines: dict[int, list[str]], others: dict[int, str], table: str) -> None:
+    """For a table whose every row names a finding. A `no` beside one may say that the image does not show it."""
+    label = header.cells[header.positions["label"][0]]
+    for at, heading in others.items():
+        answers = {plain(cell) for cells in lines.values() for cell in cells[at : at + 1] if cell}
+        if answers & _NO and answers <= _YES | _NO | {"-1"}:
+            raise CxrError(
+                f"In {table}, {heading!r} may say whether the finding in {label!r} is there. If it does, keep only "
+                f"your finding's rows and set data.columns.label to {heading!r}. If not, set it to {label!r}."
+            )
+
+
+def _rows(lines: dict[int, list[str]], positions: dict[str, list[int]], table: str) -> pd.DataFrame:
+    records = []
+    for line, cells in lines.items():
+        record = {
+            field: " ".join(cells[at] for at in places if at < len(cells)).strip()
+            for field, places in positions.items()
+        }
         if any(record.values()):
             records.append({"line": line, **dict.fromkeys(FIELDS, ""), **record})
     if not records:
         raise CxrError(f"{table} has headings and no rows. Check that it is the right file.")
-
-    for line, cells in quoted_lines:
-        if len(cells) == width and classes.of(cells[positions["label"][0]], catch_all=False) is not None:
-            raise CxrError(f"{table}, line {line}: a quotation mark runs on over the rows below. Correct that line.")
     return pd.DataFrame(records)
 
 

@@ -20,7 +20,8 @@ _ANY_ID = {
 }
 # A file or an examination may well be named like these, and its row is listed if it matches nothing.
 _PATIENT_ID = {
-    "took it for a number": r"\d{1,3}([ ,.'\u2019]?\d{3})*[.,]0{1,2}|\d+[.,]0{4,}|\d{1,3}(['\u2019]\d{3})+",
+    "took it for a number": r"\d{1,3}([ ,.'\u2019]?\d{3})*[.,]0{1,2}|\d+[.,]0{4,}|\d{4,}[.,]000"
+    r"|\d{1,3}(['\u2019]\d{3})+",
     "took it for a date": rf"({_DAY}[-./ ]+{_MONTH}([-./ ]+(\d\d|{_YEAR}))?|{_MONTH}[-./ ]+(\d\d?|{_YEAR})"
     rf"|{_DAY}[-./]{_DAY}[-./]{_YEAR}|{_YEAR}[-./](0?[1-9]|1[0-2])[-./]{_DAY}|\d+月\d+日)([ t]\d\d?:.*)?",
     "took it for a time": r"\d+:\d\d:\d\d( [ap]m)?",
@@ -48,6 +49,13 @@ def refuse_changed(rows: pd.DataFrame, column: str, known: Iterable[str], table:
     changed = {form: (sound, harm) for sound in (*given, *exact) for form, harm in _changed_forms(sound).items()}
     # 7 beside 007 in one table is harmless, since they share a split.
     changed |= {without_padding(sound): (sound, "dropped its leading zeros") for sound in exact}
+    # An NHS number, for one, is written both with and without spaces.
+    spellings = {_digits(sound): sound for sound in (*given, *exact) if _digits(sound)}
+    changed |= {
+        text: (other, "changed its punctuation")
+        for text in given
+        if (other := spellings.get(_digits(text), text)) != text and _digits(text) in (text, other)
+    }
     long = [text for text in given if text.isdecimal() and len(text) > EXACT_DIGITS]
     are_all_cut = all(text == _cut(text) for text in long)
     for text, line in reversed(given.items()):
@@ -65,13 +73,21 @@ def _changed_forms(sound: str) -> dict[str, str]:
         forms = {f"{int(sound):,}".replace(",", mark): "grouped its digits" for mark in ". "}
         forms.pop(str(int(sound)), None)
         forms[_cut(sound)] = "cut it short"
+        if len(sound) > 11:  # which it shows as 1.23457E+11
+            forms[str(round(int(sound), 6 - len(sound)))] = "rounded it"
     elif re.fullmatch(r"\d+[.,]\d+", sound):
         forms = {sound.rstrip("0").lstrip("0"): "took it for a number"}
-    elif re.fullmatch(r"\d\d?([-./]\d\d?){2}", sound):
+    elif re.fullmatch(r"\d\d?([-./]\d\d?){1,2}", sound):
         parts = re.split(r"\D", sound)
         dates = [mark.join(numbers) for mark in "-./" for numbers in (parts, [str(int(part)) for part in parts])]
         forms = dict.fromkeys(dates, "took it for a date")
     return {form: harm for form, harm in forms.items() if form != sound}
+
+
+def _digits(identifier: str) -> str:
+    """Of a long number, however it is punctuated. Empty for any other id."""
+    digits = re.sub(r"[ ,.'-]", "", identifier)
+    return digits if digits.isdecimal() and len(digits) > 6 else ""
 
 
 def _cut(digits: str) -> str:

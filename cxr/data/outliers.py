@@ -21,6 +21,11 @@ def clip_outliers(values: np.ndarray, outside: np.ndarray | None, inverted: bool
         inside, sample = values, np.sort(thinned(values), axis=None)
     else:
         inside, sample = values[~outside], np.sort(thinned(values)[~thinned(outside)])
+    # A saturated or dead band may be wider than the tail.
+    between = sample[(sample > sample[:1]) & (sample < sample[-1:])]
+    if between.size > sample.size / 2:
+        reach = float(between[-1]) - float(between[0])
+        sample = sample[(sample >= float(between[0]) - reach) & (sample <= float(between[-1]) + reach)]
     tail = int(_TAIL * sample.size)
     bulk = sample[tail : sample.size - tail]
     if np.count_nonzero(bulk[1:] != bulk[:-1]) < _FEWEST_BULK_LEVELS:

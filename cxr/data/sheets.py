@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from pathlib import Path, PurePath
 
 from cxr.errors import CxrError
@@ -36,7 +37,9 @@ def grids(path: Path) -> list[Grid]:
     if not path.is_file():
         raise CxrError(f"The table {path} does not exist. Check the path.")
     _require_small(path, path.stat().st_size)
-    if path.suffix.lower() in WORKBOOKS:
+    with path.open("rb") as file:
+        is_packed = file.read(2) in (b"PK", b"\xd0\xcf")  # some systems export text under a workbook's name
+    if path.suffix.lower() in WORKBOOKS and is_packed:
         from cxr.data.workbooks import workbook_grids
 
         return workbook_grids(path)
@@ -70,7 +73,7 @@ def delete_rows(path: Path, grid: Grid, lines: set[int]) -> bool:
 
 
 def tidy(cell: str) -> str:
-    text = cell.strip().strip("\u200b\ufeff")
+    text = re.sub("[\u200b\u200e\u200f\u202a-\u202e\ufeff]", "", cell).strip()
     # ="007" is how exports protect a leading zero.
     return text[2:-1] if text.startswith('="') and text.endswith('"') else text
 
@@ -99,16 +102,19 @@ def _text(path: Path) -> str:
 
 
 def _text_rows(path: Path, text: str, separator: str) -> Iterator[Row]:
-    reader = csv.reader(io.StringIO(_with_dittos_quoted(text, separator)), delimiter=separator, skipinitialspace=True)
-    line = 1
+    lines, line = io.StringIO(_with_dittos_quoted(text, separator)).readlines(), 1
+    parse = partial(csv.reader, delimiter=separator, skipinitialspace=True)
+    reader = parse(lines)
     try:
         for cells in reader:
-            if reader.line_num > line and "".join(cells).count("\n") > reader.line_num - line:
-                raise csv.Error("a quotation mark is never closed")
+            if any("\n" in cell for cell in cells):  # a cell of several lines must end as a quoted one does
+                list(parse(lines[line - 1 : reader.line_num], strict=True))
             yield line, [tidy(cell) for cell in cells]
             line = reader.line_num + 1
     except csv.Error as error:
-        raise CxrError(f"{path}, line {line}: {error}. Correct that line.") from error
+        raise CxrError(
+            f"{path}, line {line}: a quotation mark is never closed ({error}). Correct that line."
+        ) from error
 
 
 def _with_dittos_quoted(text: str, separator: str) -> str:

@@ -23,7 +23,15 @@ from cxr.intake.inbox_erasure import erase_from_inbox
 from cxr.intake.stored_versions import StoredVersion, stored_versions, tables_of, write_version
 from cxr.intake.traces import UNKEYED_LEDGER, Traces, text_of
 from cxr.integrations import dvc_files, dvc_repo
-from cxr.integrations.dvc_stores import LocalStore, Store, cache_of, object_name, remote_store, replacement_of
+from cxr.integrations.dvc_stores import (
+    LocalStore,
+    Store,
+    cache_of,
+    mend_replacement,
+    object_name,
+    remote_store,
+    replacement_of,
+)
 from cxr.integrations.journal import Journal
 from cxr.stages.ledger import gather_ledgers, learn_ledger
 from cxr.stages.withdrawals import all_withdrawals, learn_withdrawals
@@ -37,11 +45,14 @@ def erase_withdrawn(study: Study) -> None:
     if all_withdrawals(study, journal).empty or not study.key.is_file():
         return
     cache, before = cache_of(study), read_json(done) if done.is_file() else {}
+    for name, true_name in journal.facts("replaced"):
+        mend_replacement(cache, name, true_name)
     if before == (now := _state(study, journal)):
         return
     is_new = before.get("journal") != now["journal"]
     if is_new or _has_come_back(study, journal, cache.names(since=done.stat().st_mtime)):
         done.unlink(missing_ok=True)
+        shutil.rmtree(study.local / "purged", ignore_errors=True)  # a push from here may have brought them back
         _Erasure(study, journal, cache).in_the_study(is_new)
     write_json(done, _state(study, journal))
 
@@ -55,7 +66,14 @@ def purge_remote(study: Study, remote: str) -> int:
         deleted = len(_Erasure(study, journal, store).in_the_store())
     if deleted:
         dvc_repo.forget_indexes(study)
+    write_json(study.local / "purged" / value_digest(remote), remote)
     return deleted
+
+
+def unpurged_remotes(study: Study) -> list[str]:
+    """Those that this copy of the study has not purged since it last erased someone."""
+    remotes = dvc_repo.remotes(study) if (study.local / "erased").is_file() else {}
+    return [remote for remote in remotes if not (study.local / "purged" / value_digest(remote)).is_file()]
 
 
 def _state(study: Study, journal: Journal) -> dict[str, str]:

@@ -6,7 +6,7 @@ from cxr.errors import CxrError
 from cxr.intake.access import keep_private
 from cxr.intake.erasure import erase_withdrawn
 from cxr.intake.undo import undo_unfinished
-from cxr.integrations import dvc_repo
+from cxr.integrations import dvc_repo, git
 from cxr.integrations.dvc_stages import mend_lock
 from cxr.study import Study
 
@@ -18,6 +18,8 @@ def recover(study: Study) -> None:
     if study.is_own_repository:
         keep_private(study)
         dvc_repo.keep_indexes_inside(study)
+        if (study.home / ".git").exists():
+            git.always_fetch_tags(study.home)
     erase_withdrawn(study)
 
 

@@ -51,7 +51,8 @@ def remove_patient(study: Study, patient: str, reason: str) -> Withdrawal:
         if theirs.empty and rows.empty and not inbox_holders(study, by_id):
             earlier = set(all_withdrawals(study, journal)["fingerprint"])
             if earlier.isdisjoint(id_fingerprints(key, [patient, with_issuer(patient, "")])):
-                raise CxrError(f"The study has no patient {patient!r}. Give the id as in outputs/manifest.csv.")
+                fetch = " If only an earlier version has them, first: dvc fetch --all-commits" * bool(remotes)
+                raise CxrError(f"The study has no patient {patient!r}. Give the id as in outputs/manifest.csv.{fetch}")
             return Withdrawal(0, _versions_that_saw(study, seen), remotes, was_withdrawn=True)
 
         compared = pd.concat([theirs, images.query("is_current")])
@@ -104,7 +105,8 @@ def _images_of(patient: str, images: pd.DataFrame) -> tuple[pd.DataFrame, list[s
         choices = " or ".join(map(repr, sorted(set(images.loc[ids == identifier, "patient"]))))
         raise CxrError(f"More than one issuer gave the id {patient!r}, and nothing was removed. Name {choices}.")
     meant = {issuer} if issuer else stated
-    if meant >= stated:  # with no namesake, an image that states no issuer is theirs too
+    sexes = set(images.loc[ids == identifier, "sex"]) - {""}
+    if meant >= stated and not (stated and len(sexes) > 1):  # with no sign of a namesake, one without issuer is theirs
         meant.add(UNKNOWN_ISSUER)
     theirs = images[(ids == identifier) & issuers.replace("", UNKNOWN_ISSUER).isin(meant)]
     return theirs, [with_issuer(identifier, name) for name in meant] if stated or issuer else [identifier]

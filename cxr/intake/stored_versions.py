@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 
 from cxr.data.records import FILES, Records
 from cxr.integrations.dvc_stores import Listing, Store, cache_of, object_name, read_listing, replace_listing
+from cxr.integrations.journal import Journal
 from cxr.study import RAW, Study
 
 
@@ -43,7 +44,7 @@ def write_version(study: Study, store: Store, version: StoredVersion, records: R
     for file, content in tables_of(study, records).items():
         listing[file] = object_name(content)
         store.write(listing[file], content)
-    replace_listing(store, version.name, listing)
+    Journal(study).add("replaced", [[version.name, replace_listing(store, version.name, listing)]])
     return listing
 
 

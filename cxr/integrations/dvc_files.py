@@ -7,6 +7,7 @@ from typing import Any
 
 from configobj import ConfigObj
 from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from cxr.errors import CxrError
 from cxr.files import replacing
@@ -17,7 +18,12 @@ CODE = "code"  # the stage that tells DVC of an upgrade
 
 
 def _read(path: Path) -> Any:
-    return YAML(typ="safe").load(path) if path.is_file() else {}
+    try:
+        return YAML(typ="safe").load(path) if path.is_file() else {}
+    except YAMLError as error:
+        raise CxrError(
+            f"{path} is not valid YAML. Correct it, or after a conflict in git: git checkout HEAD -- {path.name}"
+        ) from error
 
 
 def _write(path: Path, content: Any) -> None:

@@ -9,7 +9,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
-from ruamel.yaml.error import YAMLError
 
 from cxr.environment import with_own_commands
 from cxr.errors import CxrError, PassingFault
@@ -31,7 +30,7 @@ def mend_lock(study: Study) -> None:
     """DVC rewrites `dvc.lock` in place, so a kill or a full disk at that moment leaves it torn."""
     spare = _spare_lock(study)
     if spare.is_file():
-        with suppress(YAMLError, AttributeError, TypeError):
+        with suppress(CxrError, AttributeError, TypeError):
             if locked_stages(study.root / "dvc.lock") >= locked_stages(spare):
                 spare.unlink()
                 return

@@ -98,15 +98,26 @@ def read_listing(store: Store, name: str) -> Listing:
     return {entry["relpath"]: entry["md5"] for entry in json.loads(store.read(name))}
 
 
-def replace_listing(store: Store, name: str, listing: Listing) -> None:
-    """Stores the listing under its own name, and under `name` too.
+def replace_listing(store: Store, name: str, listing: Listing) -> str:
+    """Stores the listing under its true name, which it returns, and under `name` too.
 
     Old commits keep naming the old listing. If it were gone, `dvc checkout` would delete the whole folder, and if it
     stayed, `dvc pull` would fetch what it lists. This way both give the new content, and `dvc status` shows the change.
     """
     content = json.dumps([{"md5": listing[path], "relpath": path} for path in sorted(listing)]).encode()
-    for target in (f"{object_name(content)}.dir", name):
+    for target in (true_name := f"{object_name(content)}.dir", name):
         store.write(target, content)
+    return true_name
+
+
+def mend_replacement(cache: LocalStore, name: str, true_name: str) -> None:
+    """A pull brings only one of the two. And DVC deletes the misnamed one once a copy has changed its mode."""
+    misnamed, true = cache.path(name), cache.path(true_name)
+    if not true.is_file():
+        if misnamed.is_file() and f"{object_name(cache.read(name))}.dir" == true_name:
+            cache.write(true_name, cache.read(name))
+    elif not misnamed.is_file() or misnamed.stat().st_mode & 0o777 != 0o444:
+        cache.write(name, cache.read(true_name))
 
 
 def replacement_of(cache: LocalStore, name: str | None) -> str | None:

@@ -63,6 +63,13 @@ def set_option(folder: Path, name: str, value: str) -> None:
     _git(folder, "config", name, value)
 
 
+def always_fetch_tags(folder: Path) -> None:
+    """`git pull origin main` would leave them behind."""
+    for remote in _git(folder, "remote").split():
+        if not _git(folder, "config", "--default=", f"remote.{remote}.tagOpt"):
+            set_option(folder, f"remote.{remote}.tagOpt", "--tags")
+
+
 def history_of(folder: Path, file: str) -> str:
     """Its changes on every branch and tag, newest first."""
     return _git(

@@ -18,7 +18,7 @@ from cxr.study import Study
 
 FORMAT = 1
 TAGS = "cxr-journal/"
-Kind = Literal["splits", "ledgers", "withdrawals", "erased", "decisions", "reasons"]
+Kind = Literal["splits", "ledgers", "withdrawals", "erased", "replaced", "decisions", "reasons"]
 _NEVER_IN_GIT = "reasons"  # people type these. The others are numbers and keyed hashes
 
 

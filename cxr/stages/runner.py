@@ -10,6 +10,7 @@ from cxr.integrations.dvc_files import CODE, recorded_code_versions, stage_param
 from cxr.integrations.dvc_stages import as_stage
 from cxr.params import read_settings
 from cxr.source import source_digest
+from cxr.stages.code import code_versions
 from cxr.stages.withdrawals import require_none_withdrawn
 from cxr.study import Study
 from cxr.training.recipes import sections_in_use
@@ -32,6 +33,8 @@ def _run(study: Study, name: str) -> None:
         raise CxrError(
             "code.yaml is from another version of cxr, so old results would count as current. Mend that: cxr run"
         )
+    if name != CODE and recorded_code_versions(study)["validate"] != code_versions(study)["validate"]:
+        raise CxrError("Another copy of the study has given some patients other splits. To leave them out: cxr run")
     importlib.import_module(f"cxr.stages.{name}").run(study)
     # DVC would record the new settings beside the old result.
     now = read_settings(study.params)
