@@ -9,9 +9,11 @@ import shutil
 import signal
 import subprocess
 import sys
+import tarfile
 import traceback
 from contextlib import contextmanager
 from functools import cache, partial
+from pathlib import Path
 
 import httpx
 import psutil
@@ -29,6 +31,7 @@ from cxr.promotion.log import DecisionLog
 from cxr.study import Study
 
 PLANTED_NAME, PLANTED_ID = "Plantedname", "PLANTEDID"
+RELEASES = sorted(Path(__file__).with_name("released").glob("*.tar.xz"))
 
 
 @cache
@@ -116,6 +119,12 @@ def commit(folder):
 
 def copied(study, folder):
     return Study(shutil.copytree(study.root, folder / "a study é", symlinks=True))
+
+
+def unpacked(release, folder):
+    with tarfile.open(release) as tar:
+        tar.extractall(folder / "study", filter="data")
+    return Study(folder / "study")
 
 
 def champions(study):

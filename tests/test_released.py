@@ -1,12 +1,11 @@
 """The studies that releases made open whole, and what a later release stored is refused."""
 
-import tarfile
 from pathlib import Path
 
 import mlflow
 import pandas as pd
 import pytest
-from studies import command, json_of, output, reopened, run_stages
+from studies import RELEASES, command, json_of, output, reopened, run_stages, unpacked
 
 import cxr
 from cxr.data.ledger import entry
@@ -22,22 +21,19 @@ from cxr.promotion.log import DecisionLog
 from cxr.promotion.record import reviews_of
 from cxr.promotion.status import status
 from cxr.stages.ledger import open_ledger
-from cxr.study import Study
 
-ARCHIVES = sorted(Path(__file__).with_name("released").glob("*.tar.xz"))
 HISTORY = [("reject", None), ("approve", 1), ("rollback", None), ("approve", 1)]
 
 
-@pytest.fixture(params=ARCHIVES, ids=lambda archive: archive.name)
+@pytest.fixture(params=RELEASES, ids=lambda archive: archive.name)
 def study(request, tmp_path, monkeypatch):
-    with tarfile.open(request.param) as tar:
-        tar.extractall(tmp_path / "study", filter="data")
-    monkeypatch.chdir(tmp_path / "study")
-    return Study(tmp_path / "study")
+    study = unpacked(request.param, tmp_path)
+    monkeypatch.chdir(study.root)
+    return study
 
 
 def test_no_release_has_lost_its_study():
-    assert "0.2.0.tar.xz" in {archive.name for archive in ARCHIVES}
+    assert "0.2.0.tar.xz" in {archive.name for archive in RELEASES}
 
 
 def test_the_records_decisions_and_review_are_all_there(study):
