@@ -4,7 +4,7 @@ INSTALLED := .venv/installed
 # Two at a time, a thread each: most of a test's time goes to work that only one core can do.
 PYTEST := OMP_NUM_THREADS=1 "$(BIN)/python" -m pytest --numprocesses 2 --dist loadgroup
 
-.PHONY: install demo test test-long test-team lint
+.PHONY: install compiled demo test test-long test-team lint
 
 install: $(INSTALLED)
 
@@ -13,19 +13,23 @@ $(INSTALLED): pyproject.toml constraints.txt
 	"$(BIN)/python" -m pip install --constraint constraints.txt --editable ".[dev,team]"
 	touch $@
 
+# The tests start hundreds of processes, and PYTHONDONTWRITEBYTECODE would have each compile cxr again.
+compiled: $(INSTALLED)
+	"$(BIN)/python" -m compileall -q cxr flows
+
 demo: $(INSTALLED)
 	test -f demo/params.yaml || "$(BIN)/cxr" init demo --preset demo
 	cd demo && "$(BIN)/cxr" run
 	@echo
 	@echo "Next: open the review page above and demo/outputs/audit.html, or: cd demo && ../.venv/bin/cxr ui"
 
-test: $(INSTALLED)
+test: compiled
 	$(PYTEST) -m "not long and not team"
 
-test-long: $(INSTALLED)
+test-long: compiled
 	$(PYTEST) -m long
 
-test-team: $(INSTALLED) .venv/services
+test-team: compiled .venv/services
 	PATH="$(CURDIR)/.venv/services/bin:$$PATH" infra/loopback-only.sh "$(BIN)/python" -m pytest -m team
 
 # The versions of infra/compose.yaml.

@@ -1,6 +1,6 @@
 # The only list of stages: `cxr run` reads it, and `dvc repro` runs it.
 stages:
-  # Runs again when cxr is upgraded. code.yaml then has a new hash for each stage whose source changed.
+  # Runs again when cxr is upgraded. code.yaml then has a new version for each stage whose result would change.
   code:
     cmd: cxr stage code
     outs:

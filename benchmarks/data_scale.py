@@ -12,8 +12,8 @@ from pathlib import Path
 import psutil
 from joblib import Parallel, delayed
 
-from cxr.data.phantoms import SITES, draw_phantom, save_phantom
-from cxr.environment import with_own_commands
+from cxr.imaging.phantoms import SITES, draw_phantom, save_phantom
+from cxr.process.environment import with_own_commands
 
 
 def draw(folder: Path, numbers: range) -> None:

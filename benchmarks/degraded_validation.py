@@ -16,9 +16,9 @@ from PIL import Image, ImageFilter, ImageOps
 from sklearn.metrics import roc_auc_score
 
 from cxr.files import read_csv
-from cxr.inference.predictor import Model
-from cxr.stages.pixels import pixels_of
-from cxr.study import Study
+from cxr.model.predictor import Model
+from cxr.stages.inputs import pixels_of
+from cxr.study import Study, artifacts
 
 Change = Callable[[Image.Image, np.random.Generator], Image.Image]
 
@@ -76,9 +76,13 @@ def degraded(pixels: NDArray[np.uint8], seed: int) -> NDArray[np.uint8]:
 
 def main(study: Study) -> None:
     val = read_csv(study.outputs / "development.csv", label=int).query("split == 'val'")
-    (pixels, rows), model, positive = pixels_of(study, val), Model(study.model), val["label"].to_numpy() == 1
+    (pixels, rows), model, positive = (
+        pixels_of(study, val),
+        Model(artifacts.MODEL.at(study)),
+        val["label"].to_numpy() == 1,
+    )
     for name, images in {"plain": pixels[rows], "degraded": degraded(pixels[rows], seed=0)}.items():
-        scores = model.score(images, np.arange(len(images)))
+        (scores,) = model.score(images, np.arange(len(images)))
         calls = scores["predicted"].to_numpy() == 1
         print(
             f"{study.root.name} {name}: AUC {roc_auc_score(positive, scores['logit']):.4f}, "

@@ -16,16 +16,16 @@ import pandas as pd
 import torch
 
 import cxr
-from cxr.data.images import to_square
-from cxr.data.pixel_store import SIDE
-from cxr.evaluation.drift import Check, compare, performance_of
-from cxr.evaluation.reference import describe_validation
-from cxr.files import read_csv
-from cxr.inference.predictor import Model
-from cxr.intake.preview import preview
-from cxr.models.preprocessing import examined
-from cxr.stages.pixels import pixels_of
-from cxr.study import Study
+from cxr.evaluation.metrics import performance_of
+from cxr.imaging.pixel_store import STORED_SIDE
+from cxr.imaging.reader import to_square
+from cxr.model.drift_reference import describe_validation
+from cxr.model.predictor import Model
+from cxr.monitoring.drift import Check, compare
+from cxr.monitoring.preview import preview
+from cxr.networks.preprocessing import logits_and_features
+from cxr.stages.inputs import pixels_of
+from cxr.study import Study, artifacts
 
 BATCH, TRIALS, MOST_IMAGES = 200, 500, 600
 UNSEEN = {"seen_picture": False, "seen_patient": False}
@@ -38,12 +38,14 @@ def report(title: str, trials: list[list[Check]]) -> None:
 
 
 def at_home(study: Study, model: Model, rng: np.random.Generator) -> None:
-    cases = read_csv(study.outputs / "development.csv", label=int).query("split == 'val'").reset_index(drop=True)
+    cases = artifacts.DEVELOPMENT.read(study).query("split == 'val'").reset_index(drop=True)
     pixels, rows = pixels_of(study, cases)
-    cases = cases.join(model.score(pixels, rows)).assign(**UNSEEN)
+    cases = cases.join(model.score(pixels, rows)[0]).assign(**UNSEEN)
     cases["refused"] = cases["refusal"] != ""
     batches = torch.from_numpy(pixels[rows]).split(16)
-    features = torch.cat([examined(model.network, batch.to(model.device))[1] for batch in batches]).cpu().numpy()
+    features = (
+        torch.cat([logits_and_features(model.members, batch.to(model.device))[1] for batch in batches]).cpu().numpy()
+    )
     for size in (80, len(cases) - BATCH):
         for patients_known in (True, False) if 80 <= size <= len(cases) - BATCH else ():
             trials = []
@@ -59,8 +61,8 @@ def at_home(study: Study, model: Model, rng: np.random.Generator) -> None:
 
 def elsewhere(folder: Path, study: Study, model: Model, rng: np.random.Generator) -> None:
     images = preview(study, [folder], None)[0].sample(frac=1, random_state=0)[:MOST_IMAGES].reset_index(drop=True)
-    pixels = np.array([to_square(cxr.read_image(file), SIDE) for file in images["file"]])
-    cases, positions = model.observe(pixels, np.arange(len(images)))
+    pixels = np.array([to_square(cxr.read_image(file), STORED_SIDE) for file in images["file"]])
+    (cases,), positions = model.observe(pixels, np.arange(len(images)))
     cases = cases.assign(group=images["patient"].where(images["patient"] != "", images["path"]), label=-1, **UNSEEN)
     batches = [rng.permutation(len(cases))[:BATCH] for _ in range(TRIALS)]
     trials = [compare(model.spec.reference, cases.iloc[batch], positions[batch]) for batch in batches]
@@ -69,7 +71,7 @@ def elsewhere(folder: Path, study: Study, model: Model, rng: np.random.Generator
 
 if __name__ == "__main__":
     home, generator = Study(Path(sys.argv[1])), np.random.default_rng(0)
-    champion = cxr.load_model(home.model)
+    champion = cxr.load_model(artifacts.MODEL.at(home))
     print(champion.spec.architecture)
     at_home(home, champion, generator)
     for other in sys.argv[2:]:

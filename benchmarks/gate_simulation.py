@@ -14,15 +14,15 @@ import numpy as np
 import pandas as pd
 from scipy import optimize, special
 
-from cxr.config import PromotionSettings, ThresholdSettings
 from cxr.evaluation.calibration import Calibration, fit_calibration
 from cxr.evaluation.cases import Cases, Codes, Flags, Floats
-from cxr.evaluation.comparison import auc_difference, sensitivity_to_match
-from cxr.evaluation.gate import Evidence, Pair, judge
-from cxr.evaluation.gate_rivals import against_champion
 from cxr.evaluation.intervals import Estimate
 from cxr.evaluation.metrics import summarise
 from cxr.evaluation.threshold import choose_threshold
+from cxr.gate.comparisons import Pair, against_champion
+from cxr.gate.paired_differences import auc_difference, sensitivity_to_match
+from cxr.gate.verdict import Evidence, judge
+from cxr.settings import PromotionSettings, ThresholdSettings
 
 POLICY = PromotionSettings()
 VALIDATION_IMAGES = 1050
@@ -185,7 +185,7 @@ def verdict_rates(scenario: Scenario, trials: int) -> dict[str, float]:
         cases = {name: model.cases(test, name) for name, model in shipped.items()}
         pairs = {name: Pair(cases["candidate"], reference) for name, reference in cases.items()}
         probes = {"probe": test.outputs["probe"]}
-        judgement = judge(Evidence(cases["candidate"], pairs["champion"], pairs.get("anchor"), probes), POLICY)
+        judgement = judge({"": Evidence(cases["candidate"], pairs["champion"], pairs.get("anchor"), probes)}, POLICY)
         counts[judgement.verdict] += 1
         for key, verdict in {criterion.key: criterion.verdict for criterion in judgement.criteria}.items():
             counts[key] += verdict == "pass"

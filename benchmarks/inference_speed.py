@@ -18,9 +18,9 @@ import numpy as np
 from radiographs import draw_folder, stored
 
 import cxr
-from cxr.environment import with_own_commands
-from cxr.inference.onnx_export import export_onnx
-from cxr.inference.predictor import BATCH
+from cxr.model.onnx_export import export_onnx
+from cxr.model.predictor import BATCH
+from cxr.process.environment import with_own_commands
 
 DISTINCT = 50
 SECONDS = 3

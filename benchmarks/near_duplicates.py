@@ -17,9 +17,9 @@ from scipy import ndimage
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from cxr.data.duplicates import near_duplicates
-from cxr.data.images import kind_of, read_image, to_square
-from cxr.data.pixel_store import SIDE
+from cxr.audit.duplicates import near_duplicates
+from cxr.imaging.pixel_store import STORED_SIDE
+from cxr.imaging.reader import kind_of, read_image, to_square
 
 MAX_PLANTED_SHARE = 0.15
 MAX_TILT = 15
@@ -76,15 +76,15 @@ def altered_copy(pixels: np.ndarray, changes: Sequence[str], rng: np.random.Gene
         image.save(file, "JPEG", quality=int(rng.integers(30, 91)))
     else:
         image.save(file, "BMP")
-    return to_square(read_image(file.getvalue()), SIDE)
+    return to_square(read_image(file.getvalue()), STORED_SIDE)
 
 
 def distinct_pictures(folder: Path) -> tuple[list[Path], np.ndarray]:
     found: dict[bytes, Path] = {}
     for path in sorted(folder.rglob("*")):
         if path.is_file() and kind_of(path):
-            found.setdefault(to_square(read_image(path), SIDE).tobytes(), path.relative_to(folder))
-    return list(found.values()), np.frombuffer(b"".join(found), np.uint8).reshape(-1, SIDE, SIDE)
+            found.setdefault(to_square(read_image(path), STORED_SIDE).tobytes(), path.relative_to(folder))
+    return list(found.values()), np.frombuffer(b"".join(found), np.uint8).reshape(-1, STORED_SIDE, STORED_SIDE)
 
 
 def measure(folder: Path, seed: int, copies_per_kind: int) -> None:

@@ -13,15 +13,14 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from radiographs import stored
 
-from cxr.config import SweepSettings, TrainSettings
-from cxr.data.description import read_path
-from cxr.models.pretrained import load_pretrained
+from cxr.cohort.description import read_path
+from cxr.networks.devices import choose_device, describe
+from cxr.networks.pretrained import load_pretrained
+from cxr.recipes import RECIPES
+from cxr.settings import TrainSettings
 from cxr.training.batches import NamedImages
-from cxr.training.devices import choose_device, describe
+from cxr.training.development import Development
 from cxr.training.jobs import Workers
-from cxr.training.loop import fit
-from cxr.training.recipes import Recipe, resolve
-from cxr.training.sweep import Sweep
 
 SEEDS = range(3)
 PATIENTS = 400
@@ -35,19 +34,19 @@ def main(folder: Path, name: str, epochs: int | None, scratch: Path) -> None:
     images = stored(paths, [int(path.parent == paths[-1].parent) for path in paths], scratch / "pixels")
     held_out, names = np.arange(len(paths)) % 4 == 0, images.rows.astype(str)
     train, val = (
-        NamedImages(images.pixels, images.rows[part], images.labels[part], names[part], names[part])
+        NamedImages(images.pixels, images.rows[part], images.targets[part], names[part], names[part])
         for part in (~held_out, held_out)
     )
     print(f"{describe(device)}, {len(train.rows)} training and {len(val.rows)} validation images")
     for precision in ("auto", "fp32"):
-        fits = []
+        fits, recipe = [], RECIPES[name]
+        own = recipe.settings and recipe.settings()
+        backbones = {entry: load_pretrained(entry, Path()) for entry in recipe.backbones(own)}
         for seed in SEEDS:
-            recipe = resolve(name, TrainSettings(epochs=epochs, seed=seed, precision=precision), SweepSettings())
-            if isinstance(recipe, Recipe):
-                fits.append(fit(recipe, train, val, device))
-            else:
-                backbones = [load_pretrained(entry, Path()) for entry in recipe.backbones]
-                fits.append(Sweep(recipe, backbones, train, val, scratch / "a", scratch / "b").run(Workers()))
+            settings = TrainSettings(epochs=epochs, seed=seed, precision=precision)
+            fits += recipe.fit(
+                Development(train, val, settings, backbones, Workers(), *(scratch / a for a in "abc")), own
+            )
         aucs = np.array([result.best.val_auc for result in fits])
         print(f"{name} {fits[0].precision}: mean {aucs.mean():.4f}, seeds {aucs.round(4)}", flush=True)
 

@@ -6,9 +6,10 @@ import numpy as np
 from joblib import Parallel, delayed
 from PIL import Image
 
-from cxr.data.phantoms import draw_phantom
-from cxr.data.pixel_store import PixelStore
 from cxr.files import file_digest
+from cxr.imaging.phantoms import draw_phantom
+from cxr.imaging.pixel_store import PixelStore
+from cxr.labels.task import Targets
 from cxr.training.batches import LabelledImages
 
 SIZE = (1300, 1000)
@@ -30,4 +31,4 @@ def _draw(path: Path, number: int) -> None:
 
 def stored(paths: list[Path], labels: list[int], cache: Path) -> LabelledImages:
     """Decoded as `cxr run` does it."""
-    return LabelledImages(*PixelStore(cache).load(map(file_digest, paths), paths), np.array(labels))
+    return LabelledImages(*PixelStore(cache).load(map(file_digest, paths), paths), Targets(np.array(labels)[:, None]))

@@ -16,12 +16,14 @@ import pandas as pd
 import torch
 from scipy.ndimage import gaussian_filter, rotate, zoom
 
-from cxr.data.images import read_image, to_square
-from cxr.data.lateral import looks_lateral
-from cxr.data.pixel_store import SIDE
-from cxr.models.guard import Guard
+from cxr.guard.network import Guard
+from cxr.guard.training import fit_guard
+from cxr.guard.verdict import refusal_codes
+from cxr.imaging.lateral import looks_lateral
+from cxr.imaging.pixel_store import STORED_SIDE
+from cxr.imaging.reader import read_image, to_square
+from cxr.labels.task import Targets
 from cxr.training.batches import LabelledImages
-from cxr.training.guard import fit_guard
 
 NIH_LATERAL = "00009683_005.jpg"  # its table calls it frontal
 
@@ -30,7 +32,7 @@ def _banded(image: np.ndarray, rng: np.random.Generator, level: float = 0) -> np
     """On one or two sides, each up to a third of the picture."""
     shares = np.zeros(4)
     shares[rng.choice(4, rng.integers(1, 3), replace=False)] = rng.uniform(0.1, 1 / 3)
-    return np.pad(image, (SIDE * shares / (1 - shares)).astype(int).reshape(2, 2), constant_values=level)
+    return np.pad(image, (STORED_SIDE * shares / (1 - shares)).astype(int).reshape(2, 2), constant_values=level)
 
 
 def _scanned(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -41,26 +43,26 @@ def _scanned(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 def _small(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """From 50% to 75% of the frame's side, and anywhere in it."""
-    spare = int(SIDE / rng.uniform(0.5, 0.75)) - SIDE
+    spare = int(STORED_SIDE / rng.uniform(0.5, 0.75)) - STORED_SIDE
     return np.pad(image, [(before, spare - before) for before in rng.integers(0, spare, 2)])
 
 
 def _collimated(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Skewed blades with a soft edge hide up to 15% of each side, and scatter shows faintly behind them."""
-    field, (top, bottom, left, right) = np.zeros_like(image), rng.integers(4, 0.15 * SIDE, 4)
+    field, (top, bottom, left, right) = np.zeros_like(image), rng.integers(4, 0.15 * STORED_SIDE, 4)
     field[top:-bottom, left:-right] = 1
     field = gaussian_filter(rotate(field, rng.uniform(-10, 10), reshape=False, order=1), 2)
     return field * image + (1 - field) * (0.1 * image + rng.choice([0, 0, 0.9]))
 
 
 def _cropped(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    top, bottom, left, right = rng.integers(1, 0.15 * SIDE, 4)
+    top, bottom, left, right = rng.integers(1, 0.15 * STORED_SIDE, 4)
     return image[top:-bottom, left:-right]
 
 
 def _with_abdomen(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The lowest tenth, mirrored and drawn out to as much as 60% of the height."""
-    return np.vstack([image, zoom(image[: -SIDE // 10 : -1], (rng.uniform(2, 6), 1), order=1)])
+    return np.vstack([image, zoom(image[: -STORED_SIDE // 10 : -1], (rng.uniform(2, 6), 1), order=1)])
 
 
 FRAMINGS = {
@@ -79,17 +81,17 @@ FRAMINGS = {
 
 def reframed(pixels: np.ndarray, framing: str) -> np.ndarray:
     rng = np.random.default_rng(0)
-    return np.array([to_square(FRAMINGS[framing](image / 255, rng), SIDE) for image in pixels])
+    return np.array([to_square(FRAMINGS[framing](image / 255, rng), STORED_SIDE) for image in pixels])
 
 
 def noise(count: int) -> np.ndarray:
     rng = np.random.default_rng(0)
-    fields = [gaussian_filter(rng.random((SIDE, SIDE)), sigma) for sigma in np.geomspace(0.1, 30, count)]
-    return np.array([to_square((field - field.min()) / np.ptp(field), SIDE) for field in fields])
+    fields = [gaussian_filter(rng.random((STORED_SIDE, STORED_SIDE)), sigma) for sigma in np.geomspace(0.1, 30, count)]
+    return np.array([to_square((field - field.min()) / np.ptp(field), STORED_SIDE) for field in fields])
 
 
 def stored(files: Iterable[Path]) -> np.ndarray:
-    return np.array([to_square(read_image(file), SIDE) for file in sorted(files)])
+    return np.array([to_square(read_image(file), STORED_SIDE) for file in sorted(files)])
 
 
 def cohen(data: Path, *views: str) -> np.ndarray:
@@ -114,7 +116,9 @@ def laterals(data: Path) -> np.ndarray:
 
 def guard_of(pixels: np.ndarray, seed: int = 0) -> Guard:
     rows = np.arange(len(pixels))
-    return fit_guard(*(LabelledImages(pixels, part, part % 2) for part in (rows[rows % 4 > 0], rows[::4])), seed)
+    return fit_guard(
+        *(LabelledImages(pixels, part, Targets(part[:, None] % 2)) for part in (rows[rows % 4 > 0], rows[::4])), seed
+    )
 
 
 def main(data: Path, pictures: list[Path]) -> None:
@@ -126,7 +130,8 @@ def main(data: Path, pictures: list[Path]) -> None:
         batches = [pixels[start : start + 64].copy() for start in range(0, len(pixels), 64)]
         counts = [len(pixels), sum(looks_lateral(batch).sum() for batch in batches)]
         counts += [
-            sum(int((guard(torch.from_numpy(batch)) > 0).sum()) for batch in batches) for guard in guards.values()
+            sum(int((refusal_codes(guard, torch.from_numpy(batch)) > 0).sum()) for batch in batches)
+            for guard in guards.values()
         ]
         print(f"{kind:42}", *(f"{count:8}" for count in counts), flush=True)
 

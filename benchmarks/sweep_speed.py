@@ -16,27 +16,30 @@ import torch
 from radiographs import draw_folder
 from usual_scripts import epoch_of, folder_loader
 
-from cxr.config import BACKBONES, SweepSettings, TrainSettings
-from cxr.data.images import to_square
-from cxr.data.phantoms import draw_phantom
-from cxr.data.pixel_store import SIDE
-from cxr.models.heads import Head
-from cxr.models.pretrained import load_pretrained, locate
+from cxr.imaging.phantoms import draw_phantom
+from cxr.imaging.pixel_store import STORED_SIDE
+from cxr.imaging.reader import to_square
+from cxr.labels.task import Targets
+from cxr.networks.architecture import PUBLISHED_HEAD
+from cxr.networks.devices import choose_device, describe
+from cxr.networks.heads import Head
+from cxr.networks.pretrained import load_pretrained, locate
+from cxr.recipes.sweep import BACKBONES, SweepSettings
 from cxr.training.batches import NamedImages
-from cxr.training.devices import choose_device, describe, precision_on
+from cxr.training.frozen.sweep import Sweep
+from cxr.training.hyperparameters import FrozenHyperparameters
 from cxr.training.jobs import Workers
-from cxr.training.recipes import PUBLISHED_HEAD, FrozenRecipe, resolve
-from cxr.training.sweep import Sweep
+from cxr.training.precision import precision_on
 
 TRAIN, VAL = 4471, 1278  # the other 639 are the test split, which no sweep reads
 NEW_SHARE = 0.05
 SAMPLE = {"cpu": 512, "cuda": 5120}
 
 
-def usual_rate(entry: str, folder: Path, recipe: FrozenRecipe, device: torch.device) -> float:
+def usual_rate(entry: str, folder: Path, recipe: FrozenHyperparameters, device: torch.device) -> float:
     """Images a second in a warm epoch of one fit."""
     name, weights = locate(entry, Path())
-    size = {"img_size": SIDE} if name.startswith("vit") else {}
+    size = {"img_size": STORED_SIDE} if name.startswith("vit") else {}
     backbone = timm.create_model(name, True, pretrained_cfg_overlay={"file": weights}, **size).eval().to(device)
     head = Head(PUBLISHED_HEAD, backbone.num_features).to(device)
     optimiser = torch.optim.Adam(head.parameters(), recipe.lr)
@@ -46,7 +49,7 @@ def usual_rate(entry: str, folder: Path, recipe: FrozenRecipe, device: torch.dev
             features = backbone.forward_features(images)
         return head(features.mean((2, 3) if features.ndim == 4 else 1))
 
-    loader = folder_loader(folder, SIDE, recipe.batch_size, augmented=False)
+    loader = folder_loader(folder, STORED_SIDE, recipe.batch_size, augmented=False)
     epoch_of(network, optimiser, [next(iter(loader))], device)
     started = time.perf_counter()
     epoch_of(network, optimiser, loader, device)
@@ -56,12 +59,12 @@ def usual_rate(entry: str, folder: Path, recipe: FrozenRecipe, device: torch.dev
 def month(pixels: np.ndarray, share: float) -> list[NamedImages]:
     """The training and validation splits at this multiple of their first size."""
     parts = np.arange(round(TRAIN * share)), len(pixels) - 1 - np.arange(round(VAL * share))
-    return [NamedImages(pixels, rows, rows % 2, rows.astype(str), rows.astype(str)) for rows in parts]
+    return [NamedImages(pixels, rows, Targets(rows[:, None] % 2), rows.astype(str), rows.astype(str)) for rows in parts]
 
 
 def main(scratch: Path, entries: list[str]) -> None:
     device = choose_device(None)
-    recipe = resolve("sweep", TrainSettings(), SweepSettings(backbones=entries))
+    recipe = FrozenHyperparameters(entries, SweepSettings().heads, SweepSettings().folds)
     folder = scratch / f"jpegs-{SAMPLE[device.type]}"
     draw_folder(folder, SAMPLE[device.type])
     print(f"{describe(device)}, {precision_on(device, 'auto')}")
@@ -74,7 +77,9 @@ def main(scratch: Path, entries: list[str]) -> None:
         print(f"usual script, {entry}: {rate:.1f} images a second, so {passes / rate:,.0f} s", flush=True)
 
     count = round((TRAIN + VAL) * (1 + NEW_SHARE)) + 1
-    pixels = np.array([to_square(draw_phantom(number, 0, number % 2 == 1) / 255, SIDE) for number in range(count)])
+    pixels = np.array(
+        [to_square(draw_phantom(number, 0, number % 2 == 1) / 255, STORED_SIDE) for number in range(count)]
+    )
     with TemporaryDirectory(dir=scratch) as cache:
         for title, share in {"cold": 1, "warm, with 5% new images": 1 + NEW_SHARE}.items():
             started = time.perf_counter()

@@ -21,11 +21,13 @@ from joblib.externals.loky import get_reusable_executor
 from radiographs import draw_folder, stored
 from usual_scripts import epoch_of, folder_loader, monai_loader, published_network
 
-from cxr.models import ARCHITECTURES, build
+from cxr.models import build
+from cxr.networks.cnns import CNNS
+from cxr.networks.devices import choose_device, describe
 from cxr.training.batches import Feeder, balanced_order
-from cxr.training.devices import choose_device, describe, precision_on
+from cxr.training.hyperparameters import Hyperparameters
 from cxr.training.loop import Learner
-from cxr.training.recipes import Recipe
+from cxr.training.precision import precision_on
 
 BATCH, EPOCHS = 32, 4
 IMAGES = {"cpu": 320, "cuda": 5120}
@@ -33,14 +35,14 @@ Epoch = Callable[[], None]
 
 
 def baseline(name: str, folder: Path, scratch: Path, device: torch.device) -> Epoch:
-    loader = folder_loader(folder, ARCHITECTURES[name].input_side, BATCH, augmented=True)
+    loader = folder_loader(folder, CNNS[name].input_side, BATCH, augmented=True)
     network = published_network(name).to(device)
     optimiser = torch.optim.Adam(network.parameters())
     return lambda: epoch_of(network, optimiser, loader, device)
 
 
 def monai(name: str, folder: Path, scratch: Path, device: torch.device) -> Epoch:
-    loader = monai_loader(folder, ARCHITECTURES[name].input_side, BATCH, device)
+    loader = monai_loader(folder, CNNS[name].input_side, BATCH, device)
     network = published_network(name).to(device)
     optimiser = torch.optim.Adam(network.parameters())
     return lambda: epoch_of(network, optimiser, loader, device, mixed=precision_on(device, "auto") == "bf16")
@@ -49,11 +51,11 @@ def monai(name: str, folder: Path, scratch: Path, device: torch.device) -> Epoch
 def cxr(name: str, folder: Path, scratch: Path, device: torch.device) -> Epoch:
     paths = list(folder.glob("*/*.jpg"))
     images = stored(paths, [int(path.parent.name) for path in paths], scratch)
-    learner = Learner(build(name), Recipe(name, EPOCHS, BATCH, lr=1e-3, patience=EPOCHS), device)
+    learner = Learner(build(name), Hyperparameters(EPOCHS, BATCH, lr=1e-3, patience=EPOCHS), device)
     feeder, rng = Feeder(images, device), np.random.default_rng(0)
 
     def epoch() -> None:
-        for pixels, labels in feeder.batches(balanced_order(images.labels, len(paths) // BATCH, BATCH, rng), BATCH):
+        for pixels, labels in feeder.batches(balanced_order(images.targets, len(paths) // BATCH, BATCH, rng), BATCH):
             learner.learn(pixels, labels, 1e-3)
         learner.loss_sum.item()
 
@@ -82,7 +84,7 @@ def main(scratch: Path) -> None:
     print(f"{describe(device)}, {precision_on(device, 'auto')}, {IMAGES[device.type]} synthetic images")
     # A process each, since cxr tunes the allocator. They take turns, so that a noisy machine slows all alike.
     spawning = multiprocessing.get_context("spawn")
-    for name in ARCHITECTURES:
+    for name in CNNS:
         pipes, rates = {}, {script: [] for script in scripts}
         for script in scripts:
             pipes[script], theirs = spawning.Pipe()

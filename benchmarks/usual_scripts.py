@@ -12,7 +12,6 @@ from torchvision.datasets import ImageFolder
 from torchvision.transforms import InterpolationMode, v2
 
 from cxr.models import build
-from cxr.models.classifier import log_odds
 from cxr.training.augmentation import STRENGTHS
 
 LIMITS = STRENGTHS["strong"]
@@ -101,7 +100,8 @@ def epoch_of(
 ) -> None:
     for images, labels in batches:
         with torch.autocast(device.type, torch.bfloat16, enabled=mixed):
-            logits = log_odds(network(images.to(device, non_blocking=True)))
+            outputs = network(images.to(device, non_blocking=True)).float()
+        logits = outputs[:, 0] if outputs.shape[1] == 1 else outputs[:, 1] - outputs[:, 0]
         loss = nn.functional.binary_cross_entropy_with_logits(logits, labels.to(device, non_blocking=True).float())
         optimiser.zero_grad()
         loss.backward()

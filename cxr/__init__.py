@@ -3,19 +3,19 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from cxr.environment import turn_off_telemetry
 from cxr.errors import CxrError
+from cxr.process.environment import turn_off_telemetry
 
 if TYPE_CHECKING:
     from cxr import models
-    from cxr.data.images import read_image
+    from cxr.imaging.reader import read_image
     from cxr.promotion.loading import load_model
 
 __all__ = ["CxrError", "load_model", "models", "read_image"]
 
 turn_off_telemetry()
 
-_HOMES = {"read_image": "cxr.data.images", "load_model": "cxr.promotion.loading"}
+_HOMES = {"read_image": "cxr.imaging.reader", "load_model": "cxr.promotion.loading"}
 
 
 def __getattr__(name: str) -> Any:

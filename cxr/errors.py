@@ -11,8 +11,3 @@ class PassingFault(CxrError):
 
 class NewerFormat(CxrError):
     """Something that a later release stored."""
-
-
-def check_format(what: str, found: int, supported: int) -> None:
-    if found > supported:
-        raise NewerFormat(f"{what} has format version {found}, and this cxr reads up to {supported}. Upgrade cxr.")

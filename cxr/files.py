@@ -125,5 +125,9 @@ def value_digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
+def short_digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:20]
+
+
 def timestamp() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")

@@ -4,9 +4,26 @@ A study then redoes just that work after an upgrade. `tests/e2e/test_golden.py` 
 version does not.
 """
 
-STAGES = {"ingest": 1, "validate": 1, "split": 1, "train": 1, "calibrate": 1, "evaluate": 1}
-PIXEL_CACHE = 1
-FEATURE_CACHE = 1
-GUARD = 1
-GATE = 1  # with the scoring and the shortcut probes that give it its evidence
-DRIFT = 1
+from pathlib import Path
+
+from cxr.files import file_digest, value_digest
+
+PIXEL_CACHE = "1"
+FEATURE_CACHE = "1"
+GUARD = "1"
+GATE = "1"  # with the scoring and the shortcut probes that give it its evidence
+DRIFT = "1"
+STAGES = {
+    "ingest": f"1.{PIXEL_CACHE}",
+    "validate": "1",
+    "split": "1",
+    "train": f"1.{FEATURE_CACHE}.{GUARD}",
+    "calibrate": "1",
+    "evaluate": "1",
+}
+
+
+def source_digest() -> str:
+    """Tells two builds of one release apart, and makes nothing stale. In a checkout the flows lie elsewhere."""
+    files = sorted(file for file in Path(__file__).parent.rglob("*.py") if file.parent.name != "flows")
+    return value_digest([file_digest(file) for file in files])[:12]

@@ -3,5 +3,5 @@ stages:
   phantoms:
     wdir: ..
     cmd: cxr stage phantoms
-    deps: [cxr/data/phantoms.py]
+    deps: [cxr/imaging/phantoms.py]
     outs: [data/raw, data/key]

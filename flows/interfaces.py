@@ -2,7 +2,7 @@
 
 from cxr.flows.server import prefect_api, prefect_ui, until_stopped
 
-from cxr.integrations.mlflow_ui import mlflow_ui
+from cxr.services.mlflow.ui import mlflow_ui
 from cxr.study import Study
 
 

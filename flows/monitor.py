@@ -8,10 +8,10 @@ from prefect import flow
 from pydantic import SecretStr
 
 from cxr.errors import CxrError
-from cxr.intake.preview import preview
-from cxr.integrations.registry import Registry
-from cxr.promotion.log import DecisionLog
-from cxr.promotion.monitoring import Monitored, watch_images
+from cxr.monitoring.batch import Monitored, watch_images
+from cxr.monitoring.preview import preview
+from cxr.promotion.decision_log import DecisionLog
+from cxr.services.mlflow.registry import Registry
 from cxr.study import Study
 
 
@@ -35,7 +35,7 @@ def monitor(study_folder: str, paths: list[SecretStr] | None = None, labels: Sec
                 study.inbox or study.root / "inbox"
             ]
             images, left_out = preview(study, sources, table)
-            return watch_images(registry, champion, images, left_out)
+            return watch_images(study, registry, champion, images, left_out)
 
     with reporting_failure(study, "monitoring"):
         monitored = step("monitor", watch)

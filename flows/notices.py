@@ -1,7 +1,6 @@
 """Telling people, through the Prefect notification blocks that `automation.notify` names. No notice names a patient."""
 
 import inspect
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -17,13 +16,14 @@ from prefect.utilities.asyncutils import run_coro_as_sync
 
 from cxr.errors import CxrError
 from cxr.files import read_json, write_json
-from cxr.promotion.log import Decision
-from cxr.promotion.record import Review
+from cxr.process.progress import logger
+from cxr.promotion.decision_log import Decision
+from cxr.promotion.review_record import Review
 from cxr.reports.figures import synthetic_note, verdict_sentence
 from cxr.study import Study
 
 if TYPE_CHECKING:
-    from cxr.reports.monitor import Watch
+    from cxr.monitoring.report import DriftReport
 
 _last_loaded: dict[str, NotificationBlock] = {}
 
@@ -40,7 +40,7 @@ def notify(study: Study, subject: str, body: str) -> bool:
                 if inspect.iscoroutine(sending := block.notify(body, f"{name}: {subject}")):
                     run_coro_as_sync(sending)
         except Exception as error:  # each service has errors of its own, and they may quote its secret address
-            print(f"warning: {slug} was not notified ({type(error).__name__}): {subject}", file=sys.stderr)
+            logger.warning(f"{slug} was not notified ({type(error).__name__}): {subject}")
             all_reached = False
     return all_reached
 
@@ -62,7 +62,7 @@ def untold(study: Study, promotion: Decision) -> Path:
     return study.local / f"untold-{promotion.number}"
 
 
-def announce_watch(study: Study, watch: "Watch") -> None:
+def announce_watch(study: Study, watch: "DriftReport") -> None:
     """As `cxr.monitor.drift`, `cxr.monitor.steady` or `cxr.monitor.not-checked`."""
     resource = {"prefect.resource.id": f"cxr.model.{watch.model}", "prefect.resource.name": watch.model}
     emit_event(f"cxr.monitor.{watch.result.replace(' ', '-')}", resource, payload=watch.model_dump(mode="json"))
@@ -75,7 +75,7 @@ def check_recipients(study: Study) -> None:
         try:
             load_block(slug)
         except CxrError as error:  # this server's UI may be where the user means to make it
-            print(f"warning: {error}", file=sys.stderr)
+            logger.warning(f"{error}")
 
 
 def load_block(slug: str) -> NotificationBlock:
@@ -103,7 +103,7 @@ def reporting_failure(study: Study, work: str) -> Iterator[None]:
         yield
     except StepFailed as failure:
         if deployment.id:  # then no command is waiting to print it
-            print(f"error: {failure.cause}", file=sys.stderr, flush=True)
+            logger.error(f"{failure.cause}")
         notify(study, f"{work} failed", str(failure))
         raise
 

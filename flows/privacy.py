@@ -1,6 +1,5 @@
 """Keeping the causes of failures out of Prefect, since they may name files and patients."""
 
-import sys
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -8,6 +7,7 @@ from prefect import task
 from prefect.cache_policies import NO_CACHE
 
 from cxr.errors import PassingFault
+from cxr.process.progress import logger
 
 Result = TypeVar("Result")
 
@@ -48,7 +48,7 @@ def step(name: str, work: Callable[[], Result], delays: Sequence[int] = ()) -> R
 def _may_pass(task: Any, run: Any, state: Any) -> bool:
     cause = getattr(state.data, "cause", None)
     if may_pass := isinstance(cause, PassingFault | OSError):
-        print(f"warning: {task.name} will be tried again: {cause}", file=sys.stderr, flush=True)
+        logger.warning(f"{task.name} will be tried again: {cause}")
     return may_pass
 
 

@@ -1,7 +1,6 @@
 """The retraining flow: each stage of `dvc.yaml` through DVC, then register, review, promote and push."""
 
 import os
-import sys
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -20,22 +19,26 @@ from prefect.states import Completed
 
 from cxr.errors import CxrError, NewerFormat
 from cxr.files import file_digest, read_json, write_json
-from cxr.intake.erasure import purge_remote
 from cxr.intake.inbox import take_inbox
 from cxr.intake.recovery import recover
-from cxr.integrations import dvc_remotes, dvc_stages, git
-from cxr.integrations.dvc_files import committed_data_version, data_version, stages_until
-from cxr.integrations.dvc_stores import cache_of, replacement_of
-from cxr.integrations.journal import TAGS
-from cxr.integrations.registry import Registry
-from cxr.lifeline import end_with
-from cxr.promotion.arrivals import watch_arrivals
+from cxr.intake.withdrawal.erasure import purge_remote
+from cxr.journal.entries import TAGS
+from cxr.monitoring.arrivals import watch_arrivals
+from cxr.process.end_with_parent import end_with
+from cxr.process.progress import logger
+from cxr.promotion.decision_log import Decision, DecisionLog
 from cxr.promotion.decisions import approve_if_due
-from cxr.promotion.log import Decision, DecisionLog
 from cxr.promotion.register import register_candidate
 from cxr.promotion.review import Reviewed, review_version
 from cxr.reports.figures import markdown_summary
-from cxr.stages.staleness import prepare
+from cxr.services import git
+from cxr.services.dvc import remotes as dvc_remotes
+from cxr.services.dvc import repro as dvc_stages
+from cxr.services.dvc.files import committed_data_version, data_version
+from cxr.services.dvc.pipeline import stages_until
+from cxr.services.dvc.stores import cache_of, replacement_of
+from cxr.services.mlflow.registry import Registry
+from cxr.stages.preparation import prepare
 from cxr.study import RAW, Study
 
 
@@ -75,7 +78,7 @@ def retrain(study_folder: str, until: str | None = None, unattended: bool = Fals
         stale = step("plan", lambda: prepare(study), delays)
         finished = study.local / "finished.json"
         if unattended and not stale and finished.is_file() and read_json(finished) == _state(study):
-            print("Nothing has changed.", file=sys.stderr)
+            logger.info("Nothing has changed.")
             return Completed(name="Unchanged", message="No new data, settings or code.")
         finished.unlink(missing_ok=True)
 
@@ -121,7 +124,7 @@ def _gather(study: Study) -> None:
 
 
 def _run_stage(study: Study, stage: str, may_be_stale: bool) -> None:
-    print(f"[{stage}]{'' if may_be_stale else ' up to date'}", file=sys.stderr)
+    logger.info(f"[{stage}]{'' if may_be_stale else ' up to date'}")
     if may_be_stale:
         study.require_room()
         dvc_stages.reproduce(study, stage)
@@ -135,24 +138,24 @@ def _monitor(study: Study) -> None:
     except NewerFormat:
         raise
     except CxrError as error:
-        print(f"warning: the champion was not scored on the new images: {error}", file=sys.stderr)
+        logger.warning(f"the champion was not scored on the new images: {error}")
         return
     if monitored:
         watch, page = monitored.watch, monitored.page
         announce_watch(study, watch)
-        print(f"[monitor] The champion on {watch.images:,} new images: {watch.sentence} {page}", file=sys.stderr)
+        logger.info(f"[monitor] The champion on {watch.images:,} new images: {watch.sentence} {page}")
 
 
 def _register(study: Study) -> int:
-    print("[register]", file=sys.stderr)
+    logger.info("[register]")
     with Registry.of(study) as registry:
-        return register_candidate(registry)
+        return register_candidate(study, registry)
 
 
 def _review(study: Study, version: int) -> Reviewed:
-    print("[review]", file=sys.stderr)
+    logger.info("[review]")
     with Registry.of(study) as registry:
-        reviewed = review_version(registry, DecisionLog(registry), version)
+        reviewed = review_version(study, registry, DecisionLog(registry), version)
     review = reviewed.review
     summary = markdown_summary(review.judgement, version, review.synthetic, review.cautions)
     with suppress(httpx.HTTPError):  # only a copy, which must not hold up the promotion
@@ -163,13 +166,13 @@ def _review(study: Study, version: int) -> Reviewed:
 def _promote(study: Study, reviewed: Reviewed) -> Outcome:
     with Registry.of(study) as registry:
         log = DecisionLog(registry)
-        if promotion := approve_if_due(registry, log, reviewed.review):
+        if promotion := approve_if_due(study, registry, log, reviewed.review):
             untold(study, promotion).touch()
         return Outcome(reviewed, log.last_on(reviewed.review.version), log.champion)
 
 
 def _push(study: Study) -> None:
-    print("[push]", file=sys.stderr)
+    logger.info("[push]")
     if remote := study.settings.automation.push:
         dvc_remotes.push(study, remote)
         purge_remote(study, remote)

@@ -3,8 +3,8 @@
 from cxr.flows.server import prefect_api, prefect_ui, until_stopped
 
 from cxr.errors import CxrError
-from cxr.schedule_state import sole_scheduler
 from cxr.study import Study
+from cxr.study.schedule_state import sole_scheduler
 
 
 def serve_schedule(study: Study, cron: str, timezone: str, port: int) -> None:

@@ -11,8 +11,8 @@ from typing import Any
 from cxr.flows.notices import check_recipients, notify
 
 from cxr.errors import CxrError
-from cxr.schedule_state import ScheduleRecord, heartbeat, read_record, write_record
 from cxr.study import Study
+from cxr.study.schedule_state import ScheduleRecord, heartbeat, read_record, write_record
 
 
 @contextmanager

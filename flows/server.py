@@ -10,9 +10,9 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 import httpx
 
 from cxr.errors import PassingFault
-from cxr.integrations.password import USER, credentials, password_file
-from cxr.integrations.processes import HOST, python_server
-from cxr.lifeline import end_when
+from cxr.process.end_with_parent import end_when
+from cxr.services.child_servers import HOST, python_server
+from cxr.services.password import USER, credentials, password_file
 from cxr.study import Study
 
 _SERVER_OWNER = "CXR_PREFECT_OWNER"  # in the environment, so that a deployment's runs know it too

@@ -3,22 +3,25 @@ from pathlib import Path
 
 import pytest
 
-from cxr.collector import collect_rarely  # importing cxr also turns the libraries' telemetry off
+from cxr.process.garbage_collection import collect_rarely  # importing cxr also turns the libraries' telemetry off
+from cxr.process.progress import show_progress
 
 collect_rarely()
+show_progress()
 
 # The tests must reach no server or store of the developer's.
 for name in list(os.environ):
     if name.startswith(("MLFLOW_TRACKING", "MLFLOW_REGISTRY", "PREFECT_API", "DVC_ROOT", "GIT_")):
         del os.environ[name]
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+os.environ["PYTHONPATH"] = str(Path(__file__).with_name("support") / "quick_guard")
 
 
 @pytest.fixture
 def new_study(tmp_path):
     from studies import reopened
 
-    from cxr.intake.init import create_study
+    from cxr.intake.new_study import create_study
 
     return lambda preset="pneumonia", *settings: reopened(create_study(tmp_path / "study", preset), *settings)
 
@@ -37,14 +40,24 @@ def real_data():
 
 @pytest.fixture(scope="session")
 def first(tmp_path_factory):
-    """The demo, run once and committed."""
+    """The demo, run once and committed. Its guard is trained in full."""
     from studies import command, commit, traced
 
     from cxr.study import Study
 
     folder = tmp_path_factory.mktemp("first")
     command(folder, "cxr", "init", "study", "--preset", "demo")
-    command(folder / "study", *traced(folder / "connections"), "cxr", "run", "-S", "train.epochs=2")
+    command(
+        folder / "study",
+        *traced(folder / "connections"),
+        "env",
+        "-u",
+        "PYTHONPATH",
+        "cxr",
+        "run",
+        "-S",
+        "train.epochs=2",
+    )
     commit(folder / "study")
     return Study(folder / "study")
 

@@ -7,8 +7,9 @@ import sys
 import typer
 
 from cxr.cli import data, decisions, pipeline, scoring, services
-from cxr.collector import collect_rarely
 from cxr.errors import CxrError
+from cxr.process.garbage_collection import collect_rarely
+from cxr.process.progress import logger, show_progress
 
 INTERRUPTED = 130
 
@@ -26,23 +27,21 @@ app.add_typer(data.app, name="data", help="Add, correct, drop and withdraw image
 
 def main() -> None:
     collect_rarely()
+    show_progress()
     # A file's name must not end a command on a terminal that cannot show it.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="cxr")
     except (CxrError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        logger.error(f"{error}")
         sys.exit(1)
     except SystemExit as exit:
         if exit.code == INTERRUPTED and "DVC_ROOT" not in os.environ:
-            print(
-                "\nStopped by Ctrl-C. What had finished is kept, and the same command goes on from there.",
-                file=sys.stderr,
-            )
+            logger.info("\nStopped by Ctrl-C. What had finished is kept, and the same command goes on from there.")
         raise
     except Exception as error:
         # Each library has an error of its own for that.
         if not re.search("No space left on device|disk is full", f"{error} {error.__cause__}"):
             raise
-        print("error: The disk is full. Make room, then try again.", file=sys.stderr)
+        logger.error("The disk is full. Make room, then try again.")
         sys.exit(1)

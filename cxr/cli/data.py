@@ -1,18 +1,19 @@
 """Changing a study's data."""
 
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from cxr.cli.output import current_study, print_table
+from cxr.process.progress import logger
+from cxr.study import artifacts
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from cxr.data.label_table import LabelTable
     from cxr.intake.batch import Imported
+    from cxr.labels.tables.label_table import LabelTable
     from cxr.study import Study
 
 app = typer.Typer(no_args_is_help=True)
@@ -85,7 +86,7 @@ def remove(
 ) -> None:
     """Withdraw a patient for good: from the data, the caches and later imports."""
     study = current_study()
-    from cxr.intake.remove import remove_patient
+    from cxr.intake.withdrawal.remove import remove_patient
 
     withdrawal = remove_patient(study, patient, reason)
     done = "This patient is already withdrawn" if withdrawal.was_withdrawn else f"Images removed: {withdrawal.images:,}"
@@ -108,9 +109,9 @@ def purge(
 ) -> None:
     """Erase every withdrawn patient from DVC's remotes, in every version. Nothing else is deleted."""
     study = current_study()
-    from cxr.intake.erasure import purge_remote
     from cxr.intake.recovery import recover
-    from cxr.integrations.dvc_repo import remotes
+    from cxr.intake.withdrawal.erasure import purge_remote
+    from cxr.services.dvc.repo import remotes
 
     with study.exclusively():
         recover(study)
@@ -124,7 +125,7 @@ def purge(
 def list_() -> None:
     """Show the batches."""
     study = current_study()
-    from cxr.data.records import Records
+    from cxr.cohort.records import Records
     from cxr.intake.drop import list_batches
 
     _print_batches(list_batches(Records.read(study.raw)))
@@ -163,29 +164,29 @@ def _print_table_notes(table: "LabelTable") -> None:
 
 
 def _print_waiting(study: "Study", labels: "pd.Series") -> None:
-    from cxr.data.classes import Classes
+    from cxr.labels.task import Task
     from cxr.reports.advice import waiting_labels
 
-    if text := waiting_labels(labels, Classes(study.settings.task)):
+    if text := waiting_labels(labels, Task(study.settings.task)):
         print(text)
 
 
 def _print_import(study: "Study", result: "Imported") -> None:
-    from cxr.data.classes import Classes
-    from cxr.data.records import Records
-    from cxr.integrations.dvc_files import data_version
-    from cxr.integrations.journal import Journal
+    from cxr.cohort.records import Records
+    from cxr.journal.entries import Journal
+    from cxr.labels.task import Task
     from cxr.reports.advice import advice_before_splitting
+    from cxr.services.dvc.files import data_version
 
     settings = study.settings
     for table in result.tables:
         _print_table_notes(table)
     print(f"Images added: {len(result.added):,}")
-    kinds, classes = {1: "positive", 0: "negative"}, Classes(settings.task)
+    kinds, task = {1: "positive", 0: "negative"}, Task(settings.task)
     settled = [
         f"  {count:>7,}  {kinds.get(label, 'not used' if text else 'pending')}: {text or 'no label yet'}"
         for (label, text), count in result.added.value_counts(["label", "label_text"]).items()
-        if not (text and classes.waits(text))
+        if not (text and task.waits(text))
     ]
     for line in settled[:MOST_LISTED]:
         print(line)
@@ -209,10 +210,10 @@ def _print_import(study: "Study", result: "Imported") -> None:
     _print_list("Images without a row in the table", result.without_row)
     _print_list("Rows that match no image", result.without_image)
 
-    if not (Journal(study).entries("splits") or study.ledger.exists()) and (
+    if not (Journal(study).entries("splits") or artifacts.LEDGER.at(study).exists()) and (
         advice := advice_before_splitting(Records.read(study.raw), settings)
     ):
-        print(advice, file=sys.stderr)
+        logger.info(advice)
     for batch in set(result.added["batch"]):
         print(f"To take them out again: cxr data drop {batch}")
     print(f"Data version: {data_version(study)}. Next: cxr run")

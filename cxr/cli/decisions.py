@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cxr.cli.output import AsJson, current_study, print_json, print_review
+from cxr.promotion.decision_log import reconciled_log
 
 if TYPE_CHECKING:
-    from cxr.promotion.log import Decision
+    from cxr.promotion.decision_log import Decision
 
 app = typer.Typer()
 
@@ -93,11 +94,10 @@ def rollback(
 def history(as_json: AsJson = False) -> None:
     """Show every decision: who, when, why and on which evidence."""
     study = current_study()
-    from cxr.integrations.registry import Registry
-    from cxr.promotion.log import DecisionLog
+    from cxr.services.mlflow.registry import Registry
 
     with Registry.of(study) as registry:
-        decisions = DecisionLog(registry).decisions
+        decisions = reconciled_log(study, registry).decisions
     if as_json:
         print_json([decision.model_dump() for decision in decisions])
         return

@@ -1,6 +1,5 @@
 """Making and running a study."""
 
-import sys
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,6 +8,7 @@ import typer
 
 from cxr.cli.output import AsJson, current_study, found_study, print_json, print_review, print_table
 from cxr.errors import CxrError
+from cxr.process.progress import logger
 
 if TYPE_CHECKING:
     from cxr.flows.retrain import Outcome
@@ -32,11 +32,11 @@ def init(
     """Make a study."""
     import shlex
 
-    from cxr.intake.init import create_study
-    from cxr.training.recipes import backbones_in_use
+    from cxr.intake.new_study import create_study
+    from cxr.recipes import backbones_in_use
 
     for backbone in backbones_in_use(create_study(folder, preset.value).settings):
-        print(f"Training starts from {backbone}, which `cxr run` or `cxr weights` downloads once.", file=sys.stderr)
+        logger.info(f"Training starts from {backbone}, which `cxr run` or `cxr weights` downloads once.")
     then = "cxr run" if preset is Preset.demo else "cxr data add FOLDER"
     print(f"Made the study {folder}. Its settings are in params.yaml. Next: cd {shlex.quote(str(folder))} && {then}")
 
@@ -51,15 +51,17 @@ def run(
 ) -> None:
     """Run the stages that are stale, then register, review and promote."""
     from cxr.flows.server import prefect_api
-    from cxr.integrations.dvc_files import data_version, stages_until
-    from cxr.params import edit_settings
+    from cxr.services.dvc.files import data_version
+    from cxr.services.dvc.pipeline import stages_until
+    from cxr.study.params import edit_settings
 
     for assignment in assignments or []:
         if "=" not in assignment:
             raise typer.BadParameter(f"{assignment!r} is not KEY=VALUE", param_hint="-S")
     study = found_study()
     try:
-        stages_until(study, until)
+        if until:
+            stages_until(study, until)
     except CxrError as error:
         raise typer.BadParameter(str(error), param_hint="--until") from error
     with study.exclusively():
@@ -100,7 +102,7 @@ def _print_outcome(outcome: "Outcome") -> None:
 def status(as_json: AsJson = False) -> None:
     """Show the data version, stale stages, device, champion, challenger and schedule."""
     study = current_study()
-    from cxr.intake.erasure import unpurged_remotes
+    from cxr.intake.withdrawal.erasure import unpurged_remotes
     from cxr.promotion.status import status as study_status
 
     facts = study_status(study)
@@ -135,8 +137,8 @@ def status(as_json: AsJson = False) -> None:
 def weights() -> None:
     """Download the pretrained weights that train.recipes needs, and list their files."""
     study = current_study()
-    from cxr.models.pretrained import locate
-    from cxr.training.recipes import backbones_in_use
+    from cxr.networks.pretrained import locate
+    from cxr.recipes import backbones_in_use
 
     entries = backbones_in_use(study.settings)
     for entry in entries:
@@ -158,7 +160,7 @@ def share(
     study = current_study()
     import shlex
 
-    from cxr.intake.access import share as share_study
+    from cxr.intake.sharing import share as share_study
 
     with study.exclusively():
         share_study(study, group)
@@ -175,7 +177,7 @@ def stage(name: str) -> None:
     study = found_study()
     if name == "phantoms":  # the checkout's data/dvc.yaml makes what `cxr init` gives a study
         from cxr.files import write_text
-        from cxr.intake.init import add_phantoms
+        from cxr.intake.new_study import add_phantoms
 
         write_text(study.key, "Phantoms have no secrets. A fixed key keeps their ledger when they are drawn again.")
         add_phantoms(study)

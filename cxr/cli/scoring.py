@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cxr.cli.output import AsJson, current_study, print_json, print_table
+from cxr.process.progress import logger
 
 if TYPE_CHECKING:
-    from cxr.inference.model_folder import ModelSpec
+    from cxr.model.folder import ModelSpec
 
 app = typer.Typer()
 Paths = Annotated[list[Path], typer.Argument(metavar="PATH...", help="Image files, or folders of them.")]
@@ -29,7 +30,7 @@ def predict(
     if explain and explain.exists() and not explain.is_dir():
         raise typer.BadParameter("must be a folder", param_hint="--explain")
     from cxr.files import replacing
-    from cxr.inference.batch import files_to_score, score_files
+    from cxr.model.score_files import files_to_score, score_files
     from cxr.promotion.loading import load_model
 
     files, skipped = files_to_score(paths, out)
@@ -41,7 +42,7 @@ def predict(
     else:
         counts = score_files(loaded, files, sys.stdout, explain)
     counts |= {f"passed over ({reason})": count for reason, count in skipped.items()}
-    print(", ".join(f"{count:,} {outcome}" for outcome, count in counts.items()), file=sys.stderr)
+    logger.info(", ".join(f"{count:,} {outcome}" for outcome, count in counts.items()))
 
 
 @app.command(epilog="Example: cxr serve --port 8080")
@@ -54,8 +55,8 @@ def serve(
     """Score images over HTTP with MLflow's scoring server, until Ctrl-C. It follows promotions and rollbacks."""
     if not host.strip():
         raise typer.BadParameter("must name an address; 0.0.0.0 means all", param_hint="--host")
-    from cxr.integrations import mlflow_server
     from cxr.promotion.loading import following
+    from cxr.services.mlflow import scoring_server as mlflow_server
 
     with mlflow_server.listen(host, port) as listener:
         current = following(model)
@@ -63,7 +64,7 @@ def serve(
         _warn_about(first.spec)
         address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/invocations"
         print(f"Serving version {first.version} at {address}", flush=True)
-        print("Each answer names the version that gave it. Stop with Ctrl-C.", file=sys.stderr)
+        logger.info("Each answer names the version that gave it. Stop with Ctrl-C.")
         mlflow_server.serve(current, listener, max_megabytes)
 
 
@@ -75,7 +76,7 @@ def export(
     """Write a model as ONNX, with its threshold and preprocessing in FILE.json."""
     if out and out.suffix.lower() != ".onnx":
         raise typer.BadParameter("must end in .onnx", param_hint="--out")
-    from cxr.inference.onnx_export import export_onnx
+    from cxr.model.onnx_export import export_onnx
     from cxr.promotion.loading import load_model
 
     loaded = load_model(model)
@@ -99,8 +100,8 @@ def monitor(
     with prefect_api(study) as wait_for_prefect:
         from cxr.flows.monitor import monitor as monitor_flow
         from cxr.flows.privacy import with_cause
+        from cxr.monitoring.report import TITLES
         from cxr.reports.figures import synthetic_note
-        from cxr.reports.monitor import TITLES
 
         wait_for_prefect()
         # A path may name a patient, and Prefect records every parameter that is no secret.
@@ -121,6 +122,6 @@ def monitor(
 
 def _warn_about(spec: "ModelSpec") -> None:
     if spec.synthetic:
-        print("warning: this model was trained on synthetic phantoms.", file=sys.stderr)
-    if spec.guard_sha256 is None:
-        print("warning: this model has no guard, so it scores most pictures, radiograph or not.", file=sys.stderr)
+        logger.warning("this model was trained on synthetic phantoms.")
+    if spec.guard is None:
+        logger.warning("this model has no guard, so it scores most pictures, radiograph or not.")

@@ -1,1 +1,1 @@
-"""Statistics on scored cases: metrics, intervals, calibration, threshold and the gate. No torch."""
+"""Statistics on scored cases: metrics, intervals, calibration and the threshold. No torch."""

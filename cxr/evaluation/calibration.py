@@ -3,10 +3,11 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import BaseModel, ConfigDict, Field
+from scipy.special import expit
 
 from cxr.errors import CxrError
 from cxr.evaluation.cases import Floats
-from cxr.evaluation.logistic import fit_intercept, fit_line, sigmoid
+from cxr.evaluation.logistic import fit_intercept, fit_line
 
 # The spread left to a useless network's scores: too small to claim anything, enough to keep their order.
 LEAST_SPREAD = 1e-3
@@ -22,7 +23,7 @@ class Calibration(BaseModel):
         return self.slope * np.asarray(logits, dtype=np.float64) + self.intercept
 
     def probability(self, logits: ArrayLike) -> Floats:
-        return sigmoid(self.score(logits))
+        return np.asarray(expit(self.score(logits)))
 
 
 def fit_calibration(logits: ArrayLike, labels: ArrayLike) -> Calibration:

@@ -53,6 +53,11 @@ class Cases:
         return bool(self.positive.any() and not self.positive.all())
 
 
+def positive_calls(probability: Floats, threshold: float, refused: Flags | bool) -> Flags:
+    """A refused image goes to a reader, so it counts as one."""
+    return np.asarray((probability >= threshold) | refused)
+
+
 def count_patients(patient: Codes) -> int:
     return int(np.count_nonzero(np.bincount(patient)))
 

@@ -1,13 +1,9 @@
-"""Logistic regression on one score. SciPy is imported late, since the predictor imports this module."""
+"""Logistic regression on one score. SciPy's solvers are slow to import, and scoring needs none."""
 
 import numpy as np
+from scipy.special import expit
 
 from cxr.evaluation.cases import Floats
-
-
-def sigmoid(scores: Floats) -> Floats:
-    small = np.exp(-np.abs(scores))
-    return np.asarray(np.where(scores >= 0, 1, small) / (1 + small))
 
 
 def fit_line(scores: Floats, targets: Floats) -> tuple[float, float]:
@@ -19,10 +15,10 @@ def fit_line(scores: Floats, targets: Floats) -> tuple[float, float]:
 
     def loss(line: Floats) -> tuple[float, Floats]:
         fitted = design @ line
-        return np.sum(np.logaddexp(0, fitted) - targets * fitted), design.T @ (sigmoid(fitted) - targets)
+        return np.sum(np.logaddexp(0, fitted) - targets * fitted), design.T @ (expit(fitted) - targets)
 
     def curvature(line: Floats) -> Floats:
-        probability = sigmoid(design @ line)
+        probability = expit(design @ line)
         return np.asarray((design.T * probability * (1 - probability)) @ design)
 
     slope, intercept = minimize(
@@ -44,6 +40,6 @@ def fit_intercept(scores: Floats, targets: Floats) -> float:
         # Summing the two tails apart keeps their balance when probabilities round to 0 and 1.
         shifted = scores + shift
         above = shifted >= 0
-        return float((above.sum() - positive) + sigmoid(-np.abs(shifted)) @ np.where(above, -1.0, 1.0))
+        return float((above.sum() - positive) + expit(-np.abs(shifted)) @ np.where(above, -1.0, 1.0))
 
     return float(brentq(excess, lowest, highest, maxiter=1000))

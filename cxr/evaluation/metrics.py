@@ -5,10 +5,10 @@ import math
 import numpy as np
 import pandas as pd
 
-from cxr.evaluation.cases import Cases, count_patients
+from cxr.evaluation.auc import auc, average_precision
+from cxr.evaluation.cases import Cases, count_patients, positive_calls
 from cxr.evaluation.intervals import Estimate, Proportion, Result, mean_penalty, predictive_value, proportion
 from cxr.evaluation.miscalibration import calibration_intercept, calibration_slope
-from cxr.evaluation.ranking import auc, average_precision
 
 METRICS = (
     "auc",
@@ -66,6 +66,13 @@ def summarise(cases: pd.DataFrame, prevalence: float | None = None) -> Summary:
     )
 
 
+def performance_of(cases: pd.DataFrame) -> dict[str, tuple[float, ...]]:
+    """The value and interval of each of the three main figures that can be had."""
+    metrics = summarise(cases).metrics
+    figures = {key: tuple(metrics[key].model_dump().values()) for key in ("auc", "sensitivity", "specificity")}
+    return {key: found for key, found in figures.items() if None not in found}
+
+
 def _at_threshold(cases: Cases) -> dict[str, Estimate]:
     among = {
         "accuracy": np.ones(len(cases.positive), bool),
@@ -87,7 +94,9 @@ def _of_probabilities(cases: Cases) -> dict[str, Estimate]:
     # Among n images, even a calibrated model may be wrong once at odds of n to 1.
     unseen_loss = max(float(losses.max()), math.log1p(len(losses)))
     return {
-        "accuracy_at_half": proportion(((cases.probability >= 0.5) | cases.refused) == cases.positive, cases.patient),
+        "accuracy_at_half": proportion(
+            positive_calls(cases.probability, 0.5, cases.refused) == cases.positive, cases.patient
+        ),
         "loss": mean_penalty(losses, cases.patient, unseen_loss),
         "brier": mean_penalty((cases.probability - cases.positive) ** 2, cases.patient, unseen=1, ceiling=1),
     }

@@ -3,22 +3,23 @@
 import math
 
 import numpy as np
+from scipy.special import expit
 
+from cxr.evaluation.auc import smaller_class
 from cxr.evaluation.cases import Cases, Floats, patient_totals
 from cxr.evaluation.intervals import Estimate, critical_value
-from cxr.evaluation.logistic import fit_intercept, fit_line, sigmoid
-from cxr.evaluation.ranking import smaller_class
+from cxr.evaluation.logistic import fit_intercept, fit_line
 
 TINY = float(np.finfo(np.float64).tiny)
 
 
 def calibration_slope(cases: Cases) -> Estimate:
-    """1 is ideal and less is overconfident. Classes that do not overlap have no finite slope."""
+    """1 is ideal and less is overconfident. Task that do not overlap have no finite slope."""
     positives, negatives = cases.score[cases.positive], cases.score[~cases.positive]
     if positives.min() >= negatives.max() or negatives.min() >= positives.max():
         return Estimate()
     slope, intercept = fit_line(cases.score, cases.positive.astype(np.float64))
-    fitted = sigmoid(slope * cases.score + intercept)
+    fitted = expit(slope * cases.score + intercept)
     # Centring with the fit's own weights frees the slope's error from the intercept's.
     centred = cases.score - np.average(cases.score, weights=fitted * (1 - fitted))
     return _wald_interval(slope, centred, fitted, cases)
@@ -27,7 +28,7 @@ def calibration_slope(cases: Cases) -> Estimate:
 def calibration_intercept(cases: Cases) -> Estimate:
     """Taken with the slope held at 1. 0 is ideal, and more means that probabilities are too low."""
     intercept = fit_intercept(cases.score, cases.positive.astype(np.float64))
-    return _wald_interval(intercept, np.ones(len(cases.score)), sigmoid(cases.score + intercept), cases)
+    return _wald_interval(intercept, np.ones(len(cases.score)), expit(cases.score + intercept), cases)
 
 
 def _wald_interval(value: float, covariate: Floats, fitted: Floats, cases: Cases) -> Estimate:

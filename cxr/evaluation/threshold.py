@@ -7,10 +7,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import special, stats
 
-from cxr.config import ThresholdSettings
 from cxr.errors import CxrError
 from cxr.evaluation.calibration import check_validation
 from cxr.evaluation.cases import Floats
+from cxr.settings import ThresholdSettings
 
 
 def choose_threshold(

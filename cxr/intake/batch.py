@@ -13,17 +13,10 @@ from typing import Any
 import pandas as pd
 from tqdm import tqdm
 
-from cxr.config import Settings
-from cxr.data.classes import Classes
-from cxr.data.description import describe_images, patients_of
-from cxr.data.headings import is_public_table
-from cxr.data.identity import comparable
-from cxr.data.label_join import Join, join
-from cxr.data.label_table import LabelTable, read_label_table
-from cxr.data.records import Records
-from cxr.data.redaction import without_names
-from cxr.data.sheets import is_sheet
-from cxr.data.withdrawn import Withdrawn
+from cxr.cohort.description import describe_images, patients_of
+from cxr.cohort.records import Records
+from cxr.cohort.redaction import without_names
+from cxr.cohort.withdrawn import Withdrawn
 from cxr.errors import CxrError
 from cxr.files import list_files, timestamp
 from cxr.intake.labelling import (
@@ -35,7 +28,14 @@ from cxr.intake.labelling import (
     settle_earlier_rows,
 )
 from cxr.intake.sources import survey
-from cxr.stages.withdrawals import current_records
+from cxr.journal.withdrawals import current_records
+from cxr.labels.spelling import comparable
+from cxr.labels.tables.headings import is_public_table
+from cxr.labels.tables.join import Join, join
+from cxr.labels.tables.label_table import LabelTable, read_label_table
+from cxr.labels.tables.sheets import is_sheet
+from cxr.labels.task import Task
+from cxr.settings import Settings
 from cxr.study import RAW, Study
 
 
@@ -60,16 +60,16 @@ def import_batch(
     if external is not None and not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}", external):
         raise CxrError(f"--external is {external!r}, but may hold only up to 40 letters, digits, - and _.")
     settings, records, when = study.settings, current_records(study), timestamp()
-    classes, files = Classes(settings.task), part or list_files(folder, study.root)
+    task, files = Task(settings.task), part or list_files(folder, study.root)
     table_files = table_files or [file for file in files if is_public_table(file)]
-    tables = [read_label_table(file, settings.data, classes) for file in table_files]
+    tables = [read_label_table(file, settings.data, task) for file in table_files]
 
     batch, found = _next_batch(study, records), survey(folder, files, is_part=bool(part))
     found = found.assign(path=f"{RAW}/{batch}/" + found["source"], batch=batch, added=when, external=external or "")
     images = found[found["skipped"] == ""]
-    _refuse_unusable(found, images, records, classes, has_table=bool(tables))
+    _refuse_unusable(found, images, records, task, has_table=bool(tables))
     earlier = describe_images(records, settings).query("external == @external", local_dict={"external": external or ""})
-    joins = _joined(tables, images, classes, earlier)
+    joins = _joined(tables, images, task, earlier)
     if external:
         images = images.assign(given_split="")
     if tables:
@@ -81,12 +81,12 @@ def import_batch(
     records.append("catalog", new)
     withdrawn = Withdrawn(records.withdrawn["fingerprint"], study.key, staying=earlier["patient_id"])
     for table, joined in zip(tables, joins, strict=True):
-        older = settle_earlier_rows(table, joined.unmatched, records, earlier, classes)
+        older = settle_earlier_rows(table, joined.unmatched, records, earlier, task)
         labels = pd.concat([joined.labels.assign(path=home.loc[joined.labels.index]), older.labels])
         changes = apply_labels(
             records, labels, settings, table=table.name, recorded=when, batch=batch, account=getpass.getuser()
         )
-        refuse_relabelling(changes, table, classes)
+        refuse_relabelling(changes, table, task)
         result.newly_labelled += len(set(changes["path"]) - set(new["path"]))
         unmatched = older.unmatched[~withdrawn.rows(older.unmatched.assign(key_kind=table.key_kind), settings.data)]
         record_unmatched(records, table, unmatched, batch)
@@ -118,9 +118,7 @@ def _next_batch(study: Study, records: Records) -> str:
     return f"batch-{1 + max((int(name[6:]) for name in taken if name[6:].isdecimal()), default=0):04}"
 
 
-def _refuse_unusable(
-    found: pd.DataFrame, images: pd.DataFrame, records: Records, classes: Classes, has_table: bool
-) -> None:
+def _refuse_unusable(found: pd.DataFrame, images: pd.DataFrame, records: Records, task: Task, has_table: bool) -> None:
     if images.empty:
         raise CxrError(
             f"None of the {len(found):,} files there is a PNG, JPEG, TIFF, BMP, WebP or DICOM image. Check the path."
@@ -131,16 +129,16 @@ def _refuse_unusable(
         )
     sheets = [name for name in found["source"] if is_sheet(PurePosixPath(name))]
     folder, *others = set(images["folders"])
-    if sheets and not has_table and not others and classes.of(folder, catch_all=False) is not None:
+    if sheets and not has_table and not others and task.class_of(folder, catch_all=False) is not None:
         raise CxrError(
             f"Every image would get the label {folder!r} from its folder, but {sheets[0]} lies beside them. "
             "If it holds their labels, name it with --labels. If not, move it away."
         )
 
 
-def _joined(tables: list[LabelTable], images: pd.DataFrame, classes: Classes, earlier: pd.DataFrame) -> list[Join]:
+def _joined(tables: list[LabelTable], images: pd.DataFrame, task: Task, earlier: pd.DataFrame) -> list[Join]:
     # A public set's ids are its own, so the study's say nothing about their leading zeros.
-    joins = [join(table, images, classes, [] if table.layout else earlier["patient_id"]) for table in tables]
+    joins = [join(table, images, task, [] if table.layout else earlier["patient_id"]) for table in tables]
     if joins and not any(len(joined.labels) for joined in joins):
         raise no_match(tables[0], images)
     return joins
@@ -151,7 +149,7 @@ def _homes(known: pd.DataFrame, images: pd.DataFrame, settings: Settings, joins:
 
     The same picture under another name, class, patient or split is a new file, so that the audit sees the duplicate.
     """
-    class_of = cache(partial(Classes(settings.task).of, catch_all=False))
+    class_of = cache(partial(Task(settings.task).class_of, catch_all=False))
     known, images = (rows.assign(patient=patients_of(rows, settings.data)) for rows in (known, images))
 
     def identity(image: Any) -> tuple[object, ...]:

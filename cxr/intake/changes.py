@@ -8,11 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from cxr.data.classes import Classes
-from cxr.data.description import describe_images
-from cxr.data.identity import comparable
-from cxr.data.label_join import join
-from cxr.data.label_table import LabelTable, read_label_table
+from cxr.cohort.description import describe_images
 from cxr.errors import CxrError
 from cxr.files import timestamp
 from cxr.intake.batch import Imported, import_batch
@@ -20,8 +16,13 @@ from cxr.intake.labelling import apply_labels, by_line, no_match, record_unmatch
 from cxr.intake.recovery import recover
 from cxr.intake.sources import as_folder
 from cxr.intake.undo import undone_if_cut_short
-from cxr.integrations import dvc_repo
-from cxr.stages.withdrawals import current_records
+from cxr.journal.withdrawals import current_records
+from cxr.labels.spelling import comparable
+from cxr.labels.tables.join import join
+from cxr.labels.tables.label_table import LabelTable, read_label_table
+from cxr.labels.task import Task
+from cxr.services.dvc import pipeline
+from cxr.services.dvc import repo as dvc_repo
 from cxr.study import Study
 
 
@@ -38,7 +39,7 @@ def changing_data(study: Study) -> Iterator[None]:
     with study.exclusively():
         recover(study)
         study.require_room()
-        dvc_repo.require_data(study, dvc_repo.changed(study))
+        pipeline.require_data(study, pipeline.changed(study))
         yield
 
 
@@ -57,13 +58,13 @@ def add_images(study: Study, source: Path, table: Path | None = None, external: 
 def correct_labels(
     study: Study, path: Path, dry_run: bool = False, may_relabel: bool = True, by: str = "", reason: str = ""
 ) -> Corrected:
-    classes = Classes(study.settings.task)
-    table = read_label_table(path, study.settings.data, classes, correction=True)
+    task = Task(study.settings.task)
+    table = read_label_table(path, study.settings.data, task, correction=True)
     with new_data_version(study):
         records = current_records(study)
         if records.images.empty:
             raise CxrError("The study has no images to label. Add them: cxr data add FOLDER --labels TABLE")
-        joined = join(table, records.images, classes, describe_images(records, study.settings)["patient_id"])
+        joined = join(table, records.images, task, describe_images(records, study.settings)["patient_id"])
         # A correction makes no file missing. It only updates or strikes off rows that were unmatched before.
         waiting = {comparable(key) for key in records.unmatched["key"]}
         was_unmatched = joined.unmatched.loc[[comparable(key) in waiting for key in joined.unmatched["key"]]]
@@ -73,7 +74,7 @@ def correct_labels(
         signature = {"by": by.strip() or getpass.getuser(), "account": getpass.getuser(), "reason": reason.strip()}
         changes = apply_labels(records, labels, study.settings, table=table.name, recorded=timestamp(), **signature)
         if not may_relabel:
-            refuse_relabelling(changes, table, classes)
+            refuse_relabelling(changes, table, task)
         record_unmatched(records, table, was_unmatched)
         if not dry_run:
             records.write(study.raw)

@@ -2,11 +2,11 @@
 
 import pandas as pd
 
-from cxr.data.records import Records
+from cxr.cohort.records import Records
 from cxr.errors import CxrError
 from cxr.intake.changes import new_data_version
 from cxr.intake.undo import set_aside
-from cxr.stages.withdrawals import current_records
+from cxr.journal.withdrawals import current_records
 from cxr.study import Study
 
 

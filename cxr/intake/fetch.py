@@ -1,6 +1,5 @@
 """Downloading a public set."""
 
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ import pooch
 from requests import RequestException
 
 from cxr.errors import CxrError
+from cxr.process.progress import logger
 from cxr.study import Study
 
 
@@ -37,7 +37,7 @@ def downloaded(study: Study, name: str, mirror: str | None = None) -> Iterator[P
         raise CxrError(f"There is no public set {name!r} to fetch. Choose from: {', '.join(PUBLIC_SETS)}.")
     public = PUBLIC_SETS[name]
     url = mirror or public.url
-    print(f"Downloading {name} ({public.credit})", file=sys.stderr)
+    logger.info(f"Downloading {name} ({public.credit})")
     pooch.get_logger().setLevel("ERROR")
     study.local.mkdir(exist_ok=True)
     with TemporaryDirectory(dir=study.local, prefix="download-") as scratch:

@@ -1,24 +1,23 @@
 """Taking in what has arrived in a folder. A file is taken again if it changes."""
 
-import sys
 import time
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from cxr.data.classes import Classes
-from cxr.data.description import UNLABELLED
-from cxr.data.folders import why_never_an_image
-from cxr.data.label_table import read_label_table
-from cxr.data.records import Records
-from cxr.data.sheets import is_sheet
+from cxr.cohort.records import Records
 from cxr.errors import CxrError, PassingFault
 from cxr.files import list_files
 from cxr.intake.batch import import_batch
 from cxr.intake.changes import correct_labels, new_data_version
-from cxr.intake.inbox_erasure import erase_from_inbox
 from cxr.intake.inbox_marks import ARCHIVES, mark_of, note_taken, taken_marks
 from cxr.intake.sources import as_folder
+from cxr.intake.withdrawal.inbox_erasure import erase_from_inbox
+from cxr.labels.folders import why_never_an_image
+from cxr.labels.tables.label_table import read_label_table
+from cxr.labels.tables.sheets import is_sheet
+from cxr.labels.task import UNLABELLED, Task
+from cxr.process.progress import logger
 from cxr.study import Study
 
 UNFINISHED = (".part", ".partial", ".filepart", ".crdownload", ".tmp")
@@ -62,13 +61,13 @@ def take_inbox(study: Study) -> Counter[str]:
         except PassingFault:
             raise
         except (CxrError, PermissionError) as error:
-            print(f"error: {source} was not taken in: {error}", file=sys.stderr)
+            logger.error(f"{source} was not taken in: {error}")
             trouble[REFUSED] += 1
     records = Records.read(study.raw) if taken_marks(study) != taken else Records.empty()
     if len(records.withdrawn):  # a hospital's export may send them again
         erase_from_inbox(study, records, records.withdrawn)
     if waiting:
-        print(f"Left for the next run, as still being written: {waiting:,} files", file=sys.stderr)
+        logger.info(f"Left for the next run, as still being written: {waiting:,} files")
     return +trouble
 
 
@@ -113,16 +112,16 @@ def _take(study: Study, source: Path, images: list[Path], sheets: list[Path]) ->
             sheets = [file for file in inside if is_sheet(file)]
         added = import_batch(study, folder, sheets, part=images if folder == source else None).added
     unlabelled = int((added["label"] == UNLABELLED).sum())
-    print(f"Taken in from {source}: {len(added):,} new images, {unlabelled:,} without a label", file=sys.stderr)
+    logger.info(f"Taken in from {source}: {len(added):,} new images, {unlabelled:,} without a label")
     return unlabelled
 
 
 def _label_earlier_images(study: Study, sheet: Path) -> None:
     settings = study.settings
-    if read_label_table(sheet, settings.data, Classes(settings.task), correction=True).key_kind == "file":
+    if read_label_table(sheet, settings.data, Task(settings.task), correction=True).key_kind == "file":
         raise CxrError(
             f"{sheet.name} names files and no image lies beside it, so it could mean another month's. "
             "Put it with its images, or apply it yourself: cxr data labels TABLE"
         )
     changes = correct_labels(study, sheet, may_relabel=False, by="the inbox").changes
-    print(f"Labelled from {sheet.name}: {changes['path'].nunique():,} images", file=sys.stderr)
+    logger.info(f"Labelled from {sheet.name}: {changes['path'].nunique():,} images")

@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from cxr.data.sheets import is_sheet
 from cxr.files import file_digest, read_json, value_digest, write_json
+from cxr.labels.tables.sheets import is_sheet
 from cxr.study import Study
 
 ARCHIVES = {".zip": "zip", ".tar": "tar", ".tar.gz": "gztar", ".tgz": "gztar", ".tar.xz": "xztar", ".tar.bz2": "bztar"}

@@ -5,14 +5,14 @@ from pathlib import PureWindowsPath
 
 import pandas as pd
 
-from cxr.config import Settings
-from cxr.data.classes import Classes
-from cxr.data.description import UNLABELLED, describe_images
-from cxr.data.identity import comparable, without_padding
-from cxr.data.label_join import Join, join
-from cxr.data.label_table import FIELDS, LabelTable
-from cxr.data.records import Records
+from cxr.cohort.description import describe_images
+from cxr.cohort.records import Records
 from cxr.errors import CxrError
+from cxr.labels.spelling import comparable, without_padding
+from cxr.labels.tables.join import Join, join
+from cxr.labels.tables.label_table import FIELDS, LabelTable
+from cxr.labels.task import UNLABELLED, Task
+from cxr.settings import Settings
 
 
 def apply_labels(records: Records, labels: pd.DataFrame, settings: Settings, **origin: str) -> pd.DataFrame:
@@ -43,11 +43,11 @@ def record_unmatched(records: Records, table: LabelTable, unmatched: pd.DataFram
 
 
 def settle_earlier_rows(
-    table: LabelTable, rows: pd.DataFrame, records: Records, earlier: pd.DataFrame, classes: Classes
+    table: LabelTable, rows: pd.DataFrame, records: Records, earlier: pd.DataFrame, task: Task
 ) -> Join:
     """A running worksheet also has rows for earlier batches. `rows` matched nothing new; labels get a `path`."""
     if table.key_kind != "file":
-        joined = join(replace(table, rows=rows), records.catalog.loc[earlier.index], classes, [])
+        joined = join(replace(table, rows=rows), records.catalog.loc[earlier.index], task, [])
         return replace(joined, labels=joined.labels.assign(path=earlier.loc[joined.labels.index, "path"]))
 
     # File names repeat between batches, so a row is an earlier image's only if it also says the same of it.
@@ -56,15 +56,15 @@ def settle_earlier_rows(
         name, value = PureWindowsPath(comparable(source)), None if label == UNLABELLED else label
         said |= {(form, value, who) for form in (name.name, name.stem) for who in ("", comparable(patient))}
     is_new = [
-        (PureWindowsPath(comparable(key)).name, classes.of(label), comparable(patient)) not in said
+        (PureWindowsPath(comparable(key)).name, task.class_of(label), comparable(patient)) not in said
         for key, label, patient in rows[["key", "label", "patient"]].to_numpy()
     ]
     return Join(pd.DataFrame(columns=["path", *FIELDS]), rows.loc[is_new])
 
 
-def refuse_relabelling(changes: pd.DataFrame, table: LabelTable, classes: Classes) -> None:
+def refuse_relabelling(changes: pd.DataFrame, table: LabelTable, task: Task) -> None:
     for path, field, before, after in changes.to_numpy():
-        if field == "label" and classes.of(before) not in (None, classes.of(after)):
+        if field == "label" and task.class_of(before) not in (None, task.class_of(after)):
             raise CxrError(
                 f"{table.name} labels {path} {after!r}, but the study has {before!r}. "
                 "Adding never changes a label. Correct it first: cxr data labels TABLE"

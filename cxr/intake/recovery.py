@@ -1,13 +1,14 @@
 """What every command does first: mending what a kill, a checkout, a pull or a move has left."""
 
-import sys
-
 from cxr.errors import CxrError
-from cxr.intake.access import keep_private
-from cxr.intake.erasure import erase_withdrawn
+from cxr.intake.sharing import keep_private
 from cxr.intake.undo import undo_unfinished
-from cxr.integrations import dvc_repo, git
-from cxr.integrations.dvc_stages import mend_lock
+from cxr.intake.withdrawal.erasure import erase_withdrawn
+from cxr.process.progress import logger
+from cxr.services import git
+from cxr.services.dvc import repo as dvc_repo
+from cxr.services.dvc.repro import mend_lock
+from cxr.stages import code
 from cxr.study import Study
 
 
@@ -15,6 +16,7 @@ def recover(study: Study) -> None:
     """The caller holds the study's lock."""
     undo_unfinished(study)  # first, since it may free the disk
     mend_lock(study)
+    code.link_versions(study)  # DVC stops at a link into an installation that is gone
     if study.is_own_repository:
         keep_private(study)
         dvc_repo.keep_indexes_inside(study)
@@ -30,4 +32,4 @@ def recover_if_idle(study: Study) -> None:
             with study.exclusively(wait=5):
                 recover(study)
     except (CxrError, OSError) as error:
-        print(f"warning: {error}", file=sys.stderr)
+        logger.warning(f"{error}")

@@ -11,12 +11,12 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 from tqdm import tqdm
 
-from cxr.data.folders import class_folders, given_split, why_never_an_image
-from cxr.data.images import is_phantom, kind_of
-from cxr.data.records import COLUMNS, dicom_facts
+from cxr.cohort.records import COLUMNS, dicom_facts
 from cxr.errors import CxrError
 from cxr.files import file_digest
+from cxr.imaging.reader import is_phantom, kind_of
 from cxr.intake.archives import unpack
+from cxr.labels.folders import class_folders, given_split, why_never_an_image
 from cxr.study import Study
 
 # A file with one of these endings is meant as an image, so if it is not one, it counts as unreadable.

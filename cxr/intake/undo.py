@@ -1,15 +1,15 @@
 """Taking back a change of the data that was cut short. Its source is never altered, so it can be made again."""
 
 import shutil
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from cxr.data.records import FILES
+from cxr.cohort.records import FILES
 from cxr.files import file_digest, read_json, replacing, write_json
-from cxr.integrations.dvc_files import data_version
-from cxr.integrations.dvc_stores import cache_of
+from cxr.process.progress import logger
+from cxr.services.dvc.files import data_version
+from cxr.services.dvc.stores import cache_of
 from cxr.study import Study
 
 
@@ -42,7 +42,7 @@ def undo_unfinished(study: Study) -> None:
     if state and state["version"] == data_version(study):
         new = [study.raw / batch for batch in {*_batches(study)} - {*state["batches"]}]
         if new:
-            print("Undoing a change of the data that was cut short", file=sys.stderr)
+            logger.info("Undoing a change of the data that was cut short")
             files = [*(file for batch in new for file in batch.rglob("*")), *(study.raw / name for name in FILES)]
             _delete_cached_copies(study, files, since=note.stat().st_mtime)
         for batch in new:
@@ -68,7 +68,7 @@ def _delete_cached_copies(study: Study, files: list[Path], since: float) -> None
     cache = cache_of(study)
     cache.delete_unfinished()
     copies = [cache.path(file_digest(file, "md5")) for file in files if file.is_file()]
-    for copy in copies:
+    for copy in (*copies, *cache.folder.glob("??/*.dir")):
         if copy.is_file() and copy.stat().st_mtime > since:
             copy.unlink()
 

@@ -2,11 +2,11 @@
 
 from typing import TYPE_CHECKING
 
-from cxr.data.ledger import SPLITS
-from cxr.integrations.mlflow_runs import Runs
-from cxr.integrations.registry import Registry
-from cxr.promotion.log import DecisionLog
-from cxr.promotion.record import Review, reviews_since
+from cxr.cohort.ledger import SPLITS
+from cxr.promotion.decision_log import DecisionLog
+from cxr.promotion.review_record import Review, reviews_since
+from cxr.services.mlflow.registry import Registry
+from cxr.study import Study
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -52,12 +52,12 @@ def about_limits(limits: dict[str, float], earlier: list[Review]) -> list[str]:
     return cautions
 
 
-def misses_a_loosening(runs: Runs, review: Review) -> bool:
+def misses_a_loosening(study: Study, review: Review) -> bool:
     """Whether a later review, of any version, had a stricter gate than this one, which cannot have said so."""
-    return bool(about_limits(review.limits, reviews_since(runs, review.run_id)))
+    return bool(about_limits(review.limits, reviews_since(study, review.run_id)))
 
 
-def objections(registry: Registry, log: DecisionLog, version: int) -> list[str]:
+def objections(study: Study, registry: Registry, log: DecisionLog, version: int) -> list[str]:
     """The cautions that an approval must override, since it would go against earlier decisions or not know them."""
     found = []
     same = registry.same_network(version)
@@ -67,7 +67,7 @@ def objections(registry: Registry, log: DecisionLog, version: int) -> list[str]:
         what = "This version" if last.version == version else f"The same network, as version {last.version},"
         found.append(f"{what} was {verb} on {last.when[:10]} by {last.by!r} (decision {last.number}).")
     # A clone, or a forgotten MLFLOW_TRACKING_URI, gives an empty store in which any candidate looks like the first.
-    if elsewhere := log.taken_elsewhere():
+    if elsewhere := log.taken_elsewhere(study):
         champion = f"version {elsewhere[-1]['champion']}" if elsewhere[-1]["champion"] else "no version"
         lacking = (
             f"This MLflow store lacks {len(elsewhere)} of the study's decisions. The last, on "

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cxr.errors import CxrError
-from cxr.inference.predictor import Model
-from cxr.study import Study
-from cxr.training.devices import choose_device
+from cxr.model.predictor import Model
+from cxr.networks.devices import choose_device
 
 if TYPE_CHECKING:
-    from cxr.integrations.registry import Registry
+    from cxr.services.mlflow.registry import Registry
+    from cxr.study import Study
 
 ALIASES = ("champion", "challenger")
 Ref = str | int | os.PathLike[str]
@@ -28,15 +28,16 @@ def following(ref: Ref) -> Callable[[], Model]:
     if isinstance(ref, os.PathLike) or not (ref in ALIASES or str(ref).isdecimal()):
         return cache(lambda: Model(Path(os.fspath(ref) if isinstance(ref, os.PathLike) else str(ref))))
     # Imported here, so that a model folder loads where MLflow is not installed.
-    from cxr.integrations.registry import Registry
-    from cxr.promotion.log import DecisionLog
+    from cxr.promotion.decision_log import DecisionLog
+    from cxr.services.mlflow.registry import Registry
+    from cxr.study import Study
 
     study = Study.around()
 
     @lru_cache(maxsize=1)
     def load(version: int) -> Model:
         with Registry.of(study) as registry:
-            return registered_model(registry, version)
+            return registered_model(study, registry, version)
 
     def behind_the_alias() -> Model:
         with Registry.of(study) as registry:
@@ -49,8 +50,8 @@ def following(ref: Ref) -> Callable[[], Model]:
     return behind_the_alias if ref in ALIASES else lambda: load(int(ref))
 
 
-def registered_model(registry: "Registry", version: int) -> Model:
+def registered_model(study: "Study", registry: "Registry", version: int) -> Model:
     with registry.folder(version) as folder:
-        model = Model(folder, choose_device(registry.study.settings.train.device), registry.accepted(version))
+        model = Model(folder, choose_device(study.settings.train.device), registry.accepted(version))
     model.version = str(version)
     return model

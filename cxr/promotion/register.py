@@ -1,20 +1,21 @@
 """Making the study's current model a version of its registered model, with a commit that can bring it back."""
 
-from cxr.inference.model_folder import read_spec
-from cxr.integrations import git
-from cxr.integrations.registry import Registry
-from cxr.integrations.tracking import track_candidate, track_training
-from cxr.promotion.log import DecisionLog
+from cxr.model.folder import read_spec
+from cxr.promotion.decision_log import reconciled_log
+from cxr.services import git
+from cxr.services.mlflow.registry import Registry
+from cxr.services.mlflow.tracking import track_candidate, track_training
+from cxr.study import Study, artifacts
 
 # What DVC and cxr need to find a version's data and settings. All else is as the user last committed it.
-STATE = ["params.yaml", "dvc.yaml", "dvc.lock", "code.yaml", "data/raw.dvc", "data/key.dvc", "outputs/metrics.json"]
+STATE = ["params.yaml", "dvc.yaml", "dvc.lock", "code.yaml", "data/raw.dvc", "data/key.dvc"]
+STATE += [artifact.path for artifact in artifacts.copied_to("git")]
 
 
-def register_candidate(registry: Registry) -> int:
+def register_candidate(study: Study, registry: Registry) -> int:
     """Tracks the outputs again first, which covers pulled outputs and an earlier outage."""
-    study = registry.study
-    spec = read_spec(study.model)
-    log = DecisionLog(registry)
+    spec = read_spec(artifacts.MODEL.at(study))
+    log = reconciled_log(study, registry)
     track_training(study)
 
     def commit() -> str:

@@ -5,8 +5,9 @@ Cases that a model gets wrong are the ones that get re-read, so corrections tend
 
 import pandas as pd
 
-from cxr.data.description import UNLABELLED
-from cxr.data.identity import StudyKey
+from cxr.cohort.fingerprints import StudyKey
+from cxr.cohort.patients import patient_groups
+from cxr.labels.task import UNLABELLED
 
 
 def label_marks(key: StudyKey, test: pd.DataFrame) -> list[str]:
@@ -28,10 +29,8 @@ def with_old_labels(
     known = [set(marks) for marks in reviews]
     former = manifest.query("picture != '' and status != 'withdrawn'").drop_duplicates("sha256")
     former = former[~former["sha256"].isin(in_use["sha256"])]
-    group_of = in_use[in_use["patient"] != ""].groupby("patient")["group"].first()
-    alone = former["patient"].where(former["patient"] != "", former["sha256"])
-    former = former.assign(split="former", group=former["patient"].map(group_of).fillna(alone))
-    images = pd.concat([in_use, former], ignore_index=True)
+    images = pd.concat([in_use, former.assign(split="former")], ignore_index=True)
+    images["group"] = patient_groups(images, [list("file:" + own) for _, own in in_use.groupby("group")["sha256"]])
     marks = [
         {label: _mark(key, sha256, label) for label in (now, 0, 1)}
         for sha256, now in images[["sha256", "label"]].to_numpy()

@@ -5,13 +5,13 @@ from pathlib import Path
 
 from cxr.errors import CxrError
 from cxr.files import new_folder
-from cxr.integrations import git
-from cxr.integrations.dvc_files import committed_data_version
-from cxr.integrations.dvc_remotes import fill_from_cache
-from cxr.integrations.dvc_stores import cache_of, replacement_of
-from cxr.integrations.registry import Registry
+from cxr.journal.withdrawals import require_none_withdrawn
+from cxr.services import git
+from cxr.services.dvc.files import committed_data_version
+from cxr.services.dvc.remotes import fill_from_cache
+from cxr.services.dvc.stores import cache_of, replacement_of
+from cxr.services.mlflow.registry import Registry
 from cxr.stages import code
-from cxr.stages.withdrawals import require_none_withdrawn
 from cxr.study import Study
 
 
@@ -40,5 +40,5 @@ def restore_version(study: Study, version: int, folder: Path) -> str:
                 "gone for good. Otherwise get them: dvc fetch --all-tags"
             ) from error
         require_none_withdrawn(restored)
-        code.link_source(restored)
+        code.link_versions(restored)
     return commit

@@ -1,19 +1,20 @@
 """The review of a version against today's data, champion and policy."""
 
 from dataclasses import dataclass
+from importlib import metadata
 from pathlib import Path
 
 from cxr.errors import CxrError
-from cxr.files import replacing, value_digest, write_text
-from cxr.integrations import dvc_stages
-from cxr.integrations.dvc_files import stages_until
-from cxr.integrations.registry import Registry
+from cxr.files import value_digest, write_text
 from cxr.promotion.cautions import misses_a_loosening, objections
-from cxr.promotion.log import DecisionLog
-from cxr.promotion.record import PAGE, Basis, Review, load_review, reviews_of, save_review
-from cxr.source import source_digest
-from cxr.stages.staleness import prepare
-from cxr.study import Study
+from cxr.promotion.decision_log import DecisionLog, reconciled_log
+from cxr.promotion.review_record import PAGE, Review, ReviewInputs, candidate_tags, load_review, reviews_of, save_review
+from cxr.services.dvc import repro as dvc_stages
+from cxr.services.dvc.pipeline import stages_until
+from cxr.services.mlflow.registry import Registry
+from cxr.services.mlflow.runs import Runs
+from cxr.stages.preparation import prepare
+from cxr.study import Study, artifacts
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Reviewed:
 def review_now(study: Study, version: int | None) -> Reviewed:
     """Brings the data's stages up to date first. It never trains."""
     with study.exclusively(), Registry.of(study) as registry:
-        log = DecisionLog(registry)
+        log = reconciled_log(study, registry)
         version = version or log.challenger or registry.latest()
         if version is None:
             raise CxrError("There is no model to review yet. Train one: cxr run")
@@ -34,46 +35,43 @@ def review_now(study: Study, version: int | None) -> Reviewed:
         for stage in stages_until(study, "split"):
             if stage in stale:
                 dvc_stages.reproduce(study, stage)
-        return review_version(registry, log, version)
+        return review_version(study, registry, log, version)
 
 
-def review_version(registry: Registry, log: DecisionLog, version: int) -> Reviewed:
+def review_version(study: Study, registry: Registry, log: DecisionLog, version: int) -> Reviewed:
     """Redone only if what it rests on has changed. Until then a champion's is the one that it was approved on."""
-    study = registry.study
-    basis = Basis.now(registry, log, version)
+    basis = ReviewInputs.now(study, registry, log, version)
     approval = log.last_on(version, "approve")
     if version == log.champion and approval and approval.review:
-        review = load_review(registry.runs, approval.review)
+        with Runs.of(study) as runs:
+            review, public_page = load_review(runs, approval.review), runs.read(approval.review, PAGE)
         if all(getattr(review.basis, name) == getattr(basis, name) for name in ("data", "labels", "split", "policy")):
             page = _page_path(study, version, review.key)
             if not page.is_file():
-                with replacing(page) as draft:
-                    draft.write_bytes(registry.runs.read(review.run_id, PAGE))
+                write_text(page, public_page.decode())
             registry.show_verdict(version, review.judgement.verdict)
             return Reviewed(review, page)
 
     shown = study.settings.model_dump(include={"evaluation", "model_card"})
-    looks = len(registry.runs.finished(kind="candidate"))
-    objected = objections(registry, log, version)
-    key = value_digest(
-        [version, basis.model_dump(), shown, looks, objected, source_digest("cxr.promotion.assessment")]
-    )[:16]
+    looks = len(candidate_tags(study))
+    objected = objections(study, registry, log, version)
+    key = value_digest([version, basis.model_dump(), shown, looks, objected, metadata.version("cxr")])[:16]
     page = _page_path(study, version, key)
     # Only the newest can stand, since a review's cautions depend on those before it.
-    newest = reviews_of(registry.runs, version)[:1]
-    saved = [review for review in newest if review.key == key and not misses_a_loosening(registry.runs, review)]
+    newest = reviews_of(study, version)[:1]
+    saved = [review for review in newest if review.key == key and not misses_a_loosening(study, review)]
     if not (saved and page.is_file()):
         # Imported here: an unchanged study should not wait for torch.
         from cxr.promotion.assessment import assess
         from cxr.reports.review import review_pages
 
-        review, findings = assess(registry, log, version, basis, key)
-        private, public = review_pages(findings)
+        review, content = assess(study, registry, log, version, basis, key)
+        private, public = review_pages(content)
         write_text(page, private)
-        saved = saved or [save_review(registry.runs, review, public, registry.recipe(version))]
+        saved = saved or [save_review(study, review, public, registry.recipe(version))]
     registry.show_verdict(version, saved[0].judgement.verdict)
     return Reviewed(saved[0], page)
 
 
 def _page_path(study: Study, version: int, key: str) -> Path:
-    return study.reviews / f"version-{version}-{key[:8]}.html"
+    return artifacts.REVIEWS.at(study) / f"version-{version}-{key[:8]}.html"

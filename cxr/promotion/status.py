@@ -3,15 +3,15 @@
 from typing import Any
 
 from cxr.errors import CxrError
-from cxr.integrations import dvc_repo
-from cxr.integrations.dvc_files import data_version
-from cxr.integrations.mlflow_store import has_store
-from cxr.integrations.registry import Registry
-from cxr.promotion.log import DecisionLog
-from cxr.schedule_state import schedule_state
-from cxr.stages.staleness import stale_stages
+from cxr.networks.devices import choose_device, describe
+from cxr.promotion.decision_log import reconciled_log
+from cxr.services.dvc import pipeline
+from cxr.services.dvc.files import CODE, data_version
+from cxr.services.mlflow.registry import Registry
+from cxr.services.mlflow.store import has_store
+from cxr.stages.code import outdated_stages
 from cxr.study import Study
-from cxr.training.devices import choose_device, describe
+from cxr.study.schedule_state import schedule_state
 
 
 def status(study: Study) -> dict[str, Any]:
@@ -21,20 +21,20 @@ def status(study: Study) -> dict[str, Any]:
     except CxrError:
         device = f"{study.settings.train.device} (not available)"
     busy = study.is_busy
-    changes = set() if busy else dvc_repo.changed(study)
+    changes = [] if busy else pipeline.changed(study, also=outdated_stages(study))
     champion = challenger = version = verdict = None
     if has_store(study):
         with Registry.of(study) as registry:
-            log = DecisionLog(registry)
+            log = reconciled_log(study, registry)
             champion, challenger = log.champion, log.challenger
             version = challenger or champion
             verdict = registry.verdict(version) if version else None
     return {
         "model": study.model_name,
         "data_version": data_version(study),
-        "data_modified": dvc_repo.DATA in changes,
+        "data_modified": pipeline.DATA in changes,
         "running": busy,
-        "stale": None if busy else stale_stages(study, changes),
+        "stale": None if busy else [stage for stage in changes if stage not in (pipeline.DATA, CODE)],
         "device": device,
         "champion": champion,
         "challenger": challenger,

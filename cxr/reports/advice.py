@@ -5,19 +5,20 @@ import math
 
 import pandas as pd
 
-from cxr.config import Settings
-from cxr.data.classes import Classes
-from cxr.data.description import UNLABELLED, describe_images, suitable
-from cxr.data.records import Records
-from cxr.evaluation.power import patients_needed, patients_needed_to_compare
+from cxr.cohort.description import describe_images, suitable
+from cxr.cohort.patients import patient_groups
+from cxr.cohort.records import Records
+from cxr.gate.sample_size import patients_needed, patients_needed_to_compare
+from cxr.labels.task import UNLABELLED, Task
+from cxr.settings import Settings
 
 LARGEST_SENSIBLE_SHARE = 0.6
 MOST_LABELS = 200
 
 
-def waiting_labels(labels: pd.Series, classes: Classes) -> str:
+def waiting_labels(labels: pd.Series, task: Task) -> str:
     """Each distinct text with its count, quoted as params.yaml takes it. Empty if none waits."""
-    waiting = [(text, count) for text, count in labels.value_counts().items() if text and classes.waits(text)]
+    waiting = [(text, count) for text, count in labels.value_counts().items() if text and task.waits(text)]
     if not waiting:
         return ""
     lines = [f"  {count:>7,}  pending: {json.dumps(text, ensure_ascii=False)}" for text, count in waiting[:MOST_LABELS]]
@@ -31,16 +32,16 @@ def advice_before_splitting(records: Records, settings: Settings) -> str:
     """Empty while no image has a label."""
     images = suitable(describe_images(records, settings), settings.data)
     images = images.query(f"label != {UNLABELLED} and external == ''")
-    images = images.assign(person=images["patient"].where(images["patient"] != "", images["sha256"]))
+    images = images.assign(group=patient_groups(images))
     given = images[images["given_split"] == "test"]
     return advice_on_test_size(images, given if len(given) else None, settings) if len(images) else ""
 
 
 def advice_on_test_size(images: pd.DataFrame, test: pd.DataFrame | None, settings: Settings) -> str:
-    """Both frames have `label`, `given_split` and `person`. Without `test`, its size follows from `split.test`."""
+    """Both frames have `label`, `given_split` and `group`. Without `test`, its size follows from `split.test`."""
 
     def patients(part: pd.DataFrame) -> list[int]:
-        return [part.loc[part["label"] == label, "person"].nunique() for label in (1, 0)]
+        return [part.loc[part["label"] == label, "group"].nunique() for label in (1, 0)]
 
     in_all = patients(images)
     in_test = [round(count * settings.split.test) for count in in_all] if test is None else patients(test)

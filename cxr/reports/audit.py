@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cxr.data.audit import Audit
-from cxr.data.shortcuts import PROBES, WARNING_AUC
-from cxr.data.suitability import LOOKS_LATERAL
+from cxr.audit.summary import PROBES, WARNING_AUC, Audit
+from cxr.imaging.suitability import LOOKS_LATERAL
 from cxr.reports.pages import render, thumbnail
 
 MOST_SETS = 40

@@ -1,8 +1,8 @@
 """Estimates as text, the same on the page, in the terminal and in Prefect."""
 
-from cxr.evaluation.criteria import Criterion
-from cxr.evaluation.gate import Judgement
 from cxr.evaluation.intervals import Estimate
+from cxr.gate.criteria import Criterion
+from cxr.gate.verdict import Judgement
 
 _DIFFERENCES = ("_vs_", "_matched_", "beats_")
 _PLAIN_NUMBERS = ("auc", "average_precision", "f1", "loss", "brier", "calibration", "beats_shortcuts")

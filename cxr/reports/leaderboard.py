@@ -4,7 +4,8 @@ from typing import Any
 
 import pandas as pd
 
-from cxr.models.heads import PATTERNS
+from cxr.networks.architecture import PUBLISHED_BACKBONE, PUBLISHED_HEAD
+from cxr.networks.heads import PATTERNS
 from cxr.reports.pages import data_url, render
 
 Row = dict[str, Any]
@@ -12,9 +13,10 @@ TOP = 15
 SHADES = 8
 
 
-def leaderboard_page(rows: list[Row], fits: list[Row], published: tuple[str, int], synthetic: bool) -> str:
-    """`rows` are those of leaderboard.csv, and `published` is the backbone and head that the study found best."""
-    trials = [row for row in rows if row["recipe"] == "sweep"]
+def leaderboard_page(rows: list[Row], fits: list[Row], synthetic: bool) -> str:
+    """`rows` are those of leaderboard.csv. The page details the best recipe that compared models."""
+    compared = next((fit for fit in fits if fit["trials"]), None)
+    trials = [row for row in rows if compared and row["recipe"] == compared["recipe"]]
     winners = [row for row in rows if "val_auc" in row]
     values: dict[str, Any] = {
         "synthetic": synthetic,
@@ -22,7 +24,7 @@ def leaderboard_page(rows: list[Row], fits: list[Row], published: tuple[str, int
         "sizes": fits[0]["settings"],
         "trials": trials,
     }
-    if trials:
+    if compared:
         table = pd.DataFrame(trials)
         # By rank, so that one failed model does not wash out the differences among the rest.
         shades = (SHADES * (1 - (table["cv_auc"].rank(ascending=False, method="min") - 0.5) / len(table))).astype(int)
@@ -31,12 +33,12 @@ def leaderboard_page(rows: list[Row], fits: list[Row], published: tuple[str, int
         }
         costs = {"parameters": "Parameters", "latency_ms": "Milliseconds for one image"}
         values |= {
-            "settings": next(fit["settings"] for fit in fits if fit["recipe"] == "sweep"),
+            "settings": compared["settings"],
             "cells": cells,
             "backbones": table.groupby("backbone")["cv_auc"].mean().sort_values(ascending=False),
             "heads": table.groupby("head")["cv_auc"].mean(),
             "smallest": next(row for row in trials if row["smallest_within_one_se"]),
-            "published": cells.get(published),
+            "published": cells.get((PUBLISHED_BACKBONE, PUBLISHED_HEAD)),
             "top": TOP,
             "patterns": PATTERNS,
             "fronts": [data_url(_front(table, cost, name, synthetic), "image/png") for cost, name in costs.items()],

@@ -5,15 +5,17 @@ from typing import Any
 
 import pandas as pd
 
-from cxr.config import Settings
-from cxr.data.audit import Audit
-from cxr.evaluation.gate import Evidence, Judgement, Pair, Verdict
+from cxr.audit.summary import Audit
 from cxr.evaluation.metrics import summarise
 from cxr.evaluation.subgroups import subgroups
-from cxr.inference.model_folder import ModelSpec
+from cxr.gate.comparisons import Pair
+from cxr.gate.criteria import Verdict
+from cxr.gate.verdict import Evidence, Judgement
+from cxr.model.folder import ModelSpec
 from cxr.reports import figures
 from cxr.reports.pages import data_url, render, thumbnail
 from cxr.reports.plots import evaluation_plots
+from cxr.settings import Settings
 
 METRICS = {
     "auc": "AUC",
@@ -44,7 +46,7 @@ class Relabelling:
 
 
 @dataclass(frozen=True)
-class Rivalry:
+class ChampionComparison:
     """The champion beside the candidate. `is_new` marks the pair's patients who joined since its review."""
 
     version: int
@@ -57,7 +59,7 @@ class Rivalry:
 
 
 @dataclass(frozen=True)
-class Findings:
+class ReviewContent:
     model_name: str
     version: int
     made: str
@@ -66,7 +68,7 @@ class Findings:
     judgement: Judgement
     evidence: Evidence
     champion: int | None
-    rivalry: Rivalry | None
+    versus: ChampionComparison | None
     relabelling: Relabelling
     cautions: list[str]
     trained_on: dict[str, int] | None  # images by split, if that was other data than today's
@@ -77,28 +79,28 @@ class Findings:
     hashes: dict[str, str]
 
 
-def review_pages(findings: Findings) -> tuple[str, str]:
+def review_pages(content: ReviewContent) -> tuple[str, str]:
     """The full page and the public one. The public one is never given the cases."""
-    rivalry, test, settings = findings.rivalry, findings.evidence.test, findings.settings
+    versus, test, settings = content.versus, content.evidence.test, content.settings
     prevalence, smallest = settings.evaluation.prevalence, settings.promotion.subgroup_min_patients
-    curves = {f"version {findings.version}": test}
-    comparisons, cases = {}, {"missed": [], "altered": findings.relabelling.altered.to_dict("records")}
-    if rivalry:
-        ours, theirs = rivalry.pair.candidate, rivalry.pair.reference
+    curves = {f"version {content.version}": test}
+    comparisons, cases = {}, {"missed": [], "altered": content.relabelling.altered.to_dict("records")}
+    if versus:
+        ours, theirs = versus.pair.candidate, versus.pair.reference
         if len(ours) == len(test):
-            curves[f"champion, version {rivalry.version}"] = theirs
+            curves[f"champion, version {versus.version}"] = theirs
         comparisons = {
             "all": [summarise(part, prevalence) for part in (ours, theirs)],
-            "new": [summarise(part[rivalry.is_new], prevalence) for part in (ours, theirs)],
+            "new": [summarise(part[versus.is_new], prevalence) for part in (ours, theirs)],
             "gained": int(((ours["label"] == 1) & (ours["predicted"] == 1) & (theirs["predicted"] == 0)).sum()),
         }
-        missed = rivalry.missed.sort_values("probability").to_dict("records")
+        missed = versus.missed.sort_values("probability").to_dict("records")
         cases["missed"] = [case | {"views": [thumbnail(view, 224) for view in case["views"]]} for case in missed]
-    by_split = dict(list(findings.images.groupby("split")))
+    by_split = dict(list(content.images.groupby("split")))
     values = {
-        "findings": findings,
-        "rivalry": rivalry,
-        "synthetic": findings.spec.synthetic,
+        "content": content,
+        "versus": versus,
+        "synthetic": content.spec.synthetic,
         "figures": figures,
         "metric_names": METRICS,
         "summary": summarise(test, prevalence),
@@ -107,10 +109,10 @@ def review_pages(findings: Findings) -> tuple[str, str]:
         "subgroups": subgroups(test, smallest),
         "external": {
             name: (summarise(part, prevalence), subgroups(part, smallest))
-            for name, part in findings.evidence.external.items()
+            for name, part in content.evidence.external.items()
         },
         "plots": {
-            name: data_url(png, "image/png") for name, png in evaluation_plots(curves, findings.spec.synthetic).items()
+            name: data_url(png, "image/png") for name, png in evaluation_plots(curves, content.spec.synthetic).items()
         },
         "splits": {
             split: (part["group"].nunique(), int(part["label"].sum()), int((part["label"] == 0).sum()))

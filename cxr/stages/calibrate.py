@@ -1,49 +1,43 @@
-"""Fit the calibration and the threshold on validation, and write the model folder."""
+"""Fit each finding's calibration and threshold on validation, and write the model folder."""
 
-import sys
+import shutil
 
-from cxr.config import Accepted
-from cxr.data.classes import negative_name, positive_name
-from cxr.data.identity import StudyKey
-from cxr.data.images import READER_VERSION
-from cxr.data.pixel_store import SIDE
-from cxr.errors import CxrError
+import pandas as pd
+
+from cxr.cohort.fingerprints import StudyKey
 from cxr.evaluation.calibration import fit_calibration
-from cxr.evaluation.drift import performance_of
+from cxr.evaluation.metrics import performance_of
+from cxr.evaluation.operating_point import OperatingPoint
 from cxr.evaluation.threshold import choose_threshold
-from cxr.files import read_csv, read_json
-from cxr.inference.model_folder import ModelSpec, Preprocessing, write_model
-from cxr.study import Study
+from cxr.labels.task import Task, cases_of
+from cxr.model.folder import ModelSpec
+from cxr.process.progress import logger
+from cxr.settings import Accepted
+from cxr.stages.inputs import logit_columns
+from cxr.study import Study, artifacts
 
 
 def run(study: Study) -> None:
-    task, training = study.settings.task, study.outputs / "training"
-    if not (training / "companions.json").is_file():
-        raise CxrError("outputs/training lacks the guard, so an earlier cxr made it. Train again: cxr run")
-    summary, companions = (read_json(training / name) for name in ("fits.json", "companions.json"))
-    best = summary["fits"][0]
-    validation = read_csv(training / "validation.csv", label=int, refused=int)
-    logits, labels = validation[best["recipe"]].to_numpy(float), validation["label"].to_numpy()
-    calibration = fit_calibration(logits, labels)
-    probabilities = calibration.probability(logits)
-    threshold = choose_threshold(probabilities, labels, validation["group"].to_numpy(), study.settings.threshold)
-    calls = (probabilities >= threshold) | (validation["refused"] == 1)
-    cases = validation.assign(score=calibration.score(logits), probability=probabilities, predicted=calls)
-    companions["reference"]["performance"] = performance_of(cases)
-    key, positive = StudyKey(study.key), positive_name(task)
+    settings, key = study.settings, StudyKey(study.key)
+    trained, recipe = artifacts.TRAINED_MODEL.read(study), artifacts.FITS.read(study).fits[0].recipe
+    validation, points, scored = artifacts.VALIDATION.read(study), [], []
+    for position, finding in enumerate(Task(settings.task).findings):
+        cases = cases_of(validation, position)
+        logits, labels = cases[logit_columns(cases, recipe)[position]].to_numpy(float), cases["label"].to_numpy()
+        calibration = fit_calibration(logits, labels)
+        threshold = choose_threshold(calibration.probability(logits), labels, cases["group"], settings.threshold)
+        points.append(OperatingPoint(finding=finding.name, calibration=calibration, threshold=threshold))
+        scored.append(cases.join(points[-1].scores(logits, cases["refused"].to_numpy(bool)).set_axis(cases.index)))
+        logger.info(f"{recipe} goes forward, with the threshold {threshold:.4f}")
+    assert trained.reference
+    trained.reference.performance = performance_of(pd.concat(scored))
+
+    artifacts.MODEL.at(study).mkdir(exist_ok=True)
+    for name in trained.files:
+        shutil.copyfile(artifacts.TRAINING.at(study) / name, artifacts.MODEL.at(study) / name)
+    accepted = settings.data.model_dump(include=set(Accepted.model_fields))
+    seen = key.fingerprints(artifacts.DEVELOPMENT.read(study))
     spec = ModelSpec(
-        task=task.name,
-        architecture=best["settings"]["architecture"],
-        preprocessing=Preprocessing(reader=READER_VERSION, stored_side=SIDE, input_side=best["settings"]["input_side"]),
-        classes=(negative_name(positive), positive),
-        accepted=study.settings.data.model_dump(include=set(Accepted.model_fields)),
-        calibration=calibration,
-        threshold=threshold,
-        synthetic=summary["synthetic"],
-        weights_sha256=best["weights_sha256"],
-        key_id=key.id,
-        seen=key.fingerprints(read_csv(study.outputs / "development.csv")),
-        **companions,
+        **dict(trained), task=settings.task.name, findings=points, accepted=accepted, key_id=key.id, seen=seen
     )
-    write_model(study.model, spec, training)
-    print(f"{best['recipe']} goes forward, with the threshold {spec.threshold:.4f}", file=sys.stderr)
+    artifacts.MODEL_SPEC.write(study, spec)

@@ -1,46 +1,48 @@
-"""Link the installed source into the study, and hash each stage's part of it.
+"""Write each stage's version into `code.yaml`, where DVC takes it for a parameter.
 
-A study cannot name installed files as dependencies. Through these links DVC sees an upgrade and runs this stage again,
-whose hashes then make just the stages stale that the upgrade has changed.
+A study cannot name an installed file as a dependency. Through a link to `cxr/versions.py` DVC sees an upgrade, and
+runs this stage again.
 """
 
-import shutil
 from pathlib import Path
 
-from cxr.config import WEIGHTS_SUFFIX
-from cxr.data.identity import StudyKey
-from cxr.data.ledger import Ledger
-from cxr.files import file_digest, value_digest, write_text
-from cxr.integrations.dvc_files import stage_inputs
-from cxr.integrations.journal import Journal
-from cxr.source import PACKAGE, package_files, source_digest
+from cxr import versions
+from cxr.cohort.fingerprints import StudyKey
+from cxr.cohort.ledger import Ledger
+from cxr.files import file_digest, replacing, value_digest, write_text
+from cxr.journal.entries import Journal
+from cxr.recipes import backbones_in_use
+from cxr.services.dvc.files import recorded_code_versions
+from cxr.settings import WEIGHTS_SUFFIX
 from cxr.study import Study
-from cxr.training.recipes import backbones_in_use
 
 
 def run(study: Study) -> None:
-    lines = [f'{stage}: "{digest}"\n' for stage, digest in code_versions(study).items()]
-    write_text(study.code_versions, "".join(["# Written by cxr: a hash of the source of each stage.\n", *lines]))
-    link_source(study)
+    lines = [f'{stage}: "{version}"\n' for stage, version in code_versions(study).items()]
+    write_text(study.code_versions, "".join(["# Written by cxr: the version of each stage.\n", *lines]))
+    link_versions(study)
 
 
-def link_source(study: Study) -> None:
-    """To files only, so that removing the folder can never reach into the installation."""
-    links = {".".join(file.relative_to(PACKAGE).parts): file for file in package_files()}
-    if {link.name: link.readlink() for link in study.source_links.glob("*") if link.is_symlink()} != links:
-        shutil.rmtree(study.source_links, ignore_errors=True)
-        study.source_links.mkdir()
-        for name, file in links.items():
-            (study.source_links / name).symlink_to(file)
+def link_versions(study: Study) -> None:
+    link = study.root / ".cxr-source/versions.py"
+    if link.resolve() != Path(versions.__file__).resolve():
+        with replacing(link) as draft:
+            draft.symlink_to(versions.__file__)
 
 
 def code_versions(study: Study) -> dict[str, str]:
-    versions = {stage: source_digest(f"cxr.stages.{stage}") for stage in stage_inputs(study)}
+    current = dict(versions.STAGES)
     # DVC cannot see weights files either, since only params.yaml names them.
     entries = [entry for entry in backbones_in_use(study.settings) if entry.endswith(WEIGHTS_SUFFIX)]
     if files := [study.home / Path(entry).expanduser() for entry in entries]:
-        versions["train"] += "+" + value_digest([file.is_file() and file_digest(file) for file in files])[:12]
+        current["train"] += "+" + value_digest([file.is_file() and file_digest(file) for file in files])[:12]
     # Nor the journal, where two copies of the study may have given a patient different splits.
     if study.key.is_file() and (disputed := Ledger(StudyKey(study.key), Journal(study).facts("splits")).disputed):
-        versions["validate"] += "+" + value_digest(disputed)[:12]
-    return versions
+        current["validate"] += "+" + value_digest(disputed)[:12]
+    return current
+
+
+def outdated_stages(study: Study) -> list[str]:
+    """Those that DVC will find stale once this stage has run."""
+    recorded = recorded_code_versions(study)
+    return [stage for stage, version in code_versions(study).items() if recorded.get(stage) != version]

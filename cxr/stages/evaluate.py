@@ -1,29 +1,28 @@
 """Score the held-out images with the model folder, then measure those scores."""
 
-import sys
-
 import pandas as pd
 
 from cxr.evaluation import curves
 from cxr.evaluation.metrics import summarise
 from cxr.evaluation.subgroups import subgroups
-from cxr.files import write_csv, write_json
-from cxr.inference.model_folder import ModelSpec
-from cxr.inference.predictor import Model, status_of
-from cxr.stages.inputs import images_in_use, set_digest
-from cxr.stages.pixels import pixels_of
-from cxr.study import Study
-from cxr.training.devices import choose_device, keep_freed_memory
+from cxr.model.folder import ModelSpec
+from cxr.model.predictor import Model, status_of
+from cxr.networks.devices import choose_device
+from cxr.process.progress import logger
+from cxr.stages.inputs import images_in_use, pixels_of, set_digest
+from cxr.study import Study, artifacts
+from cxr.training.precision import keep_freed_memory
 
 
 def run(study: Study) -> None:
     settings = study.settings
     keep_freed_memory()
-    model = Model(study.model, choose_device(settings.train.device))
+    model = Model(artifacts.MODEL.at(study), choose_device(settings.train.device))
     cases = images_in_use(study).query("split != 'train'").reset_index(drop=True)
-    cases = cases.join(model.score(*pixels_of(study, cases, model.spec.preprocessing.reader)))
+    (scores,) = model.score(*pixels_of(study, cases, model.spec.preprocessing.reader))
+    cases = cases.join(scores)
     table = cases[["path", "split", "label", "probability", "predicted"]].assign(status=cases["refusal"].map(status_of))
-    write_csv(study.outputs / "predictions.csv", table)
+    artifacts.PREDICTIONS.write(study, table)
 
     summaries = {str(split): summarise(part, settings.evaluation.prevalence) for split, part in cases.groupby("split")}
     refused = (cases["refusal"] != "").groupby(cases["split"]).sum()
@@ -34,13 +33,13 @@ def run(study: Study) -> None:
     }
     metrics = {
         "synthetic": model.spec.synthetic,
-        "threshold": model.spec.threshold,
+        "threshold": model.spec.only_finding.threshold,
         "test": plain["test"],
         "val": plain["val"],
     }
     if external := {split.removeprefix("external."): plain[split] for split in plain if split.startswith("external.")}:
         metrics["external"] = external
-    write_json(study.outputs / "metrics.json", metrics)
+    artifacts.METRICS.write(study, metrics)
 
     test = cases[cases["split"] == "test"]
     details = {
@@ -48,18 +47,18 @@ def run(study: Study) -> None:
         "splits": {split: summary.model_dump() for split, summary in summaries.items()},
         "subgroups": [group.model_dump() for group in subgroups(test, settings.promotion.subgroup_min_patients)],
     }
-    write_json(study.outputs / "evaluation.json", details)
+    artifacts.EVALUATION.write(study, details)
 
     _write_plots(study, test, model.spec)
     figures = ", ".join(
         f"{name} {plain['test'][name]:.3f}" for name in ("auc", "accuracy", "sensitivity", "specificity")
     )
     figures += f", with {refused['test']} refused images counted as positive calls" if refused["test"] else ""
-    print(f"Test{' (synthetic phantoms)' if model.spec.synthetic else ''}: {figures}", file=sys.stderr)
+    logger.info(f"Test{' (synthetic phantoms)' if model.spec.synthetic else ''}: {figures}")
 
 
 def _write_plots(study: Study, test: pd.DataFrame, spec: ModelSpec) -> None:
-    names = dict(enumerate(spec.classes))
+    names = dict(enumerate(spec.only_finding.classes))
     confusion = test[["label", "predicted"]].sort_values(["label", "predicted"]).map(names.get)
     plots = {
         "roc": curves.roc(test),
@@ -68,7 +67,4 @@ def _write_plots(study: Study, test: pd.DataFrame, spec: ModelSpec) -> None:
         "confusion": confusion.rename(columns={"label": "actual"}),
     }
     for name, points in plots.items():
-        write_csv(
-            study.outputs / "plots" / f"{name}.csv",
-            points.assign(images_are="synthetic") if spec.synthetic else points,
-        )
+        artifacts.PLOTS[name].write(study, points.assign(images_are="synthetic") if spec.synthetic else points)

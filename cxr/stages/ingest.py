@@ -1,18 +1,18 @@
 """Decode each new file once, and write the manifest."""
 
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
 
-from cxr.data.classes import Classes
-from cxr.data.manifest import build_manifest
-from cxr.data.pixel_store import PixelStore
-from cxr.data.records import Records
+from cxr.cohort.manifest import build_manifest
+from cxr.cohort.records import Records
 from cxr.errors import CxrError
-from cxr.files import file_digest, write_csv
+from cxr.files import file_digest
+from cxr.imaging.pixel_store import PixelStore
+from cxr.labels.task import Task
+from cxr.process.progress import logger
 from cxr.reports.advice import waiting_labels
-from cxr.study import Study
+from cxr.study import Study, artifacts
 
 
 def run(study: Study) -> None:
@@ -28,10 +28,7 @@ def run(study: Study) -> None:
     )
     decoded = PixelStore(study.pixel_cache).decode(dict(zip(digests, paths, strict=True)))
     manifest = build_manifest(records, study.settings, on_disk, decoded, study.key)
-    write_csv(study.outputs / "manifest.csv", manifest)
-    print(
-        f"{(manifest['status'] == 'usable').sum():,} labelled radiographs among {len(manifest):,} files",
-        file=sys.stderr,
-    )
-    if waiting := waiting_labels(manifest.query("status == 'pending'")["label_text"], Classes(study.settings.task)):
-        print(waiting, file=sys.stderr)
+    artifacts.MANIFEST.write(study, manifest)
+    logger.info(f"{(manifest['status'] == 'usable').sum():,} labelled radiographs among {len(manifest):,} files")
+    if waiting := waiting_labels(manifest.query("status == 'pending'")["label_text"], Task(study.settings.task)):
+        logger.info(waiting)

@@ -1,20 +1,35 @@
-"""The images in use, as evaluation and reviews read them."""
+"""The study's images, as later stages and reviews read them."""
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from cxr.data.manifest import read_manifest
-from cxr.files import read_csv, value_digest
-from cxr.study import Study
+from cxr.files import value_digest
+from cxr.imaging.pixel_store import PixelStore
+from cxr.imaging.reader import READER_VERSION
+from cxr.labels.task import finding_columns
+from cxr.study import Study, artifacts
 
 
 def images_in_use(study: Study) -> pd.DataFrame:
     """The cohort with `split`, which is `external.NAME` for an external set."""
-    cohort = read_manifest(study.outputs / "cohort.csv")
-    splits = cohort["path"].map(read_csv(study.outputs / "splits.csv").set_index("path")["split"])
+    cohort = artifacts.COHORT.read(study)
+    splits = cohort["path"].map(artifacts.SPLITS.read(study).set_index("path")["split"])
     cohort["split"] = ("external." + cohort["external"]).where(cohort["external"] != "", splits)
     return cohort.dropna(subset="split").reset_index(drop=True)
+
+
+def pixels_of(
+    study: Study, images: pd.DataFrame, reader: int = READER_VERSION
+) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
+    return PixelStore(study.pixel_cache, reader).load(images["sha256"], [study.root / path for path in images["path"]])
 
 
 def set_digest(images: pd.DataFrame) -> str:
     """Names a set of images, so that a review can count the models that were scored on just that set."""
     return value_digest(sorted(images["sha256"]))[:12]
+
+
+def logit_columns(validation: pd.DataFrame, recipe: str) -> list[str]:
+    """A recipe's, one for each finding."""
+    return [column.replace("label", recipe, 1) for column in finding_columns(validation)]

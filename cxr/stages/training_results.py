@@ -1,60 +1,85 @@
-"""The best weights, the curves and the leaderboard, as the train stage leaves them."""
+"""The best model, the curves and the leaderboard, as the train stage leaves them."""
 
 import hashlib
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import torch
 from safetensors.torch import save
 
-from cxr.config import RecipeName
-from cxr.files import write_csv, write_json, write_text
-from cxr.inference.parts import WEIGHTS
+from cxr.files import file_digest, write_text
+from cxr.guard.network import Guard
+from cxr.guard.verdict import refusal_codes
+from cxr.imaging.phantoms import draw_phantom, save_phantom
+from cxr.imaging.pixel_store import STORED_SIDE
+from cxr.imaging.reader import READER_VERSION
+from cxr.model import self_check
+from cxr.model.drift_reference import describe_validation
+from cxr.model.folder import GUARD, SELF_CHECK, GuardSpec, Member, Preprocessing, TrainedModel, weights_file
+from cxr.networks.classifier import weights_of
 from cxr.reports.leaderboard import leaderboard_page
-from cxr.study import Study
-from cxr.training.recipes import PUBLISHED_BACKBONE, PUBLISHED_HEAD
-from cxr.training.results import Fit
+from cxr.stages.inputs import logit_columns
+from cxr.study import Study, artifacts
+from cxr.training.batches import Feeder, NamedImages
+from cxr.training.results import RecipeResult
 
 FIRST_COLUMNS = ["recipe", "backbone", "head", "parameters", "cv_auc", "cv_auc_sd", "val_auc", "val_loss"]
 
 
 def write_results(
-    study: Study, images: pd.DataFrame, fits: dict[RecipeName, Fit], recipes: dict[RecipeName, dict[str, Any]]
+    study: Study, images: pd.DataFrame, results: list[RecipeResult], guard: Guard, val: NamedImages
 ) -> None:
-    """`fits` has the best first."""
-    folder, synthetic = study.outputs / "training", bool((images["synthetic"] != "").any())
-    sizes = {f"{split}_images": int(count) for split, count in images["split"].value_counts().sort_index().items()}
-    summaries: list[dict[str, Any]] = []
-    rows = []
-    for name, result in fits.items():
-        weights, selected = save(result.weights), not summaries
-        if selected:
-            (folder / WEIGHTS).write_bytes(weights)
-        figures = {
-            "val_auc": result.best.val_auc,
-            "val_loss": result.best.val_loss,
-            "best_epoch": result.best.epoch,
-            "epochs_run": len(result.history),
-            "seconds": round(result.seconds, 1),
-        }
-        parts: dict[str, Any] = {part: recipes[name][part] for part in ("backbone", "head") if part in recipes[name]}
-        winner, *others = result.trials or [{**parts, "parameters": result.parameters}]
-        rows.append({"recipe": name, **winner, **figures, "selected": selected})
-        rows += [{"recipe": name, **trial, "selected": False} for trial in others]
-        facts = ("architecture", "precision", "device", "parameters", "input_side")
-        summaries.append(
-            {
-                "recipe": name,
-                "settings": recipes[name] | {fact: getattr(result, fact) for fact in facts} | sizes,
-                "metrics": figures | {key: value for key, value in winner.items() if key.startswith("cv_")},
-                "weights_sha256": hashlib.sha256(weights).hexdigest(),
-            }
-        )
+    """`results` has the best first."""
+    synthetic = bool((images["synthetic"] != "").any())
+    refused = torch.cat([refusal_codes(guard, pixels) for pixels in Feeder(val, torch.device("cpu")).in_order(256)]) > 0
+    cases = images[images["split"] == "val"].filter(regex=r"^(group$|label)").assign(refused=refused.int().numpy())
+    artifacts.TRAINED_MODEL.write(study, save_model(artifacts.TRAINING.at(study), results[0], guard, cases, synthetic))
+    for result in results:
+        cases[logit_columns(cases, result.recipe)] = result.val_logits.astype(float)
+    artifacts.VALIDATION.write(study, cases)
+    history = [{"recipe": result.recipe, **asdict(epoch)} for result in results for epoch in result.members[0].history]
+    artifacts.HISTORY.write(study, pd.DataFrame(history))
 
-    write_json(folder / "fits.json", {"synthetic": synthetic, "fits": summaries})
-    history = [{"recipe": name, **asdict(epoch)} for name, result in fits.items() for epoch in result.history]
-    write_csv(folder / "history.csv", pd.DataFrame(history))
+    sizes = {f"{split}_images": int(count) for split, count in images["split"].value_counts().sort_index().items()}
+    summaries, rows = [], list[dict[str, Any]]()
+    for result in results:
+        first, own = result.members[0], {"parameters": result.parameters, **result.figures, "selected": not rows}
+        rows.append({"recipe": result.recipe, **first.figures, **own})
+        rows += [{"recipe": result.recipe, **trial, "selected": False} for trial in first.trials[1:]]
+        facts = {fact: getattr(first, fact) for fact in ("precision", "device", "input_side")}
+        summary = artifacts.FitSummary(
+            recipe=result.recipe,
+            settings=first.settings | facts | sizes | {"architecture": result.name, "parameters": result.parameters},
+            metrics=result.figures | {key: value for key, value in first.figures.items() if key.startswith("cv_")},
+            weights_sha256="+".join(hashlib.sha256(save(member.weights)).hexdigest() for member in result.members),
+            trials=len(first.trials),
+        )
+        summaries.append(summary)
+    artifacts.FITS.write(study, artifacts.Fits(synthetic=synthetic, fits=summaries))
     columns = list(dict.fromkeys([*FIRST_COLUMNS, *(column for row in rows for column in row)]))
-    write_csv(study.outputs / "leaderboard.csv", pd.DataFrame(rows, columns=columns).convert_dtypes())
-    page = leaderboard_page(rows, summaries, (PUBLISHED_BACKBONE, PUBLISHED_HEAD), synthetic)
-    write_text(study.outputs / "leaderboard.html", page)
+    artifacts.LEADERBOARD.write(study, pd.DataFrame(rows, columns=columns).convert_dtypes())
+    page = leaderboard_page(rows, [summary.model_dump() for summary in summaries], synthetic)
+    write_text(artifacts.LEADERBOARD_PAGE.at(study), page)
+
+
+def save_model(folder: Path, result: RecipeResult, guard: Guard, cases: pd.DataFrame, synthetic: bool) -> TrainedModel:
+    """The files of a model folder, and their description. `cases` has validation's `group` and `refused`."""
+    # Larger than the stored pixels and not square, so that it takes the path of a real file.
+    save_phantom(draw_phantom(0, 0, diseased=True).repeat(2, axis=0).repeat(3, axis=1), folder / SELF_CHECK)
+    (folder / GUARD).write_bytes(save(weights_of(guard)))
+    members, networks = [], []
+    for number, fit in enumerate(result.members):
+        (file := folder / weights_file(number)).write_bytes(save(fit.weights))
+        members.append(Member(architecture=fit.architecture, input_side=fit.input_side, sha256=file_digest(file)))
+        networks.append(fit.architecture.build(result.val_logits.shape[1]).restored(fit.weights))
+    preprocessing = Preprocessing(reader=READER_VERSION, stored_side=STORED_SIDE)
+    return TrainedModel(
+        members=members,
+        preprocessing=preprocessing,
+        synthetic=synthetic,
+        guard=GuardSpec(sha256=file_digest(folder / GUARD)),
+        self_check=self_check.answers(networks, guard, folder / SELF_CHECK, preprocessing),
+        reference=describe_validation(cases.assign(logit=result.val_logits.max(axis=1)), result.val_features),
+    )

@@ -1,28 +1,26 @@
 """Find duplicates, leaks and shortcuts, and stop the run if the manifest fails its expectations."""
 
-import sys
-
 import pandas as pd
 
-from cxr.data.audit import summarise_audit
-from cxr.data.cohort import select
-from cxr.data.duplicates import near_duplicates
-from cxr.data.manifest import read_manifest
-from cxr.data.shortcuts import cross_validated_aucs, probe_features
-from cxr.data.suitability import LOOKS_LATERAL
+from cxr.audit.duplicates import near_duplicates
+from cxr.audit.shortcuts import cross_validated_aucs, probe_features
+from cxr.audit.summary import summarise_audit
+from cxr.cohort.selection import select
 from cxr.errors import CxrError
-from cxr.files import write_csv, write_json, write_text
-from cxr.integrations.expectations import check_manifest
+from cxr.files import write_text
+from cxr.imaging.suitability import LOOKS_LATERAL
+from cxr.journal.splits import open_ledger
+from cxr.process.progress import logger
 from cxr.reports.audit import audit_page
-from cxr.stages.ledger import open_ledger
-from cxr.stages.pixels import pixels_of
-from cxr.study import Study
+from cxr.services.expectations import check_manifest
+from cxr.stages.inputs import pixels_of
+from cxr.study import Study, artifacts
 
 
 def run(study: Study) -> None:
     settings = study.settings.data
     ledger = open_ledger(study)
-    manifest = read_manifest(study.outputs / "manifest.csv")
+    manifest = artifacts.MANIFEST.read(study)
     is_radiograph = manifest["status"].isin(["usable", "pending", "no class"])
 
     shown = manifest[is_radiograph | (manifest["reason"] == LOOKS_LATERAL)]
@@ -42,12 +40,12 @@ def run(study: Study) -> None:
         shortcuts = cross_validated_aucs(features, own["label"].to_numpy(), own["group"])
     audit = summarise_audit(manifest, selection, len(near), checks, shortcuts)
 
-    write_csv(study.outputs / "excluded.csv", manifest.loc[manifest["status"] != "usable", ["path", "reason"]])
-    write_json(study.outputs / "audit.json", audit.model_dump())
-    write_text(study.outputs / "audit.html", audit_page(audit, manifest, lambda picture: pixels[row_of[picture]]))
+    artifacts.EXCLUDED.write(study, manifest.loc[manifest["status"] != "usable", ["path", "reason"]])
+    artifacts.AUDIT.write(study, audit)
+    write_text(artifacts.AUDIT_PAGE.at(study), audit_page(audit, manifest, lambda picture: pixels[row_of[picture]]))
     for warning in audit.warnings:
-        print(f"warning: {warning}", file=sys.stderr)
+        logger.warning(f"{warning}")
     if failed:
         causes = "\n".join(f"  Expected: {check.title}; {check.observed}. {check.remedy}" for check in failed)
         raise CxrError(f"The data failed validation.\n{causes}\nThe full audit is in outputs/audit.html.")
-    write_csv(study.outputs / "cohort.csv", selection.cohort)
+    artifacts.COHORT.write(study, selection.cohort)

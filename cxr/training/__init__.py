@@ -1,1 +1,1 @@
-"""Fitting a network: recipes, augmentation, the loop and the sweep. Arrays in, weights and history out."""
+"""Fitting networks: the loop, augmentation and workers. Arrays in, weights and history out."""

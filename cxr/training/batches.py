@@ -9,6 +9,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from cxr.labels.task import Targets
+
 RESIDENT_SHARE = 0.4  # of the GPU's free memory; activations and the optimiser need the rest
 UPLOAD_ROWS = 2048
 
@@ -19,11 +21,11 @@ class LabelledImages:
 
     pixels: NDArray[np.uint8]
     rows: NDArray[np.int64]
-    labels: NDArray[np.int64]
+    targets: Targets
 
-    def __reduce__(self) -> tuple[type["LabelledImages"], tuple[NDArray[np.integer], ...]]:
+    def __reduce__(self) -> tuple[type["LabelledImages"], tuple[object, ...]]:
         """Only these rows travel to a worker: not the rest of the store, and nothing that names a patient."""
-        return LabelledImages, (np.asarray(self.pixels[self.rows]), np.arange(len(self.rows)), self.labels)
+        return LabelledImages, (np.asarray(self.pixels[self.rows]), np.arange(len(self.rows)), self.targets)
 
 
 @dataclass(frozen=True)
@@ -34,17 +36,13 @@ class NamedImages(LabelledImages):
     groups: NDArray[np.str_]
 
 
-def balanced_order(
-    labels: NDArray[np.int64], steps: int, batch_size: int, rng: np.random.Generator
-) -> NDArray[np.int64]:
-    """One epoch's positions. The classes alternate, and each goes through all its images before it repeats one."""
-    total = steps * batch_size
-    order = np.empty(total, dtype=np.int64)
-    for label in (0, 1):
-        members = np.flatnonzero(labels == label)
-        wanted = len(order[label::2])
-        passes = [rng.permutation(members) for _ in range(-(-wanted // len(members)))]
-        order[label::2] = np.concatenate(passes)[:wanted]
+def balanced_order(targets: Targets, steps: int, batch_size: int, rng: np.random.Generator) -> NDArray[np.int64]:
+    """One epoch's positions. The classes take turns, and each goes through all its images before it repeats one."""
+    order, classes = np.empty(steps * batch_size, dtype=np.int64), targets.by_class.T
+    for turn, members in enumerate(map(np.flatnonzero, classes)):
+        places = order[turn :: len(classes)]
+        passes = [rng.permutation(members) for _ in range(-(-len(places) // len(members)))]
+        places[:] = np.concatenate(passes)[: len(places)]
     return order
 
 
@@ -54,7 +52,7 @@ class Feeder:
     def __init__(self, images: LabelledImages, device: torch.device) -> None:
         self._images = images
         self._device = device
-        self._labels = torch.as_tensor(images.labels.astype(np.float32), device=device)
+        self._labels = torch.as_tensor(images.targets.labels.astype(np.float32), device=device)
         self._resident: Tensor | None = None
         shape = (len(images.rows), *images.pixels.shape[1:])
         if device.type == "cuda" and np.prod(shape) < RESIDENT_SHARE * torch.cuda.mem_get_info(device)[0]:

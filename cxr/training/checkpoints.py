@@ -1,7 +1,6 @@
 """The state of a training after its last epoch, so that a stopped one goes on from there."""
 
 import io
-import sys
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 import torch
 
 from cxr.files import replacing
+from cxr.process.progress import logger
 
 
 def save_checkpoint(path: Path, state: dict[str, Any]) -> None:
@@ -28,5 +28,5 @@ def load_checkpoint(path: Path) -> dict[str, Any] | None:
                 return dict(torch.load(path, map_location="cpu", weights_only=True))
     except Exception:  # damaged bytes raise nearly every type there is
         pass
-    print(f"warning: the checkpoint {path.name} is damaged, so its training starts again.", file=sys.stderr)
+    logger.warning(f"the checkpoint {path.name} is damaged, so its training starts again.")
     return None

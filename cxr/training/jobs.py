@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import torch
 
 from cxr.errors import PassingFault
-from cxr.training.devices import choose_device, describe
+from cxr.networks.devices import choose_device, describe
 
 Key = TypeVar("Key")
 Result = TypeVar("Result")

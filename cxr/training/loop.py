@@ -1,31 +1,33 @@
 """The training loop of a whole network."""
 
 import math
-import sys
 import time
-from collections.abc import Callable
-from dataclasses import astuple
+from dataclasses import asdict, astuple
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits
 from torch.optim.swa_utils import update_bn
 from tqdm import tqdm
 
-from cxr.models import Classifier, build
-from cxr.models.classifier import count_parameters, weights_of
-from cxr.models.preprocessing import examined, resized, standardised
+from cxr.networks.architecture import Architecture
+from cxr.networks.classifier import Classifier, count_parameters, weights_of
+from cxr.networks.devices import describe
+from cxr.networks.preprocessing import logits_and_features, resized, standardised
+from cxr.process.progress import logger
 from cxr.training.augmentation import STRENGTHS, augment
 from cxr.training.batches import Feeder, LabelledImages, balanced_order
 from cxr.training.checkpoints import load_checkpoint, save_checkpoint
-from cxr.training.devices import describe, keep_freed_memory, mixed_precision, precision_on
-from cxr.training.recipes import Recipe
-from cxr.training.results import Epoch, Fit, measure
+from cxr.training.hyperparameters import Hyperparameters
+from cxr.training.precision import keep_freed_memory, mixed_precision, precision_on
+from cxr.training.results import Epoch, Fit, masked_loss, measure
 from cxr.training.steps import MicroBatch, Replayed
+
+if TYPE_CHECKING:
+    from cxr.networks.backbones import Backbone
 
 WARM_UP_SHARE = 0.25
 SETTLING_STEPS = 16
@@ -34,11 +36,11 @@ SETTLING_STEPS = 16
 class Learner:
     """A network with its optimiser. Nothing is read back from the device in a step, which would stall it."""
 
-    def __init__(self, network: Classifier, recipe: Recipe, device: torch.device) -> None:
+    def __init__(self, network: Classifier, settings: Hyperparameters, device: torch.device) -> None:
         keep_freed_memory()
         torch.backends.cudnn.benchmark = True
-        self._recipe = recipe
-        self.precision = precision_on(device, recipe.precision)
+        self._settings = settings
+        self.precision = precision_on(device, settings.precision)
         self.network: Classifier = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._lr = torch.zeros((), device=device)
         self._head_lr = torch.zeros((), device=device)
@@ -50,11 +52,11 @@ class Learner:
         self._optimiser = torch.optim.AdamW(
             groups,
             self._lr,
-            weight_decay=recipe.weight_decay,
+            weight_decay=settings.weight_decay,
             fused=True,
             capturable=self._lr.is_cuda,
         )
-        self._micro_batch = MicroBatch(recipe.batch_size)
+        self._micro_batch = MicroBatch(settings.batch_size)
         self._recorded: dict[int, Replayed] = {}
 
     def learn(self, pixels: Tensor, labels: Tensor, lr: float) -> None:
@@ -65,7 +67,7 @@ class Learner:
 
         self.network.train()
         self._lr.fill_(lr)
-        self._head_lr.fill_(lr * self._recipe.head_speed)
+        self._head_lr.fill_(lr * self._settings.head_speed)
         self._micro_batch.retrying(attempt)
 
     def settle(self, images: Feeder, order: NDArray[np.int64]) -> None:
@@ -86,7 +88,7 @@ class Learner:
     def examine(self, images: Feeder) -> list[Tensor]:
         """Their logits and their features."""
         batches = self._micro_batch.retrying(
-            lambda: [examined(self.network, pixels) for pixels in images.in_order(self._micro_batch.size)]
+            lambda: [logits_and_features([self.network], pixels) for pixels in images.in_order(self._micro_batch.size)]
         )
         return [torch.cat(parts).cpu() for parts in zip(*batches, strict=True)]
 
@@ -106,8 +108,8 @@ class Learner:
             torch.cuda.set_rng_state(stream, self._lr.device)
 
     def _input(self, pixels: Tensor) -> Tensor:
-        limits = STRENGTHS.get(self._recipe.augmentation)
-        return standardised(augment(resized(pixels, self.network.input_side), limits, self._recipe.mirror))
+        limits = STRENGTHS.get(self._settings.augmentation)
+        return standardised(augment(resized(pixels, self.network.input_side), limits, self._settings.mirror))
 
     def _step(self, pixels: Tensor, labels: Tensor) -> None:
         # Batch norm needs two images, so no part may be a remainder of one.
@@ -116,8 +118,8 @@ class Learner:
         losses = []
         for part, truth in zip(self._input(pixels).tensor_split(parts), labels.tensor_split(parts), strict=True):
             with mixed_precision(pixels.device, self.precision):
-                logits = self.network.logit(part)
-            loss = binary_cross_entropy_with_logits(logits, truth, reduction="sum") / len(labels)
+                logits = self.network.logits(part)
+            loss = masked_loss(logits, truth) / labels.numel()
             loss.backward()
             losses.append(loss.detach())
         if (penalty := self.network.penalty()) is not None:
@@ -127,20 +129,23 @@ class Learner:
 
 
 def fit(
-    recipe: Recipe,
+    architecture: Architecture,
+    settings: Hyperparameters,
     train: LabelledImages,
     val: LabelledImages,
     device: torch.device,
     checkpoint: Path | None = None,
-    start: Callable[[], Classifier] | None = None,
+    pretrained: "Backbone | None" = None,
 ) -> Fit:
-    """The caller names the `checkpoint` after all that the result depends on. Without `start`, it is from scratch."""
+    """The caller names the `checkpoint` after all that the result depends on."""
     started = time.perf_counter()
-    torch.manual_seed(recipe.seed)
-    rng = np.random.default_rng(recipe.seed)
-    learner = Learner(start() if start else build(recipe.architecture), recipe, device)
-    steps = math.ceil(len(train.rows) / recipe.batch_size)
-    settling_order = balanced_order(train.labels, SETTLING_STEPS, recipe.batch_size, rng.spawn(1)[0])
+    torch.manual_seed(settings.seed)
+    rng = np.random.default_rng(settings.seed)
+    findings, head = train.targets.labels.shape[1], architecture.head
+    network = pretrained.with_new_head(head, findings) if pretrained and head else architecture.build(findings)
+    learner, parts = Learner(network, settings, device), {"backbone": architecture.name, "head": head} if head else {}
+    steps = math.ceil(len(train.rows) / settings.batch_size)
+    settling_order = balanced_order(train.targets, SETTLING_STEPS, settings.batch_size, rng.spawn(1)[0])
     train_feeder, val_feeder = Feeder(train, device), Feeder(val, device)
 
     history: list[Epoch] = []
@@ -148,38 +153,42 @@ def fit(
         learner.resume(state["learner"])
         rng.bit_generator.state, kept = state["order"], state["kept"]
         history, started = [Epoch(*entry) for entry in state["history"]], started - state["seconds"]
-        print(f"{recipe.architecture} resumes after epoch {len(history)}", file=sys.stderr)
+        logger.info(f"{architecture} resumes after epoch {len(history)}")
 
-    while not _is_finished(history, recipe):
+    while not _is_finished(history, settings):
         epoch = len(history) + 1
         learner.loss_sum.zero_()
-        batches = train_feeder.batches(balanced_order(train.labels, steps, recipe.batch_size, rng), recipe.batch_size)
-        title = f"{recipe.architecture} epoch {epoch}/{recipe.epochs}"
+        batches = train_feeder.batches(
+            balanced_order(train.targets, steps, settings.batch_size, rng), settings.batch_size
+        )
+        title = f"{architecture} epoch {epoch}/{settings.epochs}"
         bar = tqdm(batches, title, steps, leave=False, unit="batch", disable=None)
         for step, (pixels, labels) in enumerate(bar, start=(epoch - 1) * steps):
-            lr = recipe.lr * one_cycle((step + 0.5) / (steps * recipe.epochs))
+            lr = settings.lr * one_cycle((step + 0.5) / (steps * settings.epochs))
             learner.learn(pixels, labels, lr)
-        if recipe.patience or epoch == recipe.epochs:  # then this epoch may be the one that is kept
+        if settings.patience or epoch == settings.epochs:  # then this epoch may be the one that is kept
             learner.settle(train_feeder, settling_order)
 
         (logits, features), train_loss = learner.examine(val_feeder), learner.loss_sum.item() / steps
         # A loss that is not finite has spoilt the weights, and so the logits too.
-        figures = measure(logits.numpy(), val.labels, title, recipe.lr)
+        figures = measure(logits.numpy(), val.targets, title, settings.lr)
         history.append(Epoch(epoch, train_loss, figures["loss"], figures["auc"], lr))
-        if _kept(history, recipe).epoch == epoch:
+        if _kept(history, settings).epoch == epoch:
             kept = weights_of(learner.network), logits, features
         if checkpoint:
             progress = {"history": [*map(astuple, history)], "seconds": time.perf_counter() - started, "kept": kept}
             save_checkpoint(checkpoint, {"learner": learner.state(), "order": rng.bit_generator.state, **progress})
-        print(f"{title}: loss {train_loss:.3f}, validation AUC {figures['auc']:.4f}", file=sys.stderr)
+        logger.info(f"{title}: loss {train_loss:.3f}, validation AUC {figures['auc']:.4f}")
 
     weights, logits, features = kept
     return Fit(
-        architecture=recipe.architecture,
+        architecture=architecture,
+        settings=asdict(settings) | parts,
+        figures=parts,
         weights=weights,
         val_logits=logits.numpy(),
         val_features=features.numpy(),
-        best=_kept(history, recipe),
+        best=_kept(history, settings),
         history=history,
         parameters=count_parameters(learner.network),
         input_side=learner.network.input_side,
@@ -189,14 +198,14 @@ def fit(
     )
 
 
-def _kept(history: list[Epoch], recipe: Recipe) -> Epoch:
-    return max(history, key=lambda entry: entry.merit) if recipe.patience else history[-1]
+def _kept(history: list[Epoch], settings: Hyperparameters) -> Epoch:
+    return max(history, key=lambda entry: entry.merit) if settings.patience else history[-1]
 
 
-def _is_finished(history: list[Epoch], recipe: Recipe) -> bool:
+def _is_finished(history: list[Epoch], settings: Hyperparameters) -> bool:
     # The rate is still rising during the warm-up, so a lull there says nothing.
-    lull = len(history) - max(_kept(history, recipe).epoch, WARM_UP_SHARE * recipe.epochs) if history else 0
-    return len(history) >= recipe.epochs or lull >= (recipe.patience or math.inf)
+    lull = len(history) - max(_kept(history, settings).epoch, WARM_UP_SHARE * settings.epochs) if history else 0
+    return len(history) >= settings.epochs or lull >= (settings.patience or math.inf)
 
 
 def one_cycle(progress: float) -> float:

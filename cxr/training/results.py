@@ -1,4 +1,4 @@
-"""What a recipe gives back."""
+"""What training gives back, and how it is measured."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -7,8 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.metrics import roc_auc_score
 from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
 
 from cxr.errors import CxrError
+from cxr.labels.task import UNLABELLED, Targets
+from cxr.networks.architecture import Architecture
 
 
 @dataclass(frozen=True)
@@ -27,11 +30,12 @@ class Epoch:
 
 @dataclass(frozen=True)
 class Fit:
-    """The checkpoint that goes forward, and how training got there. `trials` are a sweep's models, best first."""
+    """One trained network, its predictions for validation, and how training got there."""
 
-    architecture: str
+    architecture: Architecture
+    settings: dict[str, Any]
     weights: dict[str, Tensor]
-    val_logits: NDArray[np.float32]
+    val_logits: NDArray[np.float32]  # images × findings
     val_features: NDArray[np.float32]
     best: Epoch
     history: list[Epoch]
@@ -40,20 +44,53 @@ class Fit:
     precision: str
     device: str
     seconds: float = 0
-    trials: list[dict[str, Any]] = field(default_factory=list)
+    figures: dict[str, Any] = field(default_factory=dict)  # more columns of its row in the leaderboard
+    trials: list[dict[str, Any]] = field(default_factory=list)  # the models that it was chosen from, itself first
 
 
-def measure(logits: NDArray[np.float32], labels: NDArray[np.int64], name: str, lr: float) -> dict[str, float]:
-    """Calls are made at probability 0.5. In the loss each class weighs the same, as in the training batches."""
+class RecipeResult:
+    """A recipe's members as one model, measured on validation."""
+
+    def __init__(self, recipe: str, members: list[Fit], targets: Targets) -> None:
+        self.recipe, self.members = recipe, members
+        self.name = ", ".join(str(fit.architecture) for fit in members)
+        self.parameters = sum(fit.parameters for fit in members)
+        self.val_logits = np.mean([fit.val_logits for fit in members], axis=0)
+        self.val_features = np.hstack([fit.val_features for fit in members])
+        measured, first = measure(self.val_logits, targets, recipe, members[0].settings["lr"]), members[0]
+        self.merit = measured["auc"], -measured["loss"]
+        self.figures = {
+            "val_auc": measured["auc"],
+            "val_loss": measured["loss"],
+            "best_epoch": first.best.epoch,
+            "epochs_run": len(first.history),
+            "seconds": round(sum(fit.seconds for fit in members), 1),
+        }
+
+
+def masked_loss(logits: Tensor, labels: Tensor) -> Tensor:
+    """The sum over the labels that are known."""
+    return binary_cross_entropy_with_logits(
+        logits, labels.clamp_min(0), (labels != UNLABELLED).float(), reduction="sum"
+    )
+
+
+def measure(logits: NDArray[np.float32], targets: Targets, name: str, lr: float) -> dict[str, float]:
+    """The mean over the findings, with calls at probability 0.5."""
     if not np.isfinite(logits).all():
         raise CxrError(f"{name} diverged: its loss is not a number. Lower the rate: cxr run -S train.lr={lr / 10:g}")
-    positive = labels == 1
-    losses = np.logaddexp(0, np.where(positive, -logits, logits))
-    correct = (logits >= 0) == positive
+    columns = zip(logits.T, targets.labels.T, targets.known.T, strict=True)
+    each = [_measure_finding(own[known], labels[known] == 1) for own, labels, known in columns]
+    return {key: float(np.mean([figures[key] for figures in each])) for key in each[0]}
+
+
+def _measure_finding(logits: NDArray[np.float32], positive: NDArray[np.bool_]) -> dict[str, Any]:
+    """In the loss each class weighs the same, as in the training batches."""
+    losses, correct = np.logaddexp(0, np.where(positive, -logits, logits)), (logits >= 0) == positive
     return {
-        "auc": float(roc_auc_score(labels, logits)),
-        "accuracy": float(correct.mean()),
-        "sensitivity": float(correct[positive].mean()),
-        "specificity": float(correct[~positive].mean()),
-        "loss": float(losses[positive].mean() + losses[~positive].mean()) / 2,
+        "auc": roc_auc_score(positive, logits),
+        "accuracy": correct.mean(),
+        "sensitivity": correct[positive].mean(),
+        "specificity": correct[~positive].mean(),
+        "loss": (losses[positive].mean() + losses[~positive].mean()) / 2,
     }

@@ -1,12 +1,13 @@
 """Running a step as fast as the device allows, and within its memory."""
 
 import gc
-import sys
 from collections.abc import Callable
 from typing import TypeVar
 
 import torch
 from torch import Tensor
+
+from cxr.process.progress import logger
 
 EAGER_STEPS = 3  # cuDNN chooses its algorithms and the optimiser makes its state before anything is recorded
 Result = TypeVar("Result")
@@ -67,4 +68,4 @@ class MicroBatch:
             # Outside the handler, whose traceback holds the failed attempt's tensors.
             self.size = (self.size + 1) // 2
             torch.cuda.empty_cache()
-            print(f"Out of memory: going on with {self.size} images at a time", file=sys.stderr)
+            logger.info(f"Out of memory: going on with {self.size} images at a time")

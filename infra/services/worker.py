@@ -15,8 +15,8 @@ from prefect.client.orchestration import get_client
 from prefect.client.schemas.actions import WorkPoolCreate
 from prefect.workers.process import ProcessWorker
 
-from cxr.schedule_state import sole_scheduler
 from cxr.study import Study
+from cxr.study.schedule_state import sole_scheduler
 
 
 def main() -> None:

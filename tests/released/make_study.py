@@ -18,7 +18,7 @@ import torch
 from PIL import Image
 from safetensors.torch import save_file
 
-from cxr.data.phantoms import draw_phantom, save_phantom
+from cxr.imaging.phantoms import draw_phantom, save_phantom
 
 PATIENTS, SIDE, LIVE_CHANNELS = 31, 64, 4
 BACKBONE = "weights/resnet18.narrow.safetensors"

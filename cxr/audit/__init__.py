@@ -1,0 +1,1 @@
+"""Searching the data for duplicates and shortcuts."""

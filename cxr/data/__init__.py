@@ -1,1 +1,0 @@
-"""Images, labels, duplicates and splits: arrays and frames in, arrays and frames out."""

@@ -1,0 +1,24 @@
+"""From a finding's logits to its probabilities and calls."""
+
+import pandas as pd
+from pydantic import BaseModel
+
+from cxr.evaluation.calibration import Calibration
+from cxr.evaluation.cases import Flags, Floats, positive_calls
+from cxr.labels.finding import negative_name
+
+
+class OperatingPoint(BaseModel):
+    finding: str
+    calibration: Calibration
+    threshold: float
+
+    @property
+    def classes(self) -> tuple[str, str]:
+        return negative_name(self.finding), self.finding
+
+    def scores(self, logits: Floats, refused: Flags) -> pd.DataFrame:
+        """`score` is the calibrated `logit`."""
+        probability = self.calibration.probability(logits)
+        scores = pd.DataFrame({"logit": logits, "score": self.calibration.score(logits), "probability": probability})
+        return scores.assign(predicted=positive_calls(probability, self.threshold, refused).astype(int))

@@ -1,0 +1,1 @@
+"""The criteria that a candidate must meet, and the verdict. No torch."""

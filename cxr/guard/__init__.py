@@ -1,0 +1,1 @@
+"""The out-of-distribution guard, which refuses pictures that are no upright frontal radiographs."""

@@ -1,0 +1,1 @@
+"""DICOM files: their tags, and their pixels as a viewer shows them."""

@@ -1,0 +1,1 @@
+"""Withdrawing a patient, and erasing them everywhere."""

@@ -1,1 +1,0 @@
-"""The only code that imports MLflow, DVC or Great Expectations, and the only code that runs git."""

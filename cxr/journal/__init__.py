@@ -1,0 +1,1 @@
+"""Splits, withdrawals and decisions, kept where no checkout can take them back."""

@@ -1,0 +1,1 @@
+"""What a label means: the task and its findings, class folders and label tables."""

@@ -1,0 +1,1 @@
+"""Reading a label table, and joining its rows to images."""

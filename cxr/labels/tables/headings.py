@@ -1,0 +1,129 @@
+"""Finding the row of headings in a label table, and the column of each field."""
+
+import itertools
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from cxr.errors import CxrError
+from cxr.labels.layouts import Layout, layouts
+from cxr.labels.spelling import comparable
+from cxr.labels.tables.sheets import Grid, grids
+from cxr.labels.task import Task
+from cxr.settings import Columns
+
+KEYS = ["file", "instance_uid", "accession", "study_uid"]
+TITLE_ROWS = 30
+
+_NUMBER = "(id|identifier|number|no|nr|num|code)"
+# Patterns for a heading without its spaces and punctuation. The first that a table has is taken.
+USUAL_HEADINGS = {
+    "file": "file filename filepath path image imagefile imagename imagepath imageid imageindex",
+    "instance_uid": "sopinstanceuid instanceuid sopuid",
+    "accession": "accession accessionnumber accessionno accno",
+    "study_uid": "studyinstanceuid studyuid",
+    "label": "labels? class classname findings? findinglabels diagnosis target result",
+    "patient": f"patientid mrn patientnumber patientno subjectid pid .*mrn{_NUMBER}? med(ical)?rec(ord)?{_NUMBER}?"
+    f" (patient|pat|pt|subject|participant|person){_NUMBER} (patient)?(hospital|hosp|chart|folder)(number|no|num)"
+    f" (nhs|chi|ur){_NUMBER} uhid patienten(id|nummer|nr) (id|numero|no)(de|del)?(patient|paciente|paziente) ipp nhc"
+    " .*patientid.* hospitalid patient subject participant",
+    "issuer": "issuer issuerofpatientid assigningauthority",
+    "sex": "sex gender patientsex patientgender",
+    "age": "age patientage age(in)?(years|yrs|y) ageat(exam|study)",
+    "view": "view viewposition projection",
+    "modality": "modality",
+    "site": "site hospital institution institutionname",
+    "scanner": "scanner device",
+    "date": "studydate examdate examinationdate date",
+}
+
+
+@dataclass(frozen=True)
+class Header:
+    grid: Grid
+    cells: list[str]
+    positions: dict[str, list[int]]
+    layout: Layout | None
+
+
+def is_public_table(path: Path) -> bool:
+    """Whether this is the label table that a public set comes with."""
+    named = [layout for layout in layouts() if path.name.removesuffix(".gz") in layout.tables]
+    if not named:
+        return False
+    _, cells = next(grids(path)[0].rows, (0, []))
+    return _layout_of([_plain(cell) for cell in cells]) in named
+
+
+def find_header(path: Path, columns: Columns, task: Task) -> Header:
+    found, widest = [], list[str]()
+    for grid in grids(path):
+        for _, cells in itertools.islice(grid.rows, TITLE_ROWS):
+            widest = max(widest, [cell for cell in cells if cell], key=len)
+            header = _as_header(grid, cells, columns, task, path.name)
+            if header:
+                found.append(header)
+                break
+        if found and not grid.sheet:
+            break
+    if len(found) > 1:
+        sheets = " and ".join(repr(header.grid.sheet) for header in found)
+        raise CxrError(f"{path.name} has labels on the sheets {sheets}. Save the one to use as a file of its own.")
+    if not found:
+        mapped = [f"{field}: {name!r}" for field, name in columns if name and field in (*KEYS, "label")]
+        raise CxrError(
+            f"{path.name} has no row of headings with both a label column and one that names the image"
+            f"{' (params.yaml maps ' + ', '.join(mapped) + ')' if mapped else ''}. Found: {', '.join(widest)[:300]}. "
+            "In params.yaml, set data.columns.label and one of data.columns.file, accession, study_uid or instance_uid."
+        )
+    return found[0]
+
+
+def _plain(heading: str) -> str:
+    return re.sub(r"[\W_]+", "", comparable(heading).replace("#", "no"))
+
+
+def _listed(headings: str | list[str]) -> list[str]:
+    return [headings] if isinstance(headings, str) else headings
+
+
+def _layout_of(plain: list[str]) -> Layout | None:
+    for layout in layouts():
+        needed = [*layout.also_has, *(name for names in layout.columns.values() if names for name in _listed(names))]
+        if needed and all(_plain(name) in plain for name in needed):
+            return layout
+    return None
+
+
+def _as_header(grid: Grid, cells: list[str], columns: Columns, task: Task, table: str) -> Header | None:
+    plain = [_plain(cell) for cell in cells]
+    layout = _layout_of(plain)
+
+    def places(patterns: list[str]) -> list[int]:
+        found = (at for pattern in patterns for at, text in enumerate(plain) if text and re.fullmatch(pattern, text))
+        return list(dict.fromkeys(found))
+
+    positions, doubts = {}, []
+    for field, mapped in columns:
+        own = layout.columns.get(field) if layout and mapped is None else None
+        if mapped is False or own is False:
+            continue
+        if own:
+            positions[field] = places([_plain(name) for name in _listed(own)])
+            continue
+        found = places([_plain(mapped)] if mapped else USUAL_HEADINGS[field].split())
+        if field == "label" and not mapped:  # with a column for each finding, as in CheXpert, it is the task's own
+            found += [at for at, cell in enumerate(cells) if at not in found and task.is_named_by(cell)]
+        if len({plain[at] for at in found}) < len(found) or (field == "label" and len(found) > 1):
+            doubts.append((field, found))
+        if found:
+            positions[field] = found[:1]
+
+    if "label" not in positions or not any(key in positions for key in KEYS):
+        return None
+    for field, found in doubts:
+        raise CxrError(
+            f"In {table}, the {field} could be in {' or '.join(repr(cells[at]) for at in found)}. "
+            f"Give each column its own heading, and name the right one as data.columns.{field} in params.yaml."
+        )
+    return Header(grid, cells, positions, layout)

@@ -1,0 +1,140 @@
+"""A label table as people save it, reduced to the columns that cxr maps."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from cxr.errors import CxrError
+from cxr.formats import BLANK
+from cxr.labels import attributes
+from cxr.labels.layouts import Layout
+from cxr.labels.tables.headings import KEYS, Header, find_header
+from cxr.labels.tables.mangled_ids import refuse_mangled
+from cxr.labels.tables.sheets import Grid
+from cxr.labels.task import Task
+from cxr.labels.vocabulary import as_list, plain
+from cxr.settings import DataSettings
+
+FIELDS = ["label", "patient", "issuer", "sex", "age", "view", "modality", "site", "scanner", "date"]
+_YES, _NO = {"1", "y", "yes", "true", "present", "positive"}, {"0", "n", "no", "false", "absent", "negative"}
+
+
+@dataclass(frozen=True)
+class LabelTable:
+    """`rows` has `line`, `key` and each of FIELDS. `key` names images in the way that `key_kind` says."""
+
+    name: str
+    layout: Layout | None  # of the public set that it belongs to
+    grid: Grid
+    key_kind: str
+    headings: dict[str, str]
+    other_headings: list[str]
+    rows: pd.DataFrame
+    unread: dict[str, pd.Series]  # by field: the texts that count as unknown, by line
+
+
+def read_label_table(path: Path, settings: DataSettings, task: Task, correction: bool = False) -> LabelTable:
+    """A `correction` needs only a key and the label, whatever else `data.columns` maps."""
+    header = find_header(path, settings.columns, task)
+    absent = [field for field in FIELDS if getattr(settings.columns, field) and field not in header.positions]
+    if absent and not correction:
+        raise CxrError(
+            f"{path.name} has no column {getattr(settings.columns, absent[0])!r}, which data.columns.{absent[0]} "
+            f"names. Its columns are: {', '.join(header.cells)}. Correct the table or params.yaml."
+        )
+    key_kind = min((key for key in KEYS if key in header.positions), key=lambda key: not getattr(settings.columns, key))
+    positions = {field: header.positions[field] for field in (key_kind, *FIELDS) if field in header.positions}
+
+    lines = {line: cells for line, cells in header.grid.rows if any(cells) and cells != header.cells}
+    if header.grid.separator:
+        _require_whole_rows(header, lines, path.name, task)
+    given = _rows(lines, positions, path.name).rename(columns={key_kind: "key"})
+    used = {at for places in positions.values() for at in places}
+    others = {at: cell for at, cell in enumerate(header.cells) if cell and at not in used}
+    if not (settings.columns.label or header.layout) and task.are_findings(list(set(given["label"]))):
+        _refuse_answer_column(header, lines, others, path.name)
+    refuse_mangled(given, path.name)
+    rows = given.assign(
+        label=_labels(given["label"], header.layout),
+        patient=given["patient"].map(attributes.patient),
+        issuer=given["issuer"].map(attributes.patient),
+        date=_dates(given, header, path.name, settings),
+        sex=given["sex"].map(attributes.sex),
+        age=attributes.ages(list(given["age"])),
+        view=given["view"].map(attributes.view),
+    )
+    unread = {
+        field: given.loc[lost].set_index("line")[field]
+        for field in ("patient", "sex", "age", "date")
+        if (lost := (given[field] != "") & (rows[field] == "")).any()
+    }
+    headings = {field: " + ".join(header.cells[at] for at in places) for field, places in positions.items()}
+    return LabelTable(path.name, header.layout, header.grid, key_kind, headings, [*others.values()], rows, unread)
+
+
+def _require_whole_rows(header: Header, lines: dict[int, list[str]], table: str, task: Task) -> None:
+    """A separator inside a label cuts it short, and a stray quotation mark swallows the rows below."""
+    width, separator, (label, *_) = len(header.cells), header.grid.separator, header.positions["label"]
+    usual = max(width, min(map(len, lines.values()), default=0))
+    for line, cells in lines.items():
+        if any(cells[width:]) or (len(cells) > usual and cells[label + 1]):
+            raise CxrError(
+                f"{table}, line {line}: there are more values than headings. "
+                "Put quotation marks around any value that holds the separator."
+            )
+        for swallowed in (text.split(separator) for text in separator.join(cells).split("\n")[1:]):
+            if len(swallowed) == width and task.class_of(swallowed[label], catch_all=False) is not None:
+                raise CxrError(
+                    f"{table}, line {line}: a quotation mark runs on over the rows below. Correct that line."
+                )
+
+
+def _refuse_answer_column(header: Header, lines: dict[int, list[str]], others: dict[int, str], table: str) -> None:
+    """For a table whose every row names a finding. A `no` beside one may say that the image does not show it."""
+    label = header.cells[header.positions["label"][0]]
+    for at, heading in others.items():
+        answers = {plain(cell) for cells in lines.values() for cell in cells[at : at + 1] if cell}
+        if answers & _NO and answers <= _YES | _NO | {"-1"}:
+            raise CxrError(
+                f"In {table}, {heading!r} may say whether the finding in {label!r} is there. If it does, keep only "
+                f"your finding's rows and set data.columns.label to {heading!r}. If not, set it to {label!r}."
+            )
+
+
+def _rows(lines: dict[int, list[str]], positions: dict[str, list[int]], table: str) -> pd.DataFrame:
+    records = []
+    for line, cells in lines.items():
+        record = {
+            field: " ".join(cells[at] for at in places if at < len(cells)).strip()
+            for field, places in positions.items()
+        }
+        if any(record.values()):
+            records.append({"line": line, **dict.fromkeys(FIELDS, ""), **record})
+    if not records:
+        raise CxrError(f"{table} has headings and no rows. Check that it is the right file.")
+    return pd.DataFrame(records)
+
+
+def _labels(texts: pd.Series, layout: Layout | None) -> pd.Series:
+    meanings = {text: text for text in texts}
+    if layout:
+        meanings = {text: layout.labels.get(text.removesuffix(".0"), text) for text in meanings}
+    if layout and layout.lists_findings:
+        meanings = {text: as_list(meaning) for text, meaning in meanings.items()}
+    return texts.map(meanings).replace("", BLANK)
+
+
+def _dates(rows: pd.DataFrame, header: Header, table: str, settings: DataSettings) -> pd.Series:
+    day_first = attributes.day_comes_first(list(rows["date"]))
+    dates = {}
+    for line, text in rows.drop_duplicates("date")[["line", "date"]].to_numpy():
+        try:
+            dates[text] = attributes.date(text, settings.date_format, day_first, header.grid.epoch)
+        except ValueError as error:
+            raise CxrError(
+                f"{table}, line {line}: cannot read the date {text!r}: {error}. "
+                "Write dates as 2024-01-31, or in params.yaml set data.date_format, such as '%d/%m/%Y', "
+                "or data.columns.date: false."
+            ) from error
+    return rows["date"].map(dates)

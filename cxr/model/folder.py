@@ -1,0 +1,114 @@
+"""A model is a folder: `model.json`, safetensors weights and a test image. No pickle, and no patient identifier."""
+
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import BaseModel, Field, model_validator
+
+from cxr import formats
+from cxr.errors import CxrError
+from cxr.evaluation.operating_point import OperatingPoint
+from cxr.files import file_digest, read_json
+from cxr.model.drift_reference import Reference
+from cxr.networks.architecture import Architecture
+from cxr.settings import Accepted
+
+SPEC, GUARD, SELF_CHECK = "model.json", "guard.safetensors", "self_check.png"
+
+
+def weights_file(member: int) -> str:
+    return f"weights-{member + 1}.safetensors" if member else "weights.safetensors"
+
+
+class Member(BaseModel):
+    architecture: Architecture
+    input_side: int
+    sha256: str
+
+
+class Preprocessing(BaseModel):
+    """The image is decoded, squashed to `stored_side` and rounded to 8 bits, then resized for each member."""
+
+    reader: int  # the version of the decoding
+    stored_side: int
+    standardisation: Literal["per image"] = "per image"
+
+
+class GuardSpec(BaseModel):
+    sha256: str
+    trims_borders: bool = True
+
+
+class SelfCheck(BaseModel):
+    """What the members and the guard gave for the folder's synthetic image when the model was made."""
+
+    sha256: str
+    logits: list[float]
+    guard_logit: float
+
+
+class TrainedModel(BaseModel):
+    """A model before its calibration. Its logits are the mean of its members'."""
+
+    members: list[Member] = Field(min_length=1)
+    preprocessing: Preprocessing
+    synthetic: bool
+    guard: GuardSpec | None
+    self_check: SelfCheck | None
+    reference: Reference | None
+
+    @model_validator(mode="after")
+    def _has_all_parts_or_none(self) -> Self:
+        if len({part is None for part in (self.guard, self.self_check, self.reference)}) > 1:
+            raise ValueError("a part is missing")
+        return self
+
+    @property
+    def architecture(self) -> str:
+        return ", ".join(str(member.architecture) for member in self.members)
+
+    @property
+    def weights_sha256(self) -> str:
+        return "+".join(member.sha256 for member in self.members)
+
+    @property
+    def files(self) -> dict[str, str]:
+        """The SHA-256 of each, by name."""
+        parts = {weights_file(number): member for number, member in enumerate(self.members)}
+        named = (*parts.items(), (GUARD, self.guard), (SELF_CHECK, self.self_check))
+        return {name: part.sha256 for name, part in named if part}
+
+
+class ModelSpec(TrainedModel):
+    format: int = formats.MODEL
+    task: str
+    findings: list[OperatingPoint]
+    accepted: Accepted
+    key_id: str
+    seen: list[str]  # keyed fingerprints of the patients and images that it was fitted or tuned on
+
+    @property
+    def only_finding(self) -> OperatingPoint:
+        """For the tables, pages and exports, which show one."""
+        (finding,) = self.findings
+        return finding
+
+
+def read_spec(folder: Path, accepted: Accepted | None = None) -> ModelSpec:
+    """`accepted` is for a model that does not state its own."""
+    if not (folder / SPEC).is_file():
+        raise CxrError(f"{folder} is not a model folder: it has no {SPEC}. Check the path.")
+    try:
+        what, fallback = f"The model in {folder}", (accepted or Accepted()).model_dump()
+        spec = ModelSpec.model_validate(formats.current_model(what, read_json(folder / SPEC), fallback))
+    except (ValueError, KeyError, TypeError) as error:
+        raise CxrError(f"{folder / SPEC} is damaged. Restore the model folder.") from error
+    for name, digest in spec.files.items():
+        if not ((folder / name).is_file() and file_digest(folder / name) == digest):
+            raise CxrError(f"{folder / name} is not the file that {SPEC} describes. Restore the model folder.")
+    return spec
+
+
+def model_digest(folder: Path) -> str:
+    """Names the whole model, since its description holds the hash of its weights."""
+    return file_digest(folder / SPEC)

@@ -1,0 +1,125 @@
+"""A model as one ONNX graph, from stored pixels to the calibrated probability, with a description beside it."""
+
+import copy
+import logging
+import warnings
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import torch
+from torch import Tensor, nn
+
+from cxr.errors import CxrError
+from cxr.files import file_digest, replacing, write_json
+from cxr.guard.verdict import REFUSALS, refusal_codes
+from cxr.imaging.phantoms import draw_phantom
+from cxr.imaging.reader import to_square
+from cxr.imaging.suitability import refuses_laterals
+from cxr.model.predictor import Model
+from cxr.networks.preprocessing import standardised
+
+TOLERANCE = 1e-3
+STEPS = [
+    "Send on only frontal chest radiographs: the graph cannot see DICOM tags.",
+    "Decode to one grey channel, upright and with bone bright, as cxr's reader of the stated version does.",
+    "Stretch to float32, the darkest pixel to 0 and the brightest to 1.",
+    "Resize to the input's side, ignoring the aspect ratio, with Pillow's BILINEAR filter.",
+    "Multiply by 255 and round to uint8.",
+]
+
+
+class _Graph(nn.Module):
+    def __init__(self, model: Model) -> None:
+        super().__init__()
+        self.members = nn.ModuleList(copy.deepcopy(model.members)).to("cpu", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+        self.guard, self._spec = model.guard, model.spec
+        self.resizes = nn.ParameterList(
+            _resize(model.spec.preprocessing.stored_side, own.input_side) for own in model.members
+        )
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        images, calibration = pixels.unsqueeze(1).float() / 255, self._spec.only_finding.calibration
+        inputs = (images if len(resize) == images.shape[-1] else resize @ images @ resize.T for resize in self.resizes)
+        logits = [network.logits(standardised(own))[:, 0] for network, own in zip(self.members, inputs, strict=True)]
+        score = calibration.slope * torch.stack(logits).mean(0) + calibration.intercept
+        refusal = refusal_codes(self.guard, pixels, refuses_laterals(self._spec.accepted))
+        # Not NaN, which is below every threshold and so would read as a negative.
+        return torch.where(refusal == 0, score.sigmoid(), 1.0), refusal, score.sigmoid()
+
+
+def _resize(stored: int, side: int) -> Tensor:
+    """Runtimes smooth a resize differently. As two matrix products it is the same in all."""
+    return nn.functional.interpolate(torch.eye(stored)[None, None], (side, stored), mode="bilinear", antialias=True)[
+        0, 0
+    ]
+
+
+def export_onnx(model: Model, path: Path) -> Path:
+    """Writes nothing unless ONNX Runtime gives the model's own answers. Returns the description's path."""
+    spec, side = model.spec, model.spec.preprocessing.stored_side
+    examples = _examples(model)
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with replacing(path) as draft, warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            _Graph(model).eval(),
+            (torch.from_numpy(examples[:2]),),
+            input_names=["pixels"],
+            output_names=["probability", "refusal", "unguarded"],
+            dynamic_shapes=({0: torch.export.Dim("images")},),
+            dynamo=True,
+            verbose=False,
+        )
+        assert program is not None
+        for node in program.model.graph.all_nodes():
+            node.metadata_props.clear()  # they quote this machine's paths
+        graph = program.model_proto
+        _require_agreement(model, graph.SerializeToString(), examples)
+        graph.graph.output.pop()  # only for that check, since a guard may refuse every example
+        draft.write_bytes(graph.SerializeToString())
+    description = path.with_name(f"{path.name}.json")
+    write_json(
+        description,
+        {
+            "task": spec.task,
+            "version": model.version,
+            "architecture": spec.architecture,
+            "synthetic": spec.synthetic,
+            "weights_sha256": spec.weights_sha256,
+            "onnx_sha256": file_digest(path),
+            "preprocessing": {
+                "reader": spec.preprocessing.reader,
+                "input": "pixels",
+                "type": "uint8",
+                "shape": ["images", side, side],
+                "steps": STEPS,
+            },
+            "classes": spec.only_finding.classes,
+            "threshold": spec.only_finding.threshold,
+            "call": "If refusal is not 0, the image has no score: refer it to a reader. "
+            "Its probability is then 1, so that it never reads as a negative. "
+            "Otherwise it is the second class when probability is at least the threshold.",
+            "refusals": dict(enumerate(REFUSALS[1:], start=1)),
+        },
+    )
+    return description
+
+
+def _examples(model: Model) -> np.ndarray:
+    side = model.spec.preprocessing.stored_side
+    chest = to_square(draw_phantom(1, 0, diseased=True) / 255, side)
+    return np.stack(
+        [chest, 255 - chest, chest.T, chest[:, ::-1], to_square(draw_phantom(2, 0, diseased=False) / 255, side)]
+    )
+
+
+def _require_agreement(model: Model, graph: bytes, examples: np.ndarray) -> None:
+    session = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])
+    _, refusal, probability = session.run(None, {"pixels": examples})
+    (own,) = model.score(examples, np.arange(len(examples)))
+    refuses_alike = [REFUSALS[code] for code in refusal] == list(own["refusal"])
+    if not (refuses_alike and np.allclose(probability, own["probability"], 0, TOLERANCE)):
+        raise CxrError(
+            f"The ONNX graph of {model.spec.architecture} does not give the model's answers, so it was not written. "
+            "Serve the model instead: cxr serve"
+        )

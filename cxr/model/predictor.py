@@ -1,0 +1,133 @@
+"""Scoring images with a model folder."""
+
+import itertools
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+from safetensors.torch import load_file
+from tqdm import tqdm
+
+from cxr.errors import CxrError
+from cxr.evaluation.cases import Floats
+from cxr.guard.network import Guard
+from cxr.guard.verdict import REFUSALS, refusal_codes
+from cxr.imaging.decoding import UnreadableImage
+from cxr.imaging.reader import Radiograph, decode, to_square
+from cxr.imaging.suitability import refuses_laterals, why_unsuitable
+from cxr.model import self_check
+from cxr.model.folder import GUARD, SELF_CHECK, model_digest, read_spec, weights_file
+from cxr.networks.devices import choose_device
+from cxr.networks.preprocessing import logits_and_features
+from cxr.settings import Accepted
+
+BATCH = 16
+COLUMNS = ["path", "probability", "prediction", "status"]
+Source = str | os.PathLike[str] | bytes
+
+
+@contextmanager
+def _room_on_the_gpu() -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise CxrError(
+            "The GPU has no memory to spare. Free some, or use the CPU: CUDA_VISIBLE_DEVICES= cxr ..."
+        ) from error
+
+
+class Model:
+    """`accepted` is for a model that does not state its own."""
+
+    @_room_on_the_gpu()
+    def __init__(self, folder: Path, device: torch.device | None = None, accepted: Accepted | None = None) -> None:
+        self.spec = spec = read_spec(folder, accepted)
+        self.digest = model_digest(folder)
+        self.version = self.digest[:12]  # until a registry gives its number
+        self.device = device or choose_device(None)
+        self.members = [member.architecture.build(len(spec.findings)) for member in spec.members]
+        for number, network in enumerate(self.members):
+            try:
+                network.restored(load_file(folder / weights_file(number)))
+            except RuntimeError as error:
+                raise self_check.changed("its weights no longer fit its architecture") from error
+            network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.guard = Guard.restored(load_file(folder / GUARD), spec.guard.trims_borders) if spec.guard else None
+        if self.guard and spec.self_check:
+            found = self_check.answers(self.members, self.guard, folder / SELF_CHECK, spec.preprocessing)
+            self_check.require_same(found, spec.self_check, [point.calibration.slope for point in spec.findings])
+
+    def predict(self, paths: Source | Iterable[Source]) -> pd.DataFrame:
+        """`path`, `probability`, `prediction`, `status` and `version` for each file, given by path or content."""
+        sources = iter([paths] if isinstance(paths, str | os.PathLike | bytes) else paths)
+        rows = []
+        while batch := list(itertools.islice(sources, BATCH)):
+            rows += self._predict_batch(batch)
+        return pd.DataFrame(rows, columns=COLUMNS).assign(version=self.version)
+
+    def answer(self, contents: Iterable[bytes]) -> pd.DataFrame:
+        """For a server, which must not open a path that a request names."""
+        scores = self.predict([bytes(content) for content in contents]).drop(columns="path")
+        # MLflow would write a float's NaN as it is, and that is not JSON.
+        return scores.astype({"probability": "Float64"}) if scores["probability"].hasnans else scores
+
+    def read(self, source: Source) -> Radiograph:
+        """As the images that it was trained on were read."""
+        return decode(source, self.spec.preprocessing.reader)
+
+    def stored(self, image: Radiograph) -> NDArray[np.uint8]:
+        """Its pixels as the pixel store would hold them."""
+        return to_square(image.pixels, self.spec.preprocessing.stored_side)
+
+    def score(self, pixels: NDArray[np.uint8], rows: NDArray[np.int64]) -> list[pd.DataFrame]:
+        return self.observe(pixels, rows)[0]
+
+    @_room_on_the_gpu()
+    def observe(self, pixels: NDArray[np.uint8], rows: NDArray[np.int64]) -> tuple[list[pd.DataFrame], Floats]:
+        """Each finding's scores for these rows of pixels, and where their features lie on the reference's axes."""
+        reference, findings = self.spec.reference, self.spec.findings
+        logits, codes = np.empty((len(rows), len(findings))), np.zeros(len(rows), int)
+        positions = np.empty((len(rows), len(reference.axes) if reference else 0))
+        for start in tqdm(range(0, len(rows), BATCH), "scoring", leave=False, delay=2, disable=None):
+            part = slice(start, start + BATCH)
+            batch = torch.from_numpy(pixels[rows[part]])
+            logits[part], features = (
+                own.cpu().numpy() for own in logits_and_features(self.members, batch.to(self.device))
+            )
+            codes[part] = refusal_codes(self.guard, batch, refuses_laterals(self.spec.accepted)).numpy()
+            if reference:
+                positions[part] = reference.positions(features)
+        scores = (point.scores(own, codes > 0) for point, own in zip(findings, logits.T, strict=True))
+        return [frame.assign(refusal=np.array(REFUSALS)[codes]) for frame in scores], positions
+
+    def _predict_batch(self, sources: list[Source]) -> list[tuple[str, float, str, str]]:
+        squares, faults = [], []
+        for source in sources:
+            try:
+                image = self.read(source)
+            except UnreadableImage as error:
+                faults.append(f"unreadable: {error.cause}")
+                continue
+            reason = why_unsuitable(asdict(image.header), self.spec.accepted) if image.header else ""
+            faults.append(reason and status_of(reason))
+            if not reason:
+                squares.append(self.stored(image))
+        scored = self.score(np.array(squares), np.arange(len(squares)))[0].itertuples()
+        rows = []
+        for source, fault in zip(sources, faults, strict=True):
+            path = "" if isinstance(source, bytes) else os.fsencode(source).decode(errors="backslashreplace")
+            if fault or (case := next(scored)).refusal:
+                rows.append((path, np.nan, "", fault or status_of(case.refusal)))
+            else:
+                rows.append((path, case.probability, self.spec.only_finding.classes[case.predicted], "ok"))
+        return rows
+
+
+def status_of(refusal: str) -> str:
+    return f"refused: {refusal}" if refusal else "ok"

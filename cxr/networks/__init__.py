@@ -1,0 +1,1 @@
+"""Network architectures, their input and their pretrained weights."""

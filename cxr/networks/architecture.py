@@ -1,0 +1,36 @@
+"""A network's architecture as data. Reading one needs no torch."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from cxr.errors import CxrError
+
+if TYPE_CHECKING:
+    from cxr.networks.classifier import Classifier
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """One of the published CNNs, or a timm backbone with the number of a head."""
+
+    name: str
+    head: int | None = None
+
+    def __str__(self) -> str:
+        return f"{self.name}+head{self.head}" if self.head else self.name
+
+    def build(self, findings: int) -> "Classifier":
+        """It needs no download: a CNN is freshly initialised, and a backbone awaits its weights."""
+        from cxr.networks.cnns import CNNS
+
+        if self.head:
+            from cxr.networks.backbones import Backbone, BackboneClassifier  # timm is slow to import
+            from cxr.networks.heads import Head
+
+            return BackboneClassifier(backbone := Backbone(self.name), Head(self.head, backbone.width, findings))
+        if self.name not in CNNS:
+            raise CxrError(f"There is no architecture {self.name!r}. Choose one of: {', '.join(CNNS)}.")
+        return CNNS[self.name](findings)
+
+
+PUBLISHED_BACKBONE, PUBLISHED_HEAD = "vgg16.tv_in1k", 11  # the best in the tuberculosis study

@@ -1,0 +1,136 @@
+"""A timm network without its classifier, and the classifier that a head makes of it."""
+
+import copy
+import difflib
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import timm
+import torch
+from timm.models import PretrainedCfg, get_pretrained_cfg
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+from cxr.errors import CxrError
+from cxr.networks.classifier import Classifier
+from cxr.networks.heads import Head
+
+LARGEST_SIDE = 224  # that of the stored pixels: more would cost time and show nothing new
+# A standardised radiograph is given a photograph's usual brightness and contrast, and then the weights' own scaling.
+PHOTO_MEAN, PHOTO_DEVIATION = 0.45, 0.225
+
+
+def description_of(name: str) -> PretrainedCfg:
+    """timm's entry for `architecture.tag`. An unknown tag, as of the user's own weights, gets the default one's."""
+    architecture = name.partition(".")[0]
+    known = timm.list_pretrained(f"{architecture}.*") if timm.is_model(architecture) else []
+    description = get_pretrained_cfg(name if name in known else architecture)
+    if description is None:
+        close = difflib.get_close_matches(architecture.lower(), timm.list_models(), n=3)
+        hint = f" Close to it: {', '.join(close)}." if close else ""
+        raise CxrError(
+            f"timm has no architecture {architecture!r}.{hint} "
+            "Give a backbone as its timm name, or as a file ARCHITECTURE.ANYTHING.safetensors."
+        )
+    return description
+
+
+class _Uninitialised(TorchFunctionMode):
+    """Skips the random draws of a network whose every weight is about to be loaded. VGG's take seconds."""
+
+    def __torch_function__(
+        self, function: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        if getattr(function, "__name__", "") in ("normal_", "uniform_", "kaiming_uniform_", "erfinv_"):
+            # A tensor's own method may be in a loop that draws until the values are in range.
+            return args[0].zero_() if args else kwargs["tensor"]
+        return function(*args, **(kwargs or {}))
+
+
+class Backbone(nn.Module):
+    """From standardised grey images to a map of features. Without `pretrained` it awaits `load_state_dict`."""
+
+    gain: Tensor
+    offset: Tensor
+    network: Any
+    input_side: int
+
+    def __init__(self, name: str, pretrained: Mapping[str, Tensor] | None = None) -> None:
+        super().__init__()
+        self.name = name
+        description = description_of(name)
+        mean, deviation = (torch.tensor(values).view(1, -1, 1, 1) for values in (description.mean, description.std))
+        self.register_buffer("gain", PHOTO_DEVIATION / deviation)
+        self.register_buffer("offset", (PHOTO_MEAN - mean) / deviation)
+        with _Uninitialised():
+            self.network = timm.create_model(name.partition(".")[0], pretrained_cfg=description, num_classes=0)
+        if pretrained is not None:
+            self.network.load_state_dict(pretrained, strict=False, assign=True)
+
+        self.input_side = description.input_size[-1]
+        if self.input_side > LARGEST_SIDE and (resize := getattr(self.network, "set_input_size", None)):
+            resize(img_size=(LARGEST_SIDE, LARGEST_SIDE))
+            self.input_side = LARGEST_SIDE
+        elif not description.fixed_input_size:
+            self.input_side = min(self.input_side, LARGEST_SIDE)
+        self.float().eval()
+        self.width = self._drop_unused_parts()
+        if pretrained is not None and (missing := self.network.state_dict().keys() - pretrained.keys()):
+            raise KeyError(f"it lacks {len(missing)} of the network's tensors, such as {min(missing)}")
+
+    def forward(self, images: Tensor) -> Tensor:
+        coloured = (images * self.gain + self.offset).contiguous(memory_format=torch.channels_last)
+        features: Tensor = self.network.forward_features(coloured)
+        if features.ndim == 3:
+            patches = features[:, getattr(self.network, "num_prefix_tokens", 0) :]
+            side = round(patches.shape[1] ** 0.5)
+            return torch.unflatten(patches, 1, (side, side)).permute(0, 3, 1, 2)
+        return features.permute(0, 3, 1, 2) if getattr(self.network, "output_fmt", "") == "NHWC" else features
+
+    @property
+    def has_batch_norm(self) -> bool:
+        return any(isinstance(layer, nn.BatchNorm2d) for layer in self.modules())
+
+    def digest(self) -> str:
+        """Covers the scaling of the input too, which is among its tensors."""
+        digest = hashlib.sha256(f"{self.name} {self.input_side}".encode())
+        for tensor in self.state_dict().values():
+            digest.update(tensor.contiguous().numpy().data)
+        return digest.hexdigest()
+
+    def with_new_head(self, pattern: int, findings: int) -> "BackboneClassifier":
+        """Of a copy, since a sweep may share the backbone."""
+        head = Head(pattern, self.width, findings)
+        # So the first steps move the head alone, and no random output disturbs the pretrained features.
+        nn.init.zeros_(head.layers[-1].get_parameter("weight"))
+        return BackboneClassifier(copy.deepcopy(self), head)
+
+    @torch.no_grad()
+    def _drop_unused_parts(self) -> int:
+        """What follows the features, such as VGG's 4,096-wide layers, is found by a run. Returns their width."""
+        used = set()
+        parts = dict(self.network.named_children())
+        hooks = [
+            layer.register_forward_pre_hook(lambda *_, name=name: used.add(name))
+            for name, part in parts.items()
+            for layer in part.modules()
+        ]
+        width = self(torch.zeros(1, 1, self.input_side, self.input_side)).shape[1]
+        for hook in hooks:
+            hook.remove()
+        for name in parts.keys() - used:
+            if next(parts[name].parameters(), None) is not None:
+                delattr(self.network, name)
+        return int(width)
+
+
+class BackboneClassifier(Classifier):
+    def __init__(self, backbone: Backbone, head: Head) -> None:
+        super().__init__([backbone], [nn.AdaptiveAvgPool2d(1), nn.Flatten(), head])
+        self.input_side = backbone.input_side
+        self._l2 = head.pattern.l2
+
+    def penalty(self) -> Tensor | None:
+        dense = [layer.weight for layer in self.head.modules() if isinstance(layer, nn.Linear)]
+        return self._l2 * torch.stack([weights.square().sum() for weights in dense]).sum() if self._l2 else None

@@ -1,0 +1,47 @@
+"""What every network is: features that keep their place in the image, then a head."""
+
+from collections.abc import Mapping
+from typing import Self
+
+from torch import Tensor, nn
+
+
+class Classifier(nn.Module):
+    input_side: int
+    map_span: tuple[int, int] | None = None  # the start and length, in pixels, of a map that misses the image's edge
+
+    def __init__(self, features: list[nn.Module], head: list[nn.Module]) -> None:
+        super().__init__()
+        self.features = nn.Sequential(*features)
+        self.head = nn.Sequential(*head)
+
+    def forward(self, images: Tensor) -> Tensor:
+        outputs: Tensor = self.head(self.features(images))
+        return outputs
+
+    def logits(self, images: Tensor) -> Tensor:
+        return self.log_odds(self(images))
+
+    def log_odds(self, outputs: Tensor) -> Tensor:
+        """Images × findings."""
+        return outputs.float()
+
+    def restored(self, weights: Mapping[str, Tensor]) -> Self:
+        self.load_state_dict(weights)
+        return self.eval()
+
+    def penalty(self) -> Tensor | None:
+        """What training adds to the loss."""
+        return None
+
+
+def count_parameters(network: nn.Module) -> int:
+    return sum(parameter.numel() for parameter in network.parameters())
+
+
+def count_layers(network: nn.Module) -> int:
+    return sum(isinstance(layer, nn.Conv2d | nn.Linear) for layer in network.modules())
+
+
+def weights_of(network: nn.Module) -> dict[str, Tensor]:
+    return {name: tensor.cpu().contiguous().clone() for name, tensor in network.state_dict().items()}

@@ -1,0 +1,38 @@
+"""From stored pixels to a network's input. Training and every kind of scoring go through here."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+
+import torch
+from torch import Tensor
+
+from cxr.networks.classifier import Classifier
+
+
+def resized(pixels: Tensor, side: int) -> Tensor:
+    """uint8 (N, S, S) to float (N, 1, side, side), from 0 to 1."""
+    images = pixels.unsqueeze(1).float() / 255
+    if images.shape[-1] == side:
+        return images
+    return torch.nn.functional.interpolate(images, size=(side, side), mode="bilinear", antialias=True)
+
+
+def standardised(images: Tensor) -> Tensor:
+    """Each image to mean 0 and deviation 1, so that a scanner's exposure says nothing."""
+    deviation, mean = torch.std_mean(images, dim=(1, 2, 3), keepdim=True)
+    # With one channel the two layouts share their bytes; the strides alone make the convolutions channels-last.
+    return ((images - mean) / (deviation + 1e-6)).squeeze(1).unsqueeze(-1).permute(0, 3, 1, 2)
+
+
+def full_precision() -> AbstractContextManager[None]:
+    """True float32, also on a GPU, so that a threshold means the same on every machine."""
+    return torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
+
+
+@torch.no_grad()
+def logits_and_features(members: Sequence[Classifier], pixels: Tensor) -> tuple[Tensor, Tensor]:
+    """The members' mean logits, and their features side by side, each averaged over the image."""
+    with full_precision():
+        maps = [network.eval().features(standardised(resized(pixels, network.input_side))) for network in members]
+        logits = [network.log_odds(network.head(own)) for network, own in zip(members, maps, strict=True)]
+    return torch.stack(logits).mean(0), torch.cat([own.mean((2, 3)) for own in maps], dim=1)

@@ -1,0 +1,1 @@
+"""How cxr's own processes start, report progress and end."""

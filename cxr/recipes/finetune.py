@@ -1,0 +1,48 @@
+"""A pretrained backbone and a new head, trained together."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+from pydantic import Field
+
+from cxr.networks.architecture import Architecture
+from cxr.recipes.recipe import Recipe, RecipeSettings
+from cxr.settings import HeadNumber, Text
+
+if TYPE_CHECKING:
+    from cxr.training.development import Development
+    from cxr.training.results import Fit
+
+EPOCHS_ON_ONE_IMAGE = 425  # divided by the root of the number of images
+FEWEST_EPOCHS, MOST_EPOCHS = 5, 40
+LARGE_SET = 1000
+
+
+class FinetuneSettings(RecipeSettings):
+    """The finetune recipe trains these two together. A review board treats another choice as a new device."""
+
+    section = "finetune"
+    backbone: Text = Field(
+        "resnet18.tv_in1k",
+        description="a timm name, downloaded once, or a file such as weights/resnet50.ours.safetensors",
+    )
+    head: HeadNumber = Field(2, description="1 to 15; 2 is linear")
+
+
+def hyperparameters(images: int, has_batch_norm: bool) -> dict[str, Any]:
+    """The steps grow with the root of the number of training `images`, and never depend on the machine."""
+    epochs = min(max(round(EPOCHS_ON_ONE_IMAGE / math.sqrt(images)), FEWEST_EPOCHS), MOST_EPOCHS)
+    batch_size, lr = (32, 5e-4) if images >= LARGE_SET else (16, 3e-4)
+    # Batch norm keeps a network in range under large steps, which wipe out what a transformer knows.
+    # At a transformer's low rate, a new head would hardly move.
+    rates = {"lr": lr} if has_batch_norm else {"lr": lr / 10, "head_speed": 30}
+    return {"epochs": epochs, "batch_size": batch_size, "augmentation": "wide", **rates}
+
+
+def fit(data: "Development", own: FinetuneSettings) -> list["Fit"]:
+    backbone = data.backbones[own.backbone]
+    defaults = hyperparameters(len(data.train.rows), backbone.has_batch_norm)
+    return [data.fit_network(Architecture(backbone.name, own.head), backbone, **defaults)]
+
+
+RECIPE = Recipe(fit, FinetuneSettings, backbones=lambda own: [own.backbone])

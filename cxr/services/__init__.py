@@ -1,0 +1,1 @@
+"""The only code that imports MLflow, DVC, Great Expectations or Dask, or runs git."""

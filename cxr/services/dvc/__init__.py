@@ -1,0 +1,1 @@
+"""DVC: its graph of stages, its files, its cache and its remotes."""

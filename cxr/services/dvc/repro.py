@@ -1,0 +1,119 @@
+"""Running one stage through DVC, and telling a stage that refused from one that met a passing fault."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+from cxr.errors import CxrError, PassingFault
+from cxr.files import file_digest, replacing, write_text
+from cxr.process.end_with_parent import before_exec, end_when
+from cxr.process.environment import with_own_commands
+from cxr.process.progress import logger
+from cxr.services.dvc.files import locked_outputs, locked_stages
+from cxr.services.dvc.stores import cache_of
+from cxr.study import Study, artifacts
+
+_RUN = "CXR_RUN_PID"
+
+
+def reproduce(study: Study, stage: str) -> None:
+    if not _repro(study, stage) and _drop_damaged_copies(study, stage):
+        logger.warning(f"DVC's cached result of {stage} was damaged, so the stage runs again.")
+        _repro(study, stage, "--force")
+
+
+def mend_lock(study: Study) -> None:
+    """DVC rewrites `dvc.lock` in place, so a kill or a full disk at that moment leaves it torn."""
+    spare = _spare_lock(study)
+    if spare.is_file():
+        with suppress(CxrError, AttributeError, TypeError):
+            if locked_stages(study.root / "dvc.lock") >= locked_stages(spare):
+                spare.unlink()
+                return
+        spare.replace(study.root / "dvc.lock")
+
+
+@contextmanager
+def as_stage(study: Study) -> Iterator[None]:
+    """In the stage's own process. DVC hides a stage's exit status, so its outcome is left in a file."""
+    if "DVC_ROOT" in os.environ:
+        _end_with_dvc()
+    write_text(_outcome(study), "started")
+    try:
+        yield
+    except Exception as error:
+        is_final = isinstance(error, CxrError) and not isinstance(error, PassingFault)
+        with suppress(OSError):
+            write_text(_outcome(study), "refused" if is_final else "failed")
+        raise
+
+
+def _repro(study: Study, stage: str, *options: str) -> bool:
+    """Whether the stage ran. In a child process, because DVC's Python API ignores Ctrl-C while a stage runs."""
+    _outcome(study).unlink(missing_ok=True)
+    if (study.root / "dvc.lock").is_file():
+        with replacing(_spare_lock(study)) as draft:
+            shutil.copyfile(study.root / "dvc.lock", draft)
+    result = subprocess.run(
+        [sys.executable, "-m", "dvc", "repro", "--single-item", *options, stage],
+        cwd=study.root,
+        env=with_own_commands() | {_RUN: str(os.getpid())},
+        stdout=subprocess.DEVNULL,  # only DVC's own chatter is there; stages report on standard error
+        preexec_fn=before_exec,
+    )
+    mend_lock(study)
+    outcome = _outcome(study).read_text() if _outcome(study).is_file() else None
+    if not result.returncode:
+        return outcome is not None
+    if outcome == "refused":
+        raise CxrError(f"The {stage} stage stopped, for the cause given above. Mend that, then: cxr run")
+    unless = ". If none is given, it was killed, perhaps for want of memory" * (outcome == "started")
+    raise PassingFault(f"The {stage} stage stopped, for the cause given above{unless}. To go on: cxr run")
+
+
+def _drop_damaged_copies(study: Study, stage: str) -> bool:
+    """DVC restores a result from its cache without reading it. A sound file's hash is a name in that cache."""
+    cache, uncached = cache_of(study), [artifact.at(study) for artifact in artifacts.copied_to("git")]
+    outputs = [study.root / path for path in locked_outputs(study, stage)]
+    files = [file for output in outputs for file in (output, *output.rglob("*")) if file.is_file()]
+    hashes = {file: file_digest(file, "md5") for file in files if file not in uncached}
+    sizes = {file.stat().st_size for file, md5 in hashes.items() if not cache.path(md5).is_file()}
+    damaged = [
+        copy
+        for copy in (cache.folder.glob("*/*") if sizes else ())
+        if copy.stat().st_size in sizes and file_digest(copy, "md5") != copy.parent.name + copy.stem
+    ]
+    for copy in damaged:
+        copy.unlink()
+    return bool(damaged)
+
+
+def _end_with_dvc() -> None:
+    """DVC starts a stage through a shell, which may stay between them."""
+    try:
+        starters = [psutil.Process(os.getppid()), psutil.Process(int(os.environ.get(_RUN, os.getppid())))]
+        if "-c" in starters[0].cmdline()[1:4]:
+            starters.append(psutil.Process(starters[0].ppid()))
+    except psutil.NoSuchProcess:
+        os._exit(1)
+
+    def is_orphan() -> bool:
+        with suppress(psutil.NoSuchProcess):
+            return any(not starter.is_running() or starter.status() == psutil.STATUS_ZOMBIE for starter in starters)
+        return True
+
+    end_when(is_orphan)
+
+
+def _outcome(study: Study) -> Path:
+    return study.root / ".cxr/stage-outcome"
+
+
+def _spare_lock(study: Study) -> Path:
+    return study.local / "dvc.lock.before"

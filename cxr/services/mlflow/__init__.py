@@ -1,0 +1,1 @@
+"""MLflow: its runs, its registry and its servers."""

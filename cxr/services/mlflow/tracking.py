@@ -1,0 +1,135 @@
+"""Copying a study's outputs to MLflow. Only aggregates and keyed hashes go, and calling twice changes nothing."""
+
+import json
+from importlib.metadata import version
+from typing import Any
+
+import mlflow
+import pandas as pd
+from mlflow.entities import Dataset, DatasetInput, InputTag
+
+from cxr import formats
+from cxr.files import file_digest, value_digest
+from cxr.model.folder import ModelSpec, model_digest, read_spec
+from cxr.recipes import sections_in_use
+from cxr.services.dvc.files import ingested_version, recorded_code_versions
+from cxr.services.mlflow.packaging import log_model
+from cxr.services.mlflow.runs import PROVENANCE, Runs
+from cxr.services.mlflow.store import as_default_store
+from cxr.study import RAW, Study, artifacts
+from cxr.study.params import flattened
+from cxr.versions import source_digest
+
+
+def track_training(study: Study) -> None:
+    """A run for each recipe, and under it a run for each model that the recipe compared."""
+    summary, leaderboard = artifacts.FITS.read(study), _leaderboard(study)
+    with Runs.of(study) as runs:
+        for rank, fit in enumerate(summary.fits):
+            trials = leaderboard[leaderboard["recipe"] == fit.recipe].head(fit.trials)
+            key = value_digest([fit.weights_sha256, fit.settings, *trials.get("cv_loss", [])])[:16]
+            tags = _tags(study, key, fit.recipe, summary.synthetic)
+            found = runs.finished(kind="training", key=key)
+            run_id = found[0].info.run_id if found else _log_fit(runs, study, fit, tags | {"selected": rank == 0})
+            if fit.trials:
+                _log_trials(runs, trials, fit, run_id, tags)
+
+
+def _log_fit(runs: Runs, study: Study, fit: artifacts.FitSummary, tags: dict[str, Any]) -> str:
+    from cxr.reports import plots
+
+    history = artifacts.HISTORY.read(study).query("recipe == @fit.recipe").drop(columns="recipe").astype(float)
+    curves = [
+        (f"epoch.{name}", value, int(epoch))
+        for epoch, row in history.set_index("epoch").iterrows()
+        for name, value in row.items()
+    ]
+    validation = artifacts.VALIDATION.read(study)
+    cases = validation.assign(score=validation[fit.recipe].astype(float), probability=0.5, predicted=0)
+    files = {
+        "loss.png": plots.learning_curves(history, tags["synthetic"]),
+        "validation_roc.png": plots.roc({fit.recipe: cases}, tags["synthetic"], "Validation ROC"),
+        **_copies(study, [artifacts.LEADERBOARD, artifacts.LEADERBOARD_PAGE] if fit.trials else []),
+    }
+    with runs.logging(f"{fit.recipe} {fit.weights_sha256[:6]}", kind="training", **tags) as run_id:
+        runs.log(run_id, fit.settings, [*curves, *((name, value, 0) for name, value in fit.metrics.items())], files)
+        _log_data(runs, run_id, study)
+    return run_id
+
+
+def _log_trials(runs: Runs, trials: pd.DataFrame, fit: artifacts.FitSummary, parent: str, tags: dict[str, Any]) -> None:
+    """Only those that are missing, so an interrupted copy goes on under the same parent."""
+    logged = {run.data.tags["cxr.rank"] for run in runs.finished(kind=fit.recipe, key=tags["key"])}
+    shared = {name: fit.settings[name] for name in ("folds", "epochs", "batch_size", "lr", "seed", "precision")}
+    figures = trials.filter(regex="^cv_|^val_|^(rank|parameters|trainable|depth|size_mb|latency_ms)$")
+    for index, trial in trials.astype({"head": int, "rank": int}).iterrows():
+        if str(trial["rank"]) not in logged:
+            name = f"{trial['backbone']} head {trial['head']}"
+            with runs.logging(name, parent, kind=fit.recipe, rank=trial["rank"], **tags) as run_id:
+                params = {"backbone": trial["backbone"], "head": trial["head"], **shared}
+                runs.log(run_id, params, [(key, value, 0) for key, value in figures.loc[index].dropna().items()], {})
+
+
+def track_candidate(study: Study) -> str:
+    """A run for the calibrated model, with its evaluation. Returns the run's id."""
+    spec, digest = read_spec(artifacts.MODEL.at(study)), model_digest(artifacts.MODEL.at(study))
+    key = value_digest([digest, file_digest(artifacts.EVALUATION.at(study))])[:16]
+    with Runs.of(study) as runs:
+        if found := runs.finished(kind="candidate", key=key):
+            return str(found[0].info.run_id)
+        provenance, figures = _provenance(study), flattened(artifacts.METRICS.read(study))
+        files = _test_plots(study, spec) | _copies(study, artifacts.copied_to("mlflow"))
+        files[PROVENANCE] = json.dumps(provenance, indent=1).encode()
+        tags = _tags(study, key, artifacts.FITS.read(study).fits[0].recipe, spec.synthetic)
+        tags |= {"kind": "candidate", "model": digest, "test_set": artifacts.EVALUATION.read(study)["test_set"]}
+        with runs.logging(f"candidate {spec.weights_sha256[:6]} {spec.architecture}", **tags) as run_id:
+            metrics = [(name, value, 0) for name, value in figures.items() if name != "synthetic"]
+            runs.log(run_id, {"architecture": spec.architecture, **provenance["settings"]}, metrics, files)
+            _log_data(runs, run_id, study)
+            with as_default_store(study), mlflow.start_run(run_id):
+                # Inside the block, whose end marks the run as finished.
+                mlflow.set_tag("cxr.logged_model", log_model(study.model_name, artifacts.MODEL.at(study)))
+        return run_id
+
+
+def _copies(study: Study, outputs: list[artifacts.Artifact]) -> dict[str, bytes]:
+    return {output.name: output.at(study).read_bytes() for output in outputs if output.copied_to == "mlflow"}
+
+
+def _leaderboard(study: Study) -> pd.DataFrame:
+    """With numbers as numbers."""
+    return pd.read_csv(artifacts.LEADERBOARD.at(study))
+
+
+def _test_plots(study: Study, spec: ModelSpec) -> dict[str, bytes]:
+    from cxr.reports import plots
+
+    test = artifacts.PREDICTIONS.read(study).query("split == 'test'")
+    groups = artifacts.SPLITS.read(study).set_index("path")["group"]
+    cases = {spec.architecture: test.assign(score=test["probability"], group=test["path"].map(groups))}
+    return {f"test_{name}.png": png for name, png in plots.evaluation_plots(cases, spec.synthetic).items()}
+
+
+def _tags(study: Study, key: str, recipe: str, synthetic: bool) -> dict[str, Any]:
+    made_from = {"data_version": ingested_version(study), "code_version": f"{version('cxr')}+{source_digest()}"}
+    return {"key": key, "recipe": recipe, "synthetic": synthetic, **made_from}
+
+
+def _log_data(runs: Runs, run_id: str, study: Study) -> None:
+    dataset = Dataset(RAW, ingested_version(study), "local", json.dumps({"uri": RAW}))
+    runs.client.log_inputs(run_id, [DatasetInput(dataset, [InputTag("mlflow.data.context", "DVC")])])
+
+
+def _provenance(study: Study) -> dict[str, Any]:
+    """What a later review needs to say how this model differs from another."""
+    sections = {"task", "data", "split", "train", "threshold", *sections_in_use(study.settings)}
+    settings = study.settings.model_dump(include=sections, exclude={"data": {"columns"}, "train": {"scheduler"}})
+    return {
+        "format": formats.PROVENANCE,
+        "settings": flattened(settings),
+        "code": recorded_code_versions(study),
+        "data_version": ingested_version(study),
+        "last_batch": artifacts.MANIFEST.read(study)["batch"].max(),
+        "images": artifacts.SPLITS.read(study)["split"].value_counts().to_dict(),
+        "leaderboard": _leaderboard(study).astype(object).fillna("").to_dict("records"),
+    }

@@ -1,0 +1,213 @@
+"""The typed settings of `params.yaml`. A recipe's own are in its module."""
+
+import math
+import re
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+
+
+def _refuse_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("must be a number")
+    return value
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _as_optional_list(value: Any) -> Any:
+    return [] if value is None else _as_list(value)
+
+
+def _as_labels(value: Any) -> list[Any]:
+    """YAML reads the labels `1` and `true` as a number and a boolean."""
+    return [str(item) if isinstance(item, int | float) else item for item in _as_list(value)]
+
+
+def _each_once(values: list[Any]) -> list[Any]:
+    if len(set(values)) < len(values):
+        raise ValueError("must name each one once")
+    return values
+
+
+Item = TypeVar("Item")
+Number = BeforeValidator(_refuse_boolean)
+Share = Annotated[float, Field(gt=0, lt=1), Number]
+Count = Annotated[int, Field(ge=1), Number]
+Seed = Annotated[int, Field(ge=0, lt=2**32), Number]
+Text = Annotated[str, Field(min_length=1)]
+Labels = Annotated[list[str], Field(min_length=1), BeforeValidator(_as_labels)]
+Seconds = Annotated[int, Field(ge=0), Number]
+RemoteName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
+Heading = str | Literal[False] | None
+Several = Annotated[list[Item], Field(min_length=1), BeforeValidator(_as_list), AfterValidator(_each_once)]
+HeadNumber = Annotated[int, Field(ge=1, le=15), Number]
+WEIGHTS_SUFFIX = ".safetensors"
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, str_strip_whitespace=True)
+
+
+class FindingSettings(Section):
+    positive: Labels
+    negative: Labels
+
+    @model_validator(mode="after")
+    def _classes_differ(self) -> Self:
+        both = {name.casefold() for name in self.positive} & {name.casefold() for name in self.negative}
+        if both:
+            raise ValueError(f"a label may be in positive or in negative, but {min(both)!r} is in both")
+        if "" in self.positive:
+            raise ValueError("a blank label may be negative, but not positive")
+        return self
+
+
+class TaskSettings(FindingSettings):
+    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,59}$")]
+    other_findings: Annotated[list[Text], BeforeValidator(_as_optional_list)] = []
+
+    @property
+    def findings(self) -> list[FindingSettings]:
+        return [self]
+
+
+class Columns(Section):
+    """Headings in a label table. An unset one is looked for under its usual names; false means none."""
+
+    file: Heading = None
+    accession: Heading = None
+    study_uid: Heading = None
+    instance_uid: Heading = None
+    label: Heading = None
+    patient: Heading = None
+    issuer: Heading = None
+    sex: Heading = None
+    age: Heading = None
+    view: Heading = None
+    modality: Heading = None
+    site: Heading = None
+    scanner: Heading = None
+    date: Heading = None
+
+
+class Accepted(Section):
+    """Which images a study uses, and so which its models score."""
+
+    views: Annotated[list[Text], Field(min_length=1), BeforeValidator(_as_list)] = ["PA", "AP", "frontal"]
+    keep_secondary_captures: bool = False
+
+
+class DataSettings(Accepted):
+    columns: Columns = Columns()
+    date_format: str | None = None
+    patient_pattern: str | None = None
+    external_shares_patient_ids: bool = True
+    max_unreadable: Annotated[float, Field(ge=0, le=1), Number] = 0.01
+    min_patients: Annotated[int, Field(ge=5), Number] = 10
+
+    @field_validator("patient_pattern")
+    @classmethod
+    def _compiles(cls, pattern: str | None) -> str | None:
+        try:
+            re.compile(pattern or "")
+        except re.error as error:
+            raise ValueError(f"must be a regular expression ({error})") from error
+        return pattern
+
+
+class SplitSettings(Section):
+    train: Share = 0.7
+    val: Share = 0.2
+    test: Share = 0.1
+    seed: Seed = 0
+    balance: Literal["sample", "undersample"] = "sample"
+
+    @model_validator(mode="after")
+    def _shares_add_up(self) -> Self:
+        if not math.isclose(self.train + self.val + self.test, 1, abs_tol=1e-6):
+            raise ValueError(
+                f"split.train, split.val and split.test must add up to 1, "
+                f"but are {self.train}, {self.val} and {self.test}"
+            )
+        return self
+
+
+class TrainSettings(Section):
+    recipes: list[str] = []
+    epochs: Count | None = None
+    batch_size: Annotated[int, Field(ge=2), Number] | None = None
+    lr: Share | None = None
+    patience: Count | None = None
+    seed: Seed = 0
+    device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] | None = None
+    scheduler: Text | None = None
+    precision: Literal["auto", "fp32"] = "auto"
+    augmentation: Literal["wide", "strong", "light", "none"] | None = None
+    mirror: bool = False
+
+
+class ThresholdSettings(Section):
+    method: Literal["sensitivity", "youden", "fixed"] = "sensitivity"
+    sensitivity: Annotated[float, Field(gt=0, le=1), Number] = 0.95
+    confidence: Share | None = None
+    value: Share | None = None
+
+    @model_validator(mode="after")
+    def _fits_method(self) -> Self:
+        if (self.method == "fixed") != (self.value is not None):
+            raise ValueError("threshold.value and threshold.method: fixed go together; set both or neither")
+        if self.confidence is not None and self.method != "sensitivity":
+            raise ValueError("threshold.confidence needs threshold.method: sensitivity")
+        return self
+
+
+class EvaluationSettings(Section):
+    prevalence: Share | None = None
+
+
+class PromotionSettings(Section):
+    approval: Literal["manual", "on-pass"] = "manual"
+    min_sensitivity: Share = 0.90
+    min_specificity: Share = 0.70
+    auc_margin: Share = 0.02
+    matched_specificity_margin: Share = 0.05
+    operating_point_margin: Share = 0.05
+    subgroup_min_patients: Count = 30
+
+
+class AutomationSettings(Section):
+    inbox: Text | None = "inbox"
+    settle_seconds: Seconds = 600
+    pull: RemoteName | None = None
+    push: RemoteName | None = None
+    git_remote: RemoteName | None = None
+    notify: Annotated[
+        list[Annotated[str, Field(pattern=r"^[a-z0-9-]+/[a-z0-9-]+$")]], BeforeValidator(_as_optional_list)
+    ] = []
+    retry_seconds: Annotated[list[Seconds], Field(max_length=20), BeforeValidator(_as_optional_list)] = [60, 600, 3600]
+
+
+class ModelCard(Section):
+    """What only a person can say. The review shows an unset field as empty."""
+
+    intended_use: str | None = None
+    population: str | None = None
+    reference_standard: str | None = None
+    limitations: str | None = None
+    owner: str | None = None
+
+
+class Settings(Section):
+    # DVC stops on a section that a stage lists and the file lacks, so these have no default.
+    task: TaskSettings
+    data: DataSettings
+    split: SplitSettings
+    train: TrainSettings
+    threshold: ThresholdSettings
+    evaluation: EvaluationSettings
+    promotion: PromotionSettings
+    automation: AutomationSettings = AutomationSettings()  # `cxr run` writes it into a file that lacks it
+    model_card: ModelCard = ModelCard()

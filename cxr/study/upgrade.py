@@ -1,0 +1,51 @@
+"""Giving a study of an earlier release the settings, inputs and outputs that stages have gained since."""
+
+import io
+import re
+
+from ruamel.yaml import YAML
+
+from cxr.files import write_text
+from cxr.recipes import sections_in_use
+from cxr.study import Study
+from cxr.study.new_files import params_text, pipeline_text
+
+
+def upgrade_files(study: Study) -> list[str]:
+    """Only adds, so the user's values, comments and own stages stay. Returns the files that changed."""
+    return [name for name, upgrade in (("params.yaml", _add_sections), ("dvc.yaml", _add_entries)) if upgrade(study)]
+
+
+def _add_sections(study: Study) -> bool:
+    """DVC stops on a section that a stage lists and the file lacks."""
+    absent = type(study.settings).model_fields.keys() - study.settings.model_fields_set - {"model_card"}
+    paragraphs = [
+        paragraph
+        for paragraph in params_text("custom").split("\n\n")
+        if absent.intersection(re.findall(r"^(\w+):", paragraph, re.MULTILINE))
+    ]
+    if paragraphs:
+        write_text(study.params, "\n\n".join([study.params.read_text("utf-8-sig").rstrip(), *paragraphs]) + "\n")
+    return bool(paragraphs)
+
+
+def _add_entries(study: Study) -> bool:
+    path, yaml = study.root / "dvc.yaml", YAML()
+    yaml.indent(sequence=4, offset=2)
+    yaml.width = 200
+    pipeline = yaml.load(path)
+    stages = YAML(typ="safe").load(pipeline_text(sorted(sections_in_use(study.settings))))["stages"]
+    if changed := "code" not in pipeline["stages"]:
+        pipeline["stages"].insert(0, "code", yaml.load(pipeline_text())["stages"]["code"])
+    for name, shipped in stages.items():
+        for kind in shipped.keys() & {"deps", "params", "outs"} if name in pipeline["stages"] else ():
+            entries = pipeline["stages"][name].setdefault(kind, [])
+            listed = {entry if isinstance(entry, str) else next(iter(entry)) for entry in entries}
+            new = [entry for entry in shipped[kind] if isinstance(entry, str) and entry not in listed]
+            entries.extend(new)
+            changed |= bool(new)
+    if changed:
+        text = io.StringIO()
+        yaml.dump(pipeline, text)
+        write_text(path, text.getvalue())
+    return changed

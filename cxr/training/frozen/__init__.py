@@ -1,0 +1,1 @@
+"""Training heads on frozen backbones, as the sweep does."""

@@ -1,0 +1,30 @@
+"""Getting the most from a device: mixed precision, and memory that stays at hand."""
+
+import ctypes
+import platform
+
+import torch
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+
+
+def precision_on(device: torch.device, setting: str) -> str:
+    """Emulated bfloat16 is slower than float32, so only hardware support counts."""
+    if device.type == "cuda":
+        native = torch.cuda.get_device_capability(device) >= (8, 0)
+    else:
+        native = torch.cpu._is_avx512_bf16_supported()
+    return ("bf16" if native else "fp32") if setting == "auto" else setting
+
+
+def mixed_precision(device: torch.device, precision: str, fixed_weights: bool = False) -> torch.autocast:
+    """Weights that do not change are converted only once."""
+    return torch.autocast(device.type, torch.bfloat16, enabled=precision == "bf16", cache_enabled=fixed_weights)
+
+
+def keep_freed_memory() -> None:
+    """glibc hands each large tensor back to the kernel, which must zero it again at the next step."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)

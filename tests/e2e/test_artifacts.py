@@ -1,0 +1,26 @@
+"""The declarations of the outputs say what is really written."""
+
+from ruamel.yaml import YAML
+from studies import holders
+
+from cxr.intake.withdrawal.traces import NAMING_PATIENTS
+from cxr.study import artifacts
+from cxr.study.new_files import pipeline_text
+
+
+def test_the_stages_write_just_what_is_declared_and_only_the_declared_name_patients(first):
+    written = {file for file in first.outputs.rglob("*") if file.is_file()}
+    assert written == {file for artifact in artifacts.ALL for file in artifact.files(first)}
+    naming = set(holders(first.outputs, b"phantom-0"))
+    assert len(naming) > 4
+    for file in naming:
+        (artifact,) = (artifact for artifact in NAMING_PATIENTS if file in artifact.files(first))
+        assert file.read_bytes().startswith(artifact.opening)
+
+
+def test_dvc_versions_each_output_of_a_stage():
+    stages = YAML(typ="safe").load(pipeline_text())["stages"].values()
+    entries = [entry for stage in stages for entry in (*stage["outs"], *stage.get("metrics", []))]
+    listed = {entry if isinstance(entry, str) else next(iter(entry)) for entry in entries}
+    declared = {"/".join(artifact.path.split("/")[:2]) for artifact in artifacts.ALL}
+    assert declared ^ listed == {"code.yaml", ".cxr-source", artifacts.REVIEWS.path, artifacts.MONITORING.path}
