@@ -7,7 +7,6 @@ import typer
 
 from cxr.cli.output import current_study, print_table
 from cxr.process.progress import logger
-from cxr.study import artifacts
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -177,6 +176,7 @@ def _print_import(study: "Study", result: "Imported") -> None:
     from cxr.labels.task import Task
     from cxr.reports.advice import advice_before_splitting
     from cxr.services.dvc.files import data_version
+    from cxr.study import artifacts
 
     settings = study.settings
     for table in result.tables:

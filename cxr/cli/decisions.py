@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cxr.cli.output import AsJson, current_study, print_json, print_review
-from cxr.promotion.decision_log import reconciled_log
 
 if TYPE_CHECKING:
     from cxr.promotion.decision_log import Decision
@@ -94,6 +93,7 @@ def rollback(
 def history(as_json: AsJson = False) -> None:
     """Show every decision: who, when, why and on which evidence."""
     study = current_study()
+    from cxr.promotion.decision_log import reconciled_log
     from cxr.services.mlflow.registry import Registry
 
     with Registry.of(study) as registry:

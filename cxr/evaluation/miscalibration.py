@@ -14,7 +14,7 @@ TINY = float(np.finfo(np.float64).tiny)
 
 
 def calibration_slope(cases: Cases) -> Estimate:
-    """1 is ideal and less is overconfident. Task that do not overlap have no finite slope."""
+    """1 is ideal and less is overconfident. Classes that do not overlap have no finite slope."""
     positives, negatives = cases.score[cases.positive], cases.score[~cases.positive]
     if positives.min() >= negatives.max() or negatives.min() >= positives.max():
         return Estimate()
