@@ -100,7 +100,6 @@ def monitor(
     with prefect_api(study) as wait_for_prefect:
         from cxr.flows.monitor import monitor as monitor_flow
         from cxr.flows.privacy import with_cause
-        from cxr.monitoring.report import TITLES
         from cxr.reports.figures import synthetic_note
 
         wait_for_prefect()
@@ -114,7 +113,7 @@ def monitor(
         return
     synthetic = synthetic_note(watch.synthetic)
     print(f"Version {watch.version} on {watch.images:,} images: {watch.result}{synthetic}. {watch.sentence}\n")
-    print_table([[TITLES[check.key], check.result, check.finding] for check in watch.checks])
+    print_table([[check.title, check.result, check.finding] for check in watch.checks])
     if watch.unreadable or watch.left_out:
         print(f"\nNot counted: {watch.unreadable:,} unreadable, and {watch.left_out:,} files that are no radiograph")
     print(f"\nPage: {monitored.page}")

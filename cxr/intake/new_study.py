@@ -10,7 +10,7 @@ from cxr.services import git
 from cxr.services.dvc import repo as dvc_repo
 from cxr.stages import code
 from cxr.study import Study
-from cxr.study.new_files import DEMO_PATIENTS, GITIGNORE, params_text, pipeline_text
+from cxr.study.new_files import DEMO_PATIENTS, gitignore_text, params_text, pipeline_text
 
 
 def create_study(folder: Path, preset: str) -> Study:
@@ -18,7 +18,7 @@ def create_study(folder: Path, preset: str) -> Study:
         study = Study(folder)
         git.start_repository(study.root)
         dvc_repo.start_repository(study)
-        write_text(study.root / ".gitignore", GITIGNORE)
+        write_text(study.root / ".gitignore", gitignore_text())
         write_text(study.params, params_text(preset))
         write_text(study.root / "dvc.yaml", pipeline_text())
         code.run(study)

@@ -61,10 +61,8 @@ def watch_images(study: Study, registry: Registry, champion: int, images: pd.Dat
         left_out=left_out,
         checks=compare(spec.reference, cases, positions),
     )
-    page, text = (
-        artifacts.MONITORING.at(study) / f"version-{champion}-{run_key[:8]}.html",
-        monitor_page(watch, spec.reference),
-    )
+    page = artifacts.MONITORING.at(study) / f"version-{champion}-{run_key[:8]}.html"
+    text = monitor_page(watch, spec.reference)
     write_text(page, text)
     if not is_watched(study, registry, champion, images):
         _track(study, watch, run_key, text)
@@ -108,6 +106,5 @@ def _track(study: Study, watch: DriftReport, key: str, page: str) -> None:
     }
     with Runs.of(study) as runs, runs.logging(f"monitor v{watch.version}: {watch.result}", **tags) as run_id:
         files = {"monitor.html": page.encode(), "monitor.json": watch.model_dump_json(indent=1).encode()}
-        runs.log(
-            run_id, {"version": watch.version}, [(name, float(value), 0) for name, value in figures.items()], files
-        )
+        metrics = [(name, float(value), 0) for name, value in figures.items()]
+        runs.log(run_id, {"version": watch.version}, metrics, files)

@@ -29,6 +29,10 @@ class Check(Result):
     p_value: float | None = None
     profile: tuple[float, ...] = ()
 
+    @property
+    def title(self) -> str:
+        return "AUC" if self.key == "auc" else self.key.capitalize()
+
 
 def compare(reference: Reference, cases: pd.DataFrame, positions: Floats) -> list[Check]:
     """`cases` has a model's scores, `group`, `label`, and whether it has `seen_picture` and `seen_patient`.

@@ -1,5 +1,7 @@
 """The monitoring page. It holds only aggregates, so MLflow gets the same one."""
 
+from functools import partial
+
 import numpy as np
 from pydantic import BaseModel, computed_field
 
@@ -7,15 +9,6 @@ from cxr.model.drift_reference import Reference
 from cxr.monitoring.drift import Check
 from cxr.reports.canvas import COLOURS, canvas, png
 from cxr.reports.pages import data_url, render
-
-TITLES = {
-    "features": "Features",
-    "scores": "Scores",
-    "refusals": "Refusals",
-    "auc": "AUC",
-    "sensitivity": "Sensitivity",
-    "specificity": "Specificity",
-}
 
 
 class DriftReport(BaseModel):
@@ -41,7 +34,7 @@ class DriftReport(BaseModel):
 
     @property
     def sentence(self) -> str:
-        if drifted := [TITLES[check.key] for check in self.checks if check.result == "drift"]:
+        if drifted := [check.title for check in self.checks if check.result == "drift"]:
             return f"These images differ from the champion's reference in: {', '.join(drifted)}."
         checked = sum(check.result == "steady" for check in self.checks)
         return (
@@ -51,19 +44,16 @@ class DriftReport(BaseModel):
 
 def monitor_page(watch: DriftReport, reference: Reference) -> str:
     profiles, plots = {check.key: check.profile for check in watch.checks}, {}
+    wide_canvas = partial(canvas, synthetic=watch.synthetic, width=5)
     if shift := profiles["features"]:
-        figure, axes = canvas(
-            "Shift of the features", "Principal axis", "Standard deviations", watch.synthetic, width=5
-        )
+        figure, axes = wide_canvas("Shift of the features", "Principal axis", "Standard deviations")
         axes.bar([str(number + 1) for number in range(len(shift))], shift, color=COLOURS[0])
         reach = max(1, 1.1 * np.abs(shift).max())
         axes.set_ylim(-reach, reach)
         axes.axhline(0, color="grey", linewidth=1)
         plots["shift of the features"] = png(figure)
     if shares := profiles["scores"]:
-        figure, axes = canvas(
-            "Scores", "Validation's fifths, from lowest to highest", "% of images", watch.synthetic, width=5
-        )
+        figure, axes = wide_canvas("Scores", "Validation's fifths, from lowest to highest", "% of images")
         places = np.arange(1, len(shares) + 1)
         axes.bar(places - 0.2, 100 * np.array(reference.score_shares), 0.4, color="#aab3c0", label="validation")
         axes.bar(places + 0.2, 100 * np.array(shares), 0.4, color=COLOURS[0], label="this batch")
@@ -72,6 +62,4 @@ def monitor_page(watch: DriftReport, reference: Reference) -> str:
         axes.legend(frameon=False, ncols=2, loc="upper left")
         plots["scores"] = png(figure)
     images = {name: data_url(content, "image/png") for name, content in plots.items()}
-    return render(
-        "monitor.html", watch=watch, reference=reference, titles=TITLES, plots=images, synthetic=watch.synthetic
-    )
+    return render("monitor.html", watch=watch, reference=reference, plots=images, synthetic=watch.synthetic)

@@ -21,13 +21,14 @@ def audit_page(audit: Audit, manifest: pd.DataFrame, pixels_of: Callable[[str], 
     def cards(images: pd.DataFrame) -> list[dict[str, Any]]:
         return [row | {"thumbnail": thumbnail(pixels_of(row["picture"]), 128)} for row in images.to_dict("records")]
 
-    used = manifest[manifest["status"] == "usable"]
+    def is_exact(copies: pd.DataFrame) -> bool:
+        return bool(copies["picture"].nunique() == 1)
+
+    used, excluded = manifest[manifest["status"] == "usable"], manifest[manifest["status"] != "usable"]
     copied = manifest[manifest["copies"].notna() & manifest["copies"].duplicated(keep=False)]
     # Sets that cost an image come first, then those that the eye should check.
-    sets = sorted(
-        (members for _, members in copied.groupby("copies")),
-        key=lambda members: ((members["status"] == "usable").all(), members["picture"].nunique() == 1),
-    )
+    sets = [members for _, members in copied.groupby("copies")]
+    sets.sort(key=lambda members: ((members["status"] == "usable").all(), is_exact(members)))
     labels = manifest[manifest["label_text"] != ""].value_counts(["label_text", "label"])
     waiting = set(manifest.loc[manifest["status"] == "pending", "label_text"])
     return render(
@@ -45,17 +46,6 @@ def audit_page(audit: Audit, manifest: pd.DataFrame, pixels_of: Callable[[str], 
             for name, label in (("Positive", 1), ("Negative", 0))
         },
         laterals=cards(manifest[manifest["reason"] == LOOKS_LATERAL].head(MOST_SETS)),
-        duplicates=[
-            {
-                "exact": members["picture"].nunique() == 1,
-                "size": len(members),
-                "cards": cards(members.head(MOST_COPIES)),
-            }
-            for members in sets[:MOST_SETS]
-        ],
-        excluded={
-            status: rows.head(MOST_ROWS).to_dict("records")
-            for status, rows in manifest.groupby("status")
-            if status != "usable"
-        },
+        duplicates=[(len(copies), is_exact(copies), cards(copies.head(MOST_COPIES))) for copies in sets[:MOST_SETS]],
+        excluded={status: rows.head(MOST_ROWS).to_dict("records") for status, rows in excluded.groupby("status")},
     )

@@ -24,11 +24,7 @@ def interval(estimate: Estimate, key: str) -> str:
 def criterion_cells(criterion: Criterion) -> list[str]:
     """Limit, estimate and interval."""
     key = criterion.key
-    return [
-        figure(criterion.limit, key),
-        figure(criterion.estimate.value, key),
-        interval(criterion.estimate, key),
-    ]
+    return [figure(criterion.limit, key), figure(criterion.estimate.value, key), interval(criterion.estimate, key)]
 
 
 def verdict_sentence(judgement: Judgement) -> str:
@@ -53,14 +49,7 @@ def markdown_summary(judgement: Judgement, version: int, synthetic: bool, cautio
         f"| {criterion.key} | {' | '.join(criterion_cells(criterion))} | {criterion.result} |"
         for criterion in judgement.criteria
     ]
-    return "\n".join(
-        [
-            f"# Version {version}: {judgement.verdict}{synthetic_note(synthetic)}",
-            verdict_sentence(judgement),
-            *(f"\n**Caution:** {caution}" for caution in cautions),
-            "",
-            "| Criterion | Limit | Estimate | Interval | Result |",
-            "|---|---|---|---|---|",
-            *rows,
-        ]
-    )
+    title = f"# Version {version}: {judgement.verdict}{synthetic_note(synthetic)}"
+    notes = [f"\n**Caution:** {caution}" for caution in cautions]
+    head = ["| Criterion | Limit | Estimate | Interval | Result |", "|---|---|---|---|---|"]
+    return "\n".join([title, verdict_sentence(judgement), *notes, "", *head, *rows])

@@ -9,7 +9,6 @@ from cxr.networks.heads import PATTERNS
 from cxr.reports.pages import data_url, render
 
 Row = dict[str, Any]
-TOP = 15
 SHADES = 8
 
 
@@ -17,20 +16,12 @@ def leaderboard_page(rows: list[Row], fits: list[Row], synthetic: bool) -> str:
     """`rows` are those of leaderboard.csv. The page details the best recipe that compared models."""
     compared = next((fit for fit in fits if fit["trials"]), None)
     trials = [row for row in rows if compared and row["recipe"] == compared["recipe"]]
-    winners = [row for row in rows if "val_auc" in row]
-    values: dict[str, Any] = {
-        "synthetic": synthetic,
-        "winners": winners,
-        "sizes": fits[0]["settings"],
-        "trials": trials,
-    }
+    values: dict[str, Any] = {"winners": [row for row in rows if "val_auc" in row], "sizes": fits[0]["settings"]}
     if compared:
         table = pd.DataFrame(trials)
         # By rank, so that one failed model does not wash out the differences among the rest.
         shades = (SHADES * (1 - (table["cv_auc"].rank(ascending=False, method="min") - 0.5) / len(table))).astype(int)
-        cells = {
-            (row["backbone"], row["head"]): row | {"shade": shade} for row, shade in zip(trials, shades, strict=True)
-        }
+        cells = {(row["backbone"], row["head"]): row | {"shade": shades[at]} for at, row in enumerate(trials)}
         costs = {"parameters": "Parameters", "latency_ms": "Milliseconds for one image"}
         values |= {
             "settings": compared["settings"],
@@ -39,11 +30,10 @@ def leaderboard_page(rows: list[Row], fits: list[Row], synthetic: bool) -> str:
             "heads": table.groupby("head")["cv_auc"].mean(),
             "smallest": next(row for row in trials if row["smallest_within_one_se"]),
             "published": cells.get((PUBLISHED_BACKBONE, PUBLISHED_HEAD)),
-            "top": TOP,
             "patterns": PATTERNS,
             "fronts": [data_url(_front(table, cost, name, synthetic), "image/png") for cost, name in costs.items()],
         }
-    return render("leaderboard.html", **values)
+    return render("leaderboard.html", synthetic=synthetic, trials=trials, **values)
 
 
 def _front(table: pd.DataFrame, cost: str, name: str, synthetic: bool) -> bytes:
@@ -53,9 +43,8 @@ def _front(table: pd.DataFrame, cost: str, name: str, synthetic: bool) -> bytes:
     front = table[table[cost] < table[cost].cummin().shift(fill_value=table[cost].max() + 1)]
     figure, axes = canvas("Quality against cost", name, "Cross-validated AUC", synthetic, width=5.4)
     axes.plot(table[cost], table["cv_auc"], ".", color="#aab3c0", markersize=4)
-    axes.plot(
-        front[cost], front["cv_auc"], ".-", color=COLOURS[0], drawstyle="steps-pre", label="nothing cheaper is better"
-    )
+    label = "nothing cheaper is better"
+    axes.plot(front[cost], front["cv_auc"], ".-", color=COLOURS[0], drawstyle="steps-pre", label=label)
     marks = {"best": (table[:1], "*"), "smallest within one SE": (table[table["smallest_within_one_se"]], "o")}
     for label, (rows, marker) in marks.items():
         axes.plot(rows[cost], rows["cv_auc"], marker, color=COLOURS[1], fillstyle="none", markersize=10, label=label)

@@ -12,9 +12,7 @@ from cxr.reports.canvas import COLOURS, LINES, canvas, png
 
 def learning_curves(history: pd.DataFrame, synthetic: bool) -> bytes:
     figure, axes = canvas("Loss by epoch", "Epoch", "Loss, classes weighed equally", synthetic)
-    for colour, (column, name) in zip(
-        COLOURS, {"train_loss": "training", "val_loss": "validation"}.items(), strict=True
-    ):
+    for colour, column, name in zip(COLOURS, ("train_loss", "val_loss"), ("training", "validation"), strict=True):
         axes.plot(history["epoch"], history[column], "o-", color=colour, markersize=3, label=name)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.set_ylim(bottom=0)
@@ -27,10 +25,8 @@ def roc(models: Mapping[str, pd.DataFrame], synthetic: bool, title: str = "ROC")
     figure, axes = canvas(title, "1 − specificity", "Sensitivity", synthetic)
     axes.plot([0, 1], [0, 1], ":", color="grey", linewidth=1)
     for colour, (name, cases) in zip(COLOURS, models.items(), strict=False):
-        points = curves.roc(cases)
-        axes.plot(
-            points["false_positive_rate"], points["sensitivity"], color=colour, linestyle=LINES[colour], label=name
-        )
+        points, style = curves.roc(cases), LINES[colour]
+        axes.plot(points["false_positive_rate"], points["sensitivity"], color=colour, linestyle=style, label=name)
         if cases["predicted"].nunique() > 1:
             rates = cases.groupby("label")["predicted"].mean()
             axes.plot(rates.get(0), rates.get(1), "o", color=colour)

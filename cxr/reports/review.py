@@ -17,24 +17,6 @@ from cxr.reports.pages import data_url, render, thumbnail
 from cxr.reports.plots import evaluation_plots
 from cxr.settings import Settings
 
-METRICS = {
-    "auc": "AUC",
-    "sensitivity": "Sensitivity",
-    "specificity": "Specificity",
-    "accuracy": "Accuracy",
-    "accuracy_at_half": "Accuracy at probability 0.5",
-    "ppv": "PPV in these cases",
-    "npv": "NPV in these cases",
-    "ppv_at_prevalence": "PPV at the local prevalence",
-    "npv_at_prevalence": "NPV at the local prevalence",
-    "f1": "F1",
-    "average_precision": "Average precision",
-    "loss": "Log loss",
-    "brier": "Brier score",
-    "calibration_slope": "Calibration slope (1 is ideal)",
-    "calibration_intercept": "Calibration intercept (0 is ideal)",
-}
-
 
 @dataclass(frozen=True)
 class Relabelling:
@@ -96,13 +78,13 @@ def review_pages(content: ReviewContent) -> tuple[str, str]:
         }
         missed = versus.missed.sort_values("probability").to_dict("records")
         cases["missed"] = [case | {"views": [thumbnail(view, 224) for view in case["views"]]} for case in missed]
+    plots = evaluation_plots(curves, content.spec.synthetic)
     by_split = dict(list(content.images.groupby("split")))
     values = {
         "content": content,
         "versus": versus,
         "synthetic": content.spec.synthetic,
         "figures": figures,
-        "metric_names": METRICS,
         "summary": summarise(test, prevalence),
         "comparisons": comparisons,
         "refused": _refused,
@@ -111,9 +93,7 @@ def review_pages(content: ReviewContent) -> tuple[str, str]:
             name: (summarise(part, prevalence), subgroups(part, smallest))
             for name, part in content.evidence.external.items()
         },
-        "plots": {
-            name: data_url(png, "image/png") for name, png in evaluation_plots(curves, content.spec.synthetic).items()
-        },
+        "plots": {name: data_url(png, "image/png") for name, png in plots.items()},
         "splits": {
             split: (part["group"].nunique(), int(part["label"].sum()), int((part["label"] == 0).sum()))
             for split in dict.fromkeys(["train", "val", "test", *by_split])

@@ -14,7 +14,7 @@ from cxr.errors import CxrError
 from cxr.files import replacing, write_text
 from cxr.services import git
 from cxr.study import Study
-from cxr.study.new_files import DVC_CONFIG, DVCIGNORE
+from cxr.study.new_files import dvc_config_text
 
 
 @contextmanager
@@ -34,9 +34,9 @@ def opened(study: Study, **options: Any) -> Iterator[Any]:
 
 def start_repository(study: Study) -> None:
     """Writes what `dvc init` would, whose own first run would report to its makers before any setting exists."""
-    write_text(study.root / ".dvc/config", DVC_CONFIG)
+    write_text(study.root / ".dvc/config", dvc_config_text())
     write_text(study.root / ".dvc/.gitignore", "/config.local\n/tmp\n/cache\n")
-    write_text(study.root / ".dvcignore", DVCIGNORE)
+    write_text(study.root / ".dvcignore", ".cxr/\n__pycache__/\n.DS_Store\n")
 
 
 def add(study: Study, path: Path) -> None:
@@ -68,9 +68,8 @@ def keep_indexes_inside(study: Study) -> None:
     """They hold file names. DVC takes a relative folder from wherever it is started, so it is given the whole path."""
     folder = str(study.local / "dvc")
     # DVC fails on settings that are not ASCII, and expands a `$`. The relative folder of `.dvc/config` then holds.
-    before = set_local_option(
-        study, "core", "site_cache_dir", folder if folder.isascii() and "$" not in folder else None
-    )
+    is_usable = folder.isascii() and "$" not in folder
+    before = set_local_option(study, "core", "site_cache_dir", folder if is_usable else None)
     if before and before.endswith("/.cxr/dvc") and not Path(before).parent.with_name("params.yaml").exists():
         shutil.rmtree(before, ignore_errors=True)  # DVC made it again after the study had moved
 
