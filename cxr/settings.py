@@ -41,6 +41,7 @@ Text = Annotated[str, Field(min_length=1)]
 Labels = Annotated[list[str], Field(min_length=1), BeforeValidator(_as_labels)]
 Seconds = Annotated[int, Field(ge=0), Number]
 RemoteName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
+BlockSlug = Annotated[str, Field(pattern=r"^[a-z0-9-]+/[a-z0-9-]+$")]
 Heading = str | Literal[False] | None
 Several = Annotated[list[Item], Field(min_length=1), BeforeValidator(_as_list), AfterValidator(_each_once)]
 HeadNumber = Annotated[int, Field(ge=1, le=15), Number]
@@ -184,9 +185,7 @@ class AutomationSettings(Section):
     pull: RemoteName | None = None
     push: RemoteName | None = None
     git_remote: RemoteName | None = None
-    notify: Annotated[
-        list[Annotated[str, Field(pattern=r"^[a-z0-9-]+/[a-z0-9-]+$")]], BeforeValidator(_as_optional_list)
-    ] = []
+    notify: Annotated[list[BlockSlug], BeforeValidator(_as_optional_list)] = []
     retry_seconds: Annotated[list[Seconds], Field(max_length=20), BeforeValidator(_as_optional_list)] = [60, 600, 3600]
 
 

@@ -31,10 +31,8 @@ def monitor(study_folder: str, paths: list[SecretStr] | None = None, labels: Sec
             if (champion := DecisionLog(registry).champion) is None:
                 raise CxrError("The study has no champion to monitor. See what it has: cxr status")
             table = study.root / labels.get_secret_value() if labels else None
-            sources = [study.root / path.get_secret_value() for path in paths or []] or [
-                study.inbox or study.root / "inbox"
-            ]
-            images, left_out = preview(study, sources, table)
+            sources = [study.root / path.get_secret_value() for path in paths or []]
+            images, left_out = preview(study, sources or [study.inbox or study.root / "inbox"], table)
             return watch_images(study, registry, champion, images, left_out)
 
     with reporting_failure(study, "monitoring"):

@@ -111,9 +111,8 @@ def reporting_failure(study: Study, work: str) -> Iterator[None]:
 def report_crash(flow: Any, flow_run: Any, state: Any) -> None:
     """Prefect's runner calls this when the process of a deployment's run has died."""
     if flow_run.deployment_id:
-        notify(
-            Study(Path(flow_run.parameters["study_folder"])), "a run crashed", f"The process of {flow.name} was ended."
-        )
+        study = Study(Path(flow_run.parameters["study_folder"]))
+        notify(study, "a run crashed", f"The process of {flow.name} was ended.")
 
 
 def _recipients(study: Study) -> tuple[str, list[str]]:

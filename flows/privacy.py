@@ -40,7 +40,12 @@ def step(name: str, work: Callable[[], Result], delays: Sequence[int] = ()) -> R
         retry_condition_fn=_may_pass,
     )
     def discreet() -> Result:
-        return _discreetly(name, work)
+        try:
+            return work()
+        except Exception as error:
+            cause = error
+        # Raised outside the handler, so that the logged traceback does not chain to the cause.
+        raise StepFailed(name, cause)
 
     return discreet()
 
@@ -58,12 +63,3 @@ def with_cause(run_flow: Callable[[], Result]) -> Result:
         return run_flow()
     except StepFailed as failure:
         raise failure.cause from None
-
-
-def _discreetly(step: str, work: Callable[[], Result]) -> Result:
-    try:
-        return work()
-    except Exception as error:
-        cause = error
-    # Raised outside the handler, so that the logged traceback does not chain to the cause.
-    raise StepFailed(step, cause)

@@ -36,7 +36,7 @@ from cxr.services.dvc import remotes as dvc_remotes
 from cxr.services.dvc import repro as dvc_stages
 from cxr.services.dvc.files import committed_data_version, data_version
 from cxr.services.dvc.pipeline import stages_until
-from cxr.services.dvc.stores import cache_of, replacement_of
+from cxr.services.dvc.stores import cache_of
 from cxr.services.mlflow.registry import Registry
 from cxr.stages.preparation import prepare
 from cxr.study import RAW, Study
@@ -111,7 +111,7 @@ def _state(study: Study) -> list[str]:
 
 def _gather(study: Study) -> None:
     if remote := study.settings.automation.git_remote:
-        if replacement_of(cache_of(study), committed_data_version(study, "HEAD")) == data_version(study) is not None:
+        if cache_of(study).replacement_of(committed_data_version(study, "HEAD")) == data_version(study) is not None:
             git.discard_changes(study.root, f"{RAW}.dvc")  # only an erasure changed it, and git would stop at that
         git.pull(study.root, remote, TAGS)
         study.read_settings_again()
@@ -174,7 +174,7 @@ def _promote(study: Study, reviewed: Reviewed) -> Outcome:
 def _push(study: Study) -> None:
     logger.info("[push]")
     if remote := study.settings.automation.push:
-        dvc_remotes.push(study, remote)
+        dvc_remotes.transfer(study, "push", remote)
         purge_remote(study, remote)
     if remote := study.settings.automation.git_remote:
         git.push_tags(study.root, remote, f"{study.model_name}/", TAGS)

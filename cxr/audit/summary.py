@@ -51,11 +51,7 @@ class Audit(BaseModel):
 
 
 def summarise_audit(
-    manifest: pd.DataFrame,
-    selection: Selection,
-    near_pairs: int,
-    checks: list[Check],
-    shortcuts: dict[str, float],
+    manifest: pd.DataFrame, selection: Selection, near_pairs: int, checks: list[Check], shortcuts: dict[str, float]
 ) -> Audit:
     """`manifest` has the statuses that `selection` gave."""
     cohort = selection.cohort

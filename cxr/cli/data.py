@@ -19,8 +19,7 @@ app = typer.Typer(no_args_is_help=True)
 MOST_LISTED = 20
 
 External = Annotated[
-    str | None,
-    typer.Option(metavar="NAME", help="Keep the images out of training, as a test set of this name."),
+    str | None, typer.Option(metavar="NAME", help="Keep the images out of training, as a test set of this name.")
 ]
 
 
@@ -193,12 +192,9 @@ def _print_import(study: "Study", result: "Imported") -> None:
     if len(settled) > MOST_LISTED:
         print(f"  and {len(settled) - MOST_LISTED:,} more labels, which `cxr run` lists in outputs/audit.html")
     _print_waiting(study, result.added["label_text"])
+    given = result.added["given_split"].value_counts()
     counts = {
-        **{
-            f"In a given {split} folder": count
-            for split, count in result.added["given_split"].value_counts().items()
-            if split
-        },
+        **{f"In a given {split} folder": count for split, count in given.items() if split},
         "Images already in the study": result.known,
         "Labels or details new for those": result.newly_labelled,
         "Images of withdrawn patients, left out": result.withdrawn,
@@ -210,9 +206,8 @@ def _print_import(study: "Study", result: "Imported") -> None:
     _print_list("Images without a row in the table", result.without_row)
     _print_list("Rows that match no image", result.without_image)
 
-    if not (Journal(study).entries("splits") or artifacts.LEDGER.at(study).exists()) and (
-        advice := advice_before_splitting(Records.read(study.raw), settings)
-    ):
+    was_split = Journal(study).entries("splits") or artifacts.LEDGER.at(study).exists()
+    if not was_split and (advice := advice_before_splitting(Records.read(study.raw), settings)):
         logger.info(advice)
     for batch in set(result.added["batch"]):
         print(f"To take them out again: cxr data drop {batch}")

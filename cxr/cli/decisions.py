@@ -31,9 +31,8 @@ def review(
         recover(study)
         reviewed = review_now(study, version)
     if as_json:
-        record = reviewed.review.model_dump(
-            include={"version", "synthetic", "verdict_under_old_labels", "cautions", "basis"}
-        )
+        shown = {"version", "synthetic", "verdict_under_old_labels", "cautions", "basis"}
+        record = reviewed.review.model_dump(include=shown)
         print_json(reviewed.review.judgement.model_dump() | record | {"page": str(reviewed.page)})
     else:
         print_review(reviewed)
@@ -114,9 +113,8 @@ def _print_decision(decision: "Decision") -> None:
     print(f"{decision.number}. {decision.when}: version {decision.version} {verb} by {decision.by!r}{override}")
     print(f"   Reason: {decision.reason!r}")
     if decision.review:
-        hashes = ", ".join(
-            f"{name} {str(decision.evidence[name])[:8]}" for name in ("weights", "data", "labels", "split", "policy")
-        )
+        names = ("weights", "data", "labels", "split", "policy")
+        hashes = ", ".join(f"{name} {str(decision.evidence[name])[:8]}" for name in names)
         print(f"   Evidence: verdict {decision.verdict} in MLflow run {decision.review}; {hashes}")
     for caution in decision.cautions:
         print(f"   Caution: {caution}")

@@ -45,8 +45,7 @@ def init(
 def run(
     until: Annotated[str | None, typer.Option(metavar="STAGE", help="Stop after this stage of dvc.yaml.")] = None,
     assignments: Annotated[
-        list[str] | None,
-        typer.Option("-S", "--set-param", metavar="KEY=VALUE", help="Edit params.yaml first."),
+        list[str] | None, typer.Option("-S", "--set-param", metavar="KEY=VALUE", help="Edit params.yaml first.")
     ] = None,
 ) -> None:
     """Run the stages that are stale, then register, review and promote."""
@@ -111,26 +110,18 @@ def status(as_json: AsJson = False) -> None:
         print_json(facts)
         return
     modified = " (data/ differs from it: dvc pull)" if facts["data_modified"] else ""
-    print_table(
-        [
-            ["Model", facts["model"]],
-            ["Data version", (facts["data_version"] or "no images yet") + modified],
-            ["Stale stages", "a run is in progress" if facts["running"] else ", ".join(facts["stale"]) or "none"],
-            ["Device", facts["device"]],
-            *(
-                [role.title(), f"version {facts[role]}" if facts[role] else "none"]
-                for role in ("champion", "challenger")
-            ),
-            [
-                "Verdict",
-                f"{facts['verdict']}, at the last review of version {facts['verdict_on']}"
-                if facts["verdict"]
-                else "none",
-            ],
-            ["Schedule", facts["schedule"] or "none"],
-            *(["Remote", f"{name} may hold a withdrawn patient: cxr data purge"] for name in facts["unpurged"]),
-        ]
-    )
+    verdict = f"{facts['verdict']}, at the last review of version {facts['verdict_on']}"
+    rows = [
+        ["Model", facts["model"]],
+        ["Data version", (facts["data_version"] or "no images yet") + modified],
+        ["Stale stages", "a run is in progress" if facts["running"] else ", ".join(facts["stale"]) or "none"],
+        ["Device", facts["device"]],
+        *([role.title(), f"version {facts[role]}" if facts[role] else "none"] for role in ("champion", "challenger")),
+        ["Verdict", verdict if facts["verdict"] else "none"],
+        ["Schedule", facts["schedule"] or "none"],
+        *(["Remote", f"{name} may hold a withdrawn patient: cxr data purge"] for name in facts["unpurged"]),
+    ]
+    print_table(rows)
 
 
 @app.command(epilog="Example, for a host without a network: HF_HUB_CACHE=/media/usb/hub cxr weights")

@@ -37,10 +37,7 @@ def describe_images(records: Records, settings: Settings) -> pd.DataFrame:
 
     if not settings.data.external_shares_patient_ids:
         apart = (images["external"] != "") & (images["patient"] != "")
-        images["patient"] = [
-            f"{name}/{patient}" if own else patient
-            for name, patient, own in zip(images["external"], images["patient"], apart, strict=True)
-        ]
+        images["patient"] = images["patient"].mask(apart, images["external"] + "/" + images["patient"])
     images["patient_id"] = images["patient"]
     if len(records.issuers) > 1:
         images["patient"] = patient_names(images["patient_id"], images["issuer"])

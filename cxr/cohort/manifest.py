@@ -31,9 +31,8 @@ def build_manifest(
     present = on_disk.to_dict("index")
     images = describe_images(records, settings)
     # An id can come to light after its images did, from a later table or pattern.
-    images["withdrawn"] = Withdrawn(records.withdrawn["fingerprint"], key, staying=images["patient_id"]).patients(
-        images["patient_id"], images["issuer"]
-    )
+    withdrawn = Withdrawn(records.withdrawn["fingerprint"], key, staying=images["patient_id"])
+    images["withdrawn"] = withdrawn.patients(images["patient_id"], images["issuer"])
     waits = cache(Task(settings.task).waits)
     for image in images.to_dict("records"):
         file = present.pop(image["path"], None)
@@ -71,11 +70,8 @@ def _other_rows(records: Records, settings: Settings, strays: list[str]) -> list
     rows += [{"path": path, "status": "skipped", "reason": "not brought in by `cxr data add`"} for path in strays]
     task = Task(settings.task)
     for row in records.unmatched.to_dict("records"):
-        wanted = (
-            row["key_kind"] == "file"
-            and task.class_of(row["label"]) is not None
-            and not why_unsuitable(row, settings.data)
-        )
+        is_labelled_file = row["key_kind"] == "file" and task.class_of(row["label"]) is not None
+        wanted = is_labelled_file and not why_unsuitable(row, settings.data)
         reason = f"line {row['line']} of {row['table']} matches no image"
         status, reason = ("missing", f"missing: {reason}") if wanted else ("unmatched", reason)
         rows.append({"path": row["key"], "status": status, "reason": reason})

@@ -24,14 +24,12 @@ def patient_identity(patient: str) -> str:
 
 def identities(images: pd.DataFrame) -> list[list[str]]:
     """For each image, every name under which it or its patient could turn up again."""
-    return [
-        [
-            name
-            for name in (patient_identity(patient), f"exam:{exam}", f"picture:{picture}", f"file:{sha256}")
-            if name.partition(":")[2]
-        ]
-        for patient, exam, picture, sha256 in images.reindex(columns=_NAMES, fill_value="").to_numpy()
-    ]
+    rows = images.reindex(columns=_NAMES, fill_value="").to_numpy()
+    possible = (
+        (patient_identity(patient), f"exam:{exam}", f"picture:{picture}", f"file:{sha256}")
+        for patient, exam, picture, sha256 in rows
+    )
+    return [[name for name in names if name.partition(":")[2]] for names in possible]
 
 
 def patient_groups(images: pd.DataFrame, links: Sequence[list[str]] = ()) -> list[str]:

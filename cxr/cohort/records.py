@@ -73,9 +73,7 @@ class Records:
         return records
 
     def _read_headers(self, locate: Callable[[str], Path]) -> None:
-        files = {
-            row: locate(f"{batch}/{source}") for row, batch, source in self.images[["batch", "source"]].itertuples()
-        }
+        files = (self.images["batch"] + "/" + self.images["source"]).map(locate)
         facts = {row: dicom_facts(file) for row, file in files.items() if file.is_file() and kind_of(file) == "dicom"}
         self.catalog.update(pd.DataFrame.from_dict(facts, orient="index").drop(columns="skipped", errors="ignore"))
 
@@ -97,9 +95,8 @@ class Records:
     @property
     def issuers(self) -> set[str]:
         """Of all patient ids so far. None is forgotten, since their number decides how patients are named."""
-        return self.past_issuers | {
-            comparable(name) for name in {*self.images["issuer"], *self.labels["issuer"]} if name
-        }
+        stated = {*self.images["issuer"], *self.labels["issuer"]}
+        return self.past_issuers | {comparable(name) for name in stated if name}
 
     @property
     def last_batch(self) -> str:
@@ -109,9 +106,8 @@ class Records:
     def lacking(self, withdrawals: pd.DataFrame) -> pd.DataFrame:
         """Those of these rows that `withdrawn` does not have."""
         own = set(zip(self.withdrawn["fingerprint"], self.withdrawn["recorded"], strict=True))
-        return withdrawals.loc[
-            [row not in own for row in zip(withdrawals["fingerprint"], withdrawals["recorded"], strict=True)]
-        ]
+        rows = zip(withdrawals["fingerprint"], withdrawals["recorded"], strict=True)
+        return withdrawals.loc[[row not in own for row in rows]]
 
     @property
     def images(self) -> pd.DataFrame:

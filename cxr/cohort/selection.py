@@ -43,18 +43,14 @@ def select(images: pd.DataFrame, near_pairs: Iterable[tuple[str, str]], ledger: 
         for names in (["picture", "sha256"], ["patient"])
     )
     # Once recorded, such an image would give its split to others: a new picture's copies, or a new patient's images.
-    images["new_tie"] = (new_picture & images["copies"].duplicated(keep=False)) | new_patient & (
-        images["patient"] != ""
-    )
+    has_copies = images["copies"].duplicated(keep=False)
+    images["new_tie"] = (new_picture & has_copies) | (new_patient & (images["patient"] != ""))
 
     labelled = images[images["status"] == "usable"]
-    disputed = _in_both_classes(labelled)
-    _leave_out(
-        images,
-        labelled.index[disputed & (labelled["given_split"] != "test")],
-        CONFLICTING,
-        "a duplicate has the other label",
-    )
+    labels = labelled[finding_columns(labelled)]
+    classes = labels.where(labels != UNLABELLED).groupby(labelled["copies"]).transform("nunique")
+    disputed = (classes > 1).any(axis=1) & (labelled["given_split"] != "test")
+    _leave_out(images, labelled.index[disputed], CONFLICTING, "a duplicate has the other label")
 
     pooled = _pool_small_validation(images)
     given = set(images.loc[(images["status"] == "usable") & (images["external"] == ""), "given_split"])
@@ -75,11 +71,6 @@ def select(images: pd.DataFrame, near_pairs: Iterable[tuple[str, str]], ledger: 
         _leave_out(images, indices, status, reason)
     images["allowed"] = images["group"].map(allowed)
     return Selection(images.drop(columns=["ledgered", "new_tie"]), pooled)
-
-
-def _in_both_classes(images: pd.DataFrame) -> pd.Series:
-    labels = images[finding_columns(images)]
-    return (labels.where(labels != UNLABELLED).groupby(images["copies"]).transform("nunique") > 1).any(axis=1)
 
 
 def _leave_out(images: pd.DataFrame, index: Iterable[int], status: str, reason: str) -> None:
@@ -119,10 +110,7 @@ def _settle(rows: list[Any]) -> tuple[str, dict[int, tuple[str, str]]]:
         return min((row.allowed for row in internal), key=len, default=""), lost
     for row in internal:
         if row.given_split == "test" and settled != "test":
-            lost[row.Index] = (
-                BOTH_SIDES,
-                f"in the test folder, but its patient or picture is already in {settled}",
-            )
+            lost[row.Index] = (BOTH_SIDES, f"in the test folder, but its patient or picture is already in {settled}")
         elif row.given_split and settled in given and SPLITS.index(row.given_split) < SPLITS.index(settled):
             lost[row.Index] = BOTH_SIDES, f"its patient or picture is also in the {settled} folder"
     return settled, lost

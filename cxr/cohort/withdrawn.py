@@ -65,9 +65,8 @@ class Withdrawn:
 
     def _is_barred(self, identifier: str, issuer: str) -> bool:
         form = _exact_id if comparable(identifier) in self._staying else patient_identity
-        return bool(identifier) and any(
-            self._knows(form(name)) for name in (identifier, with_issuer(identifier, issuer))
-        )
+        names = identifier, with_issuer(identifier, issuer)
+        return bool(identifier) and any(self._knows(form(name)) for name in names)
 
     def _knows(self, name: str) -> bool:
         return self._key is not None and self._key.fingerprint(name) in self._barred

@@ -49,6 +49,11 @@ class Cases:
         return np.asarray(self.flagged == self.positive)
 
     @property
+    def patients_by_class(self) -> tuple[int, int]:
+        """Positive, then negative."""
+        return count_patients(self.patient[self.positive]), count_patients(self.patient[~self.positive])
+
+    @property
     def has_both_classes(self) -> bool:
         return bool(self.positive.any() and not self.positive.all())
 

@@ -21,9 +21,8 @@ def fit_line(scores: Floats, targets: Floats) -> tuple[float, float]:
         probability = expit(design @ line)
         return np.asarray((design.T * probability * (1 - probability)) @ design)
 
-    slope, intercept = minimize(
-        loss, np.zeros(2), jac=True, hess=curvature, method="Newton-CG", options={"xtol": 1e-8}
-    ).x
+    best = minimize(loss, np.zeros(2), jac=True, hess=curvature, method="Newton-CG", options={"xtol": 1e-8})
+    slope, intercept = best.x
     return float(slope / spread), float(intercept - slope * centre / spread)
 
 

@@ -10,21 +10,10 @@ from cxr.evaluation.cases import Cases, count_patients, positive_calls
 from cxr.evaluation.intervals import Estimate, Proportion, Result, mean_penalty, predictive_value, proportion
 from cxr.evaluation.miscalibration import calibration_intercept, calibration_slope
 
-METRICS = (
-    "auc",
-    "average_precision",
-    "accuracy",
-    "accuracy_at_half",
-    "sensitivity",
-    "specificity",
-    "f1",
-    "ppv",
-    "npv",
-    "loss",
-    "brier",
-    "calibration_slope",
-    "calibration_intercept",
-)
+RANKING_METRICS = ("auc", "average_precision")
+CALL_METRICS = ("accuracy", "accuracy_at_half", "sensitivity", "specificity", "f1", "ppv", "npv")
+PROBABILITY_METRICS = ("loss", "brier", "calibration_slope", "calibration_intercept")
+METRICS = RANKING_METRICS + CALL_METRICS + PROBABILITY_METRICS
 PREVALENCE_METRICS = ("ppv_at_prevalence", "npv_at_prevalence")
 
 
@@ -53,11 +42,12 @@ def summarise(cases: pd.DataFrame, prevalence: float | None = None) -> Summary:
             metrics |= _of_scores(arrays)
             if prevalence is not None:
                 metrics |= _at_prevalence(arrays, prevalence)
+    positive_patients, negative_patients = arrays.patients_by_class
     return Summary(
         images=len(cases),
         patients=count_patients(arrays.patient),
-        positive_patients=count_patients(arrays.patient[positive]),
-        negative_patients=count_patients(arrays.patient[~positive]),
+        positive_patients=positive_patients,
+        negative_patients=negative_patients,
         true_positives=int((positive & flagged).sum()),
         false_negatives=int((positive & ~flagged).sum()),
         true_negatives=int((~positive & ~flagged).sum()),
@@ -74,11 +64,8 @@ def performance_of(cases: pd.DataFrame) -> dict[str, tuple[float, ...]]:
 
 
 def _at_threshold(cases: Cases) -> dict[str, Estimate]:
-    among = {
-        "accuracy": np.ones(len(cases.positive), bool),
-        "sensitivity": cases.positive,
-        "specificity": ~cases.positive,
-    }
+    everyone = np.ones(len(cases.positive), bool)
+    among = {"accuracy": everyone, "sensitivity": cases.positive, "specificity": ~cases.positive}
     # With one class these would be 0 or 1 whatever the model does.
     if cases.has_both_classes:
         among |= {"ppv": cases.flagged, "npv": ~cases.flagged, "f1": cases.positive | cases.flagged}
@@ -93,10 +80,9 @@ def _of_probabilities(cases: Cases) -> dict[str, Estimate]:
     losses = np.logaddexp(0, np.where(cases.positive, -cases.score, cases.score))
     # Among n images, even a calibrated model may be wrong once at odds of n to 1.
     unseen_loss = max(float(losses.max()), math.log1p(len(losses)))
+    correct_at_half = positive_calls(cases.probability, 0.5, cases.refused) == cases.positive
     return {
-        "accuracy_at_half": proportion(
-            positive_calls(cases.probability, 0.5, cases.refused) == cases.positive, cases.patient
-        ),
+        "accuracy_at_half": proportion(correct_at_half, cases.patient),
         "loss": mean_penalty(losses, cases.patient, unseen_loss),
         "brier": mean_penalty((cases.probability - cases.positive) ** 2, cases.patient, unseen=1, ceiling=1),
     }

@@ -12,16 +12,7 @@ from cxr.evaluation.intervals import Result
 from cxr.evaluation.metrics import Summary, summarise
 
 UNKNOWN = "unknown"
-AGE_BANDS = {
-    0: "under 1",
-    1: "1–4",
-    5: "5–11",
-    12: "12–17",
-    18: "18–39",
-    40: "40–64",
-    65: "65–79",
-    80: "80 and over",
-}
+AGE_BANDS = {0: "under 1", 1: "1–4", 5: "5–11", 12: "12–17", 18: "18–39", 40: "40–64", 65: "65–79", 80: "80 and over"}
 
 
 class Subgroup(Result):

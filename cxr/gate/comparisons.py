@@ -6,13 +6,8 @@ import numpy as np
 import pandas as pd
 
 from cxr.evaluation.cases import Cases, Floats, count_patients
+from cxr.gate import paired_differences as paired
 from cxr.gate.criteria import PAIRED, Criterion, Question, counted, obstacle
-from cxr.gate.paired_differences import (
-    auc_difference,
-    matched_specificity_difference,
-    rate_difference,
-    sensitivity_to_match,
-)
 from cxr.settings import PromotionSettings
 
 
@@ -48,14 +43,9 @@ def against_anchor(anchor: Pair | None, policy: PromotionSettings) -> list[Crite
 
 def against_shortcuts(test: Cases, probes: dict[str, Floats]) -> Criterion:
     """Every probe must be beaten, and the row shows the one that does most to prevent that."""
-    question = Question(
-        "beats_shortcuts",
-        "Does it do better than shortcuts that ignore the disease?",
-        "Its AUC must be above that of every shortcut probe, by the whole interval of the difference.",
-        0.0,
-        PAIRED,
-        must_clear="low",
-    )
+    title = "Does it do better than shortcuts that ignore the disease?"
+    rule = "Its AUC must be above that of every shortcut probe, by the whole interval of the difference."
+    question = Question("beats_shortcuts", title, rule, 0.0, PAIRED, must_clear="low")
     if reason := obstacle(test) or (None if probes else "No shortcut probe was scored."):
         return question.unanswered(reason)
     rows = [_against_probe(question, test, name, scores, len(probes)) for name, scores in probes.items()]
@@ -73,7 +63,7 @@ def _against_probe(question: Question, test: Cases, name: str, scores: Floats, p
         raise ValueError(f"probe {name!r} has {scores.shape} scores for {len(test.score)} test images")
     if not np.isfinite(scores).all():
         return question.unanswered(f"The probe '{name}' gave no valid score for some test images.")
-    difference = auc_difference(test, scores)
+    difference = paired.auc_difference(test, scores)
     note = (
         f"AUC {difference.candidate:.3f} against {difference.reference:.3f} for '{name}', "
         f"the hardest to beat of {counted(probes, 'probe')}."
@@ -83,17 +73,12 @@ def _against_probe(question: Question, test: Cases, name: str, scores: Floats, p
 
 def _auc(ours: Cases, theirs: Cases, rival: str, policy: PromotionSettings) -> Criterion:
     called = "the champion" if rival == "champion" else "the first champion (the anchor)"
-    question = Question(
-        f"auc_vs_{rival}",
-        f"Does it tell positive from negative about as well as {called}?",
-        f"The whole interval must show that its AUC is less than {policy.auc_margin:g} below the {rival}'s.",
-        -policy.auc_margin,
-        PAIRED,
-        must_clear="low",
-    )
+    title = f"Does it tell positive from negative about as well as {called}?"
+    rule = f"The whole interval must show that its AUC is less than {policy.auc_margin:g} below the {rival}'s."
+    question = Question(f"auc_vs_{rival}", title, rule, -policy.auc_margin, PAIRED, must_clear="low")
     if reason := _pair_obstacle(ours, theirs, rival):
         return question.unanswered(reason)
-    difference, patients = auc_difference(ours, theirs.score), count_patients(ours.patient)
+    difference, patients = paired.auc_difference(ours, theirs.score), count_patients(ours.patient)
     note = (
         f"AUC {difference.candidate:.3f} against the {rival}'s {difference.reference:.3f}, "
         f"on {counted(patients, 'patient')} new to both."
@@ -105,19 +90,14 @@ def _auc(ours: Cases, theirs: Cases, rival: str, policy: PromotionSettings) -> C
 
 def _matched_specificity(ours: Cases, theirs: Cases, policy: PromotionSettings) -> Criterion:
     margin = policy.matched_specificity_margin
-    question = Question(
-        "specificity_at_matched_sensitivity",
-        "At equal sensitivity, does it clear about as many negative cases as the champion?",
-        f"With both set to the same sensitivity, its measured specificity may be at most {_points(margin)} "
-        "below the champion's.",
-        -margin,
-        PAIRED,
-        must_clear="value",
-    )
+    gap = _points(margin)
+    title = "At equal sensitivity, does it clear about as many negative cases as the champion?"
+    rule = f"With both set to the same sensitivity, its measured specificity may be at most {gap} below the champion's."
+    question = Question("specificity_at_matched_sensitivity", title, rule, -margin, PAIRED, must_clear="value")
     if reason := _pair_obstacle(ours, theirs, "champion"):
         return question.unanswered(reason)
-    sensitivity = sensitivity_to_match(theirs, policy.min_sensitivity)
-    difference = matched_specificity_difference(ours, theirs.score_for_calls, sensitivity)
+    sensitivity = paired.sensitivity_to_match(theirs, policy.min_sensitivity)
+    difference = paired.matched_specificity_difference(ours, theirs.score_for_calls, sensitivity)
     note = (
         f"Specificity {difference.candidate:.1%} against the champion's {difference.reference:.1%}, "
         f"both at a sensitivity of {sensitivity:.1%}."
@@ -127,19 +107,16 @@ def _matched_specificity(ours: Cases, theirs: Cases, policy: PromotionSettings) 
 
 def _at_shipped_thresholds(ours: Cases, theirs: Cases, rate: str, policy: PromotionSettings) -> Criterion:
     margin, of_positives = policy.operating_point_margin, rate == "sensitivity"
-    question = Question(
-        f"{rate}_vs_champion",
-        f"As shipped, is it free of a clear loss of {rate} against the champion?",
+    title = f"As shipped, is it free of a clear loss of {rate} against the champion?"
+    rule = (
         f"With each model at its own threshold, it blocks when the whole interval shows a loss of more than "
-        f"{_points(margin)}.",
-        -margin,
-        PAIRED,
-        must_clear="high",
+        f"{_points(margin)}."
     )
+    question = Question(f"{rate}_vs_champion", title, rule, -margin, PAIRED, must_clear="high")
     if reason := _pair_obstacle(ours, theirs, "champion", of_positives, not of_positives):
         return question.unanswered(reason)
     rows = ours.positive == of_positives
-    difference = rate_difference(ours.correct[rows], theirs.correct[rows], ours.patient[rows])
+    difference = paired.rate_difference(ours.correct[rows], theirs.correct[rows], ours.patient[rows])
     note = f"{rate.capitalize()} {difference.candidate:.1%} against the champion's {difference.reference:.1%}."
     if difference.candidate - difference.reference < -margin and question.verdict(difference.estimate()) == "pass":
         note += " The measured loss is beyond the limit, but is too uncertain to block."

@@ -1,6 +1,7 @@
 """The floors on sensitivity and specificity: on the test split, in its subgroups and in external sets."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import pandas as pd
 
@@ -23,9 +24,6 @@ class _Rate:
     patients: int
     counts: str
 
-    def headroom(self, tail: float) -> float:
-        return self.share.bounds(tail)[1] - self.floor
-
 
 def floors(test: Cases, policy: PromotionSettings) -> list[Criterion]:
     rates = {rate.name: rate for rate in _rates(test, policy)}
@@ -36,14 +34,12 @@ def floors(test: Cases, policy: PromotionSettings) -> list[Criterion]:
     ):
         rule = f"The lower bound of {name} must be above {percent(floor)}."
         question = Question(name, title, rule, floor, "one-sided 95%", must_clear="low")
-        reason = obstacle(test, positives=name == "sensitivity", negatives=name == "specificity")
-        criteria.append(question.unanswered(reason) if reason else _floor(question, rates[name], test))
+        if reason := obstacle(test, positives=name == "sensitivity", negatives=name == "specificity"):
+            criteria.append(question.unanswered(reason))
+        else:
+            estimate_at = partial(rates[name].share.estimate, ONE_SIDED)
+            criteria.append(question.answer(estimate_at, count_patients(test.patient), rates[name].counts))
     return criteria
-
-
-def _floor(question: Question, rate: _Rate, test: Cases) -> Criterion:
-    patients = count_patients(test.patient)
-    return question.answer(lambda growth: rate.share.estimate(ONE_SIDED, growth), patients, rate.counts)
 
 
 def subgroup_floors(frame: pd.DataFrame, test: Cases, policy: PromotionSettings) -> list[Criterion]:
@@ -86,7 +82,7 @@ def external_floors(frames: dict[str, pd.DataFrame], policy: PromotionSettings) 
         elif not large:
             criteria.append(overall.unchecked(f"Too small to block, so it shows nothing. {note}"))
         else:
-            worst = min(large, key=lambda rate: rate.headroom(tail))
+            worst = min(large, key=lambda rate: rate.share.bounds(tail)[1] - rate.floor)
             question = _blocker(key, f"Does {worst.name} hold up on the external set {name}?", worst, policy)
             estimate = worst.share.estimate(tail)
             criteria.append(question.row(question.verdict(estimate), note, estimate))

@@ -7,16 +7,7 @@ import numpy as np
 from scipy import special
 
 from cxr.evaluation.auc import auc_influence, smaller_class
-from cxr.evaluation.cases import (
-    Cases,
-    Codes,
-    Flags,
-    Floats,
-    count_patients,
-    effective_patients,
-    patient_totals,
-    typical_images,
-)
+from cxr.evaluation.cases import Cases, Codes, Flags, Floats, effective_patients, patient_totals, typical_images
 from cxr.evaluation.intervals import ONE_SIDED, TWO_SIDED, Estimate, Proportion, critical_value, unseen_share
 from cxr.evaluation.threshold import cut_at_sensitivity
 
@@ -50,7 +41,7 @@ def auc_difference(cases: Cases, reference_score: Floats) -> AucDifference:
     candidate, candidate_influence = auc_influence(cases, cases.score)
     reference, reference_influence = auc_influence(cases, reference_score)
     influence = candidate_influence - reference_influence
-    patients = min(count_patients(cases.patient[rows]) for rows in (cases.positive, ~cases.positive))
+    patients = min(cases.patients_by_class)
     # The few patients seen to differ mostly have few images, and understate the skew of those with many.
     unevenness = patients / smaller_class(cases)
     return AucDifference(
@@ -95,9 +86,8 @@ def rate_difference(candidate: Flags, reference: Flags, patient: Codes) -> RateD
     error = np.linalg.norm(totals - centre * sizes) / sizes.sum()
     reach = critical_value(effective_patients(patient) + 2) * error
     shift = centre - gained.mean()
-    return RateDifference(
-        float(candidate.mean()), float(reference.mean()), max(reach - shift, 0), max(reach + shift, 0)
-    )
+    below, above = max(reach - shift, 0), max(reach + shift, 0)
+    return RateDifference(float(candidate.mean()), float(reference.mean()), below, above)
 
 
 def sensitivity_to_match(reference: Cases, floor: float) -> float:

@@ -59,6 +59,10 @@ class GreyLevels:
     shutter_level: float = 0
     orientation: object = 1
 
+    def excluded(self) -> np.ndarray | None:
+        """The pixels that are outside the picture, or are no finite number."""
+        return either(self.outside, not_finite(self.values))
+
 
 @contextmanager
 def reading(name: str) -> Iterator[None]:

@@ -4,6 +4,7 @@ import re
 import struct
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -58,9 +59,7 @@ def decode(data: bytes, colour_space: str | None = None) -> np.ndarray:
     if frame.marker == _JPEG_LS_FRAME:
         return imagecodecs.jpegls_decode(data)
 
-    def run_libjpeg(stream: bytes) -> np.ndarray:
-        return imagecodecs.jpeg8_decode(stream, colorspace=colour_space, outcolorspace=colour_space)
-
+    run_libjpeg = partial(imagecodecs.jpeg8_decode, colorspace=colour_space, outcolorspace=colour_space)
     samples = run_libjpeg(data)
     check_complete(data, samples, frame.precision, run_libjpeg)
     return samples

@@ -25,10 +25,7 @@ class Site:
     noise: float
 
 
-SITES = (
-    Site("Phantom North", "Simulator A", 0.9, 0.5, 0.008),
-    Site("Phantom South", "Simulator B", 1.15, 0.8, 0.014),
-)
+SITES = (Site("Phantom North", "Simulator A", 0.9, 0.5, 0.008), Site("Phantom South", "Simulator B", 1.15, 0.8, 0.014))
 
 
 def _inside(distance: Field, softness: float) -> Field:
@@ -60,12 +57,10 @@ def draw_phantom(anatomy: int, exposure: int, diseased: bool, site: Site = SITES
         lungs += outline * _inside(1 + y - dome, 0.03) * (1 - heart)
 
     rib_phase = (y - build.uniform(0.5, 0.9) * (np.abs(x) - 0.25) ** 2) * build.uniform(32, 42) + build.uniform(0, 7)
-    ribs = (
-        _inside(1.3 - np.sin(rib_phase), 0.4) * _inside(np.abs(x) / 0.72, 0.05) * _inside(np.abs(y + 0.05) / 0.7, 0.1)
-    )
-    clavicles = _inside(np.abs(y + 0.5 + build.uniform(0.1, 0.3) * np.abs(x)) / 0.03, 0.5) * _inside(
-        np.abs(x) / 0.7, 0.1
-    )
+    ribs = _inside(1.3 - np.sin(rib_phase), 0.4) * _inside(np.abs(x) / 0.72, 0.05)
+    ribs = ribs * _inside(np.abs(y + 0.05) / 0.7, 0.1)
+    from_clavicle = np.abs(y + 0.5 + build.uniform(0.1, 0.3) * np.abs(x))
+    clavicles = _inside(from_clavicle / 0.03, 0.5) * _inside(np.abs(x) / 0.7, 0.1)
     spine = _inside(np.abs(x) / 0.08, 0.4) * (1 + 0.2 * np.sin(y * build.uniform(45, 55)))
     vessels = np.exp(-np.hypot(np.abs(x) - 0.2, y / 1.6) / 0.3) * (0.14 + 0.07 * _texture(rng, 1.3))
     picture = 0.04 + body * (0.58 + 0.1 * y + 0.14 * spine + 0.08 * heart + 0.07 * ribs + 0.1 * clavicles)
@@ -104,11 +99,7 @@ def write_phantoms(folder: Path, patients: range) -> Path:
     for number in patients:
         rng = np.random.default_rng([0, number])
         anatomy, site, diseased = int(rng.integers(2**32)), SITES[rng.integers(2)], number % 2 == 1
-        patient = {
-            "patient": f"phantom-{number:05}",
-            "sex": rng.choice(["F", "M"]),
-            "age": rng.integers(18, 90),
-        }
+        patient = {"patient": f"phantom-{number:05}", "sex": rng.choice(["F", "M"]), "age": rng.integers(18, 90)}
         for exposure in range(rng.choice([1, 2, 3], p=[0.92, 0.06, 0.02])):
             name = f"phantom-{number:05}-{exposure}.png"
             save_phantom(draw_phantom(anatomy, exposure, diseased, site), folder / name)

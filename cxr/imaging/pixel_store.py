@@ -130,13 +130,11 @@ class PixelStore:
 
     def _ensure(self, files: Mapping[str, Path]) -> dict[str, tuple[int, Decoded]]:
         with self._index() as index, self._array.open("r+b", buffering=0) as array:
-            entries = {}
+            entries, file = {}, array.fileno()
             for digest, row, text in index.execute("SELECT * FROM files ORDER BY row"):
                 if digest in files:
                     facts = Decoded(**json.loads(text))
-                    if facts.fault or facts.picture == _picture_digest(
-                        os.pread(array.fileno(), ROW_BYTES, row * ROW_BYTES)
-                    ):
+                    if facts.fault or facts.picture == _picture_digest(os.pread(file, ROW_BYTES, row * ROW_BYTES)):
                         entries[digest] = row, facts
 
             new = [digest for digest in files if digest not in entries]
@@ -146,14 +144,12 @@ class PixelStore:
             next_row = self._array.stat().st_size // ROW_BYTES
             decoded = decode_files([files[digest] for digest in new], self._reader)
             for number, (digest, (facts, pixels)) in enumerate(zip(new, decoded, strict=True), start=1):
-                entries[digest] = (next_row if pixels else -1), facts
+                row = next_row if pixels else -1
+                entries[digest] = row, facts
                 if pixels:
-                    os.pwrite(array.fileno(), pixels, next_row * ROW_BYTES)
+                    os.pwrite(file, pixels, next_row * ROW_BYTES)
                     next_row += 1
-                index.execute(
-                    "REPLACE INTO files VALUES (?, ?, ?)",
-                    [digest, entries[digest][0], json.dumps(asdict(facts))],
-                )
+                index.execute("REPLACE INTO files VALUES (?, ?, ?)", [digest, row, json.dumps(asdict(facts))])
                 if number % FILES_PER_COMMIT == 0:
                     index.commit()
         return entries

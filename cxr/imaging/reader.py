@@ -11,16 +11,7 @@ import numpy as np
 from PIL import Image
 
 from cxr.errors import CxrError
-from cxr.imaging.decoding import (
-    RULES_OF_VERSION,
-    GreyLevels,
-    Rules,
-    UnreadableImage,
-    as_float,
-    either,
-    not_finite,
-    reading,
-)
+from cxr.imaging.decoding import RULES_OF_VERSION, GreyLevels, Rules, UnreadableImage, as_float, reading
 from cxr.imaging.outliers import clip_outliers
 from cxr.imaging.picture_files import read_picture
 
@@ -110,14 +101,13 @@ def _decode(file: BinaryIO, rules: Rules) -> Radiograph:
     else:
         levels, header = read_picture(file, file_format), None
         if rules.outliers:
-            outside = either(levels.outside, not_finite(levels.values))
-            levels = replace(levels, values=clip_outliers(levels.values, outside))
+            levels = replace(levels, values=clip_outliers(levels.values, levels.excluded()))
     return Radiograph(_upright(_stretch(levels), levels.orientation), file_format, levels.mode, header)
 
 
 def _stretch(levels: GreyLevels) -> np.ndarray:
     """Darkest to 0 and brightest to 1: a file's bit depth does not say what range its picture uses."""
-    outside = either(levels.outside, not_finite(levels.values))
+    outside = levels.excluded()
     inside = levels.values if outside is None else levels.values[~outside]
     darkest, brightest = as_float(np.array([inside.min(), inside.max()] if inside.size else [0, 0]))
     if darkest == brightest:

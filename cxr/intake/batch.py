@@ -19,14 +19,7 @@ from cxr.cohort.redaction import without_names
 from cxr.cohort.withdrawn import Withdrawn
 from cxr.errors import CxrError
 from cxr.files import list_files, timestamp
-from cxr.intake.labelling import (
-    apply_labels,
-    by_line,
-    no_match,
-    record_unmatched,
-    refuse_relabelling,
-    settle_earlier_rows,
-)
+from cxr.intake import labelling
 from cxr.intake.sources import survey
 from cxr.journal.withdrawals import current_records
 from cxr.labels.spelling import comparable
@@ -81,16 +74,15 @@ def import_batch(
     records.append("catalog", new)
     withdrawn = Withdrawn(records.withdrawn["fingerprint"], study.key, staying=earlier["patient_id"])
     for table, joined in zip(tables, joins, strict=True):
-        older = settle_earlier_rows(table, joined.unmatched, records, earlier, task)
+        older = labelling.settle_earlier_rows(table, joined.unmatched, records, earlier, task)
         labels = pd.concat([joined.labels.assign(path=home.loc[joined.labels.index]), older.labels])
-        changes = apply_labels(
-            records, labels, settings, table=table.name, recorded=when, batch=batch, account=getpass.getuser()
-        )
-        refuse_relabelling(changes, table, task)
+        origin = {"table": table.name, "recorded": when, "batch": batch, "account": getpass.getuser()}
+        changes = labelling.apply_labels(records, labels, settings, **origin)
+        labelling.refuse_relabelling(changes, table, task)
         result.newly_labelled += len(set(changes["path"]) - set(new["path"]))
         unmatched = older.unmatched[~withdrawn.rows(older.unmatched.assign(key_kind=table.key_kind), settings.data)]
-        record_unmatched(records, table, unmatched, batch)
-        result.without_image += by_line(unmatched)
+        labelling.record_unmatched(records, table, unmatched, batch)
+        result.without_image += labelling.by_line(unmatched)
 
     described = describe_images(records, settings).set_index("path").loc[new["path"]].reset_index().set_axis(new.index)
     barred = withdrawn.images(described, list(new["file"]))
@@ -140,7 +132,7 @@ def _joined(tables: list[LabelTable], images: pd.DataFrame, task: Task, earlier:
     # A public set's ids are its own, so the study's say nothing about their leading zeros.
     joins = [join(table, images, task, [] if table.layout else earlier["patient_id"]) for table in tables]
     if joins and not any(len(joined.labels) for joined in joins):
-        raise no_match(tables[0], images)
+        raise labelling.no_match(tables[0], images)
     return joins
 
 
@@ -162,11 +154,8 @@ def _homes(known: pd.DataFrame, images: pd.DataFrame, settings: Settings, joins:
     stored: dict[tuple[object, ...], dict[str, str]] = defaultdict(dict)
     for image in known.itertuples():
         stored[identity(image)][image.source] = image.path
-    said = {
-        image: (row["label"], row["patient"])
-        for joined in joins
-        for image, row in joined.labels.to_dict("index").items()
-    }
+    rows = {image: row for joined in joins for image, row in joined.labels.to_dict("index").items()}
+    said = {image: (row["label"], row["patient"]) for image, row in rows.items()}
     coming: dict[tuple[object, ...], str] = {}
     homes = []
     for image in images.itertuples():

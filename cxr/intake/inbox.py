@@ -49,8 +49,7 @@ def take_inbox(study: Study) -> Counter[str]:
             if (ready != new and (has_sheet or source != inbox)) or (waiting and has_sheet and source == inbox):
                 ready = []
             waiting += len(new) - len(ready)
-            abandoned = [file.path for file in ready if file.path.name.lower().endswith(UNFINISHED)]
-            if abandoned:
+            if abandoned := [file.path for file in ready if file.path.name.lower().endswith(UNFINISHED)]:
                 raise CxrError(f"{abandoned[0]} was never finished. Send it again, or remove it.")
             if ready:
                 # A new sheet is also for the images that came before it to the same place.
@@ -77,15 +76,13 @@ def _deliveries(inbox: Path, files: list[Path]) -> dict[Path, list[Path]]:
     for file in files:
         if not why_never_an_image(file.relative_to(inbox).as_posix()) and "lost+found" not in file.parts:
             tops[inbox / file.relative_to(inbox).parts[0]].append(file)
-    own = {
-        top: members
-        for top, members in sorted(tops.items())
-        if (
-            top.name.lower().endswith(tuple(ARCHIVES)) or top.is_dir()
-            if members == [top]
-            else any(map(is_sheet, members))
-        )
-    }
+
+    def stands_alone(top: Path, members: list[Path]) -> bool:
+        if members == [top]:
+            return top.name.lower().endswith(tuple(ARCHIVES)) or top.is_dir()
+        return any(map(is_sheet, members))
+
+    own = {top: members for top, members in sorted(tops.items()) if stands_alone(top, members)}
     return own | {inbox: [file for top, members in tops.items() if top not in own for file in members]}
 
 
@@ -106,10 +103,8 @@ def _take(study: Study, source: Path, images: list[Path], sheets: list[Path]) ->
         return 0
     with new_data_version(study), as_folder(source, study) as folder:
         if folder != source:
-            inside = [
-                file for file in list_files(folder) if not why_never_an_image(file.relative_to(folder).as_posix())
-            ]
-            sheets = [file for file in inside if is_sheet(file)]
+            inside = filter(is_sheet, list_files(folder))
+            sheets = [file for file in inside if not why_never_an_image(file.relative_to(folder).as_posix())]
         added = import_batch(study, folder, sheets, part=images if folder == source else None).added
     unlabelled = int((added["label"] == UNLABELLED).sum())
     logger.info(f"Taken in from {source}: {len(added):,} new images, {unlabelled:,} without a label")

@@ -45,15 +45,12 @@ def survey(folder: Path, files: list[Path], is_part: bool = False) -> pd.DataFra
     """Catalog rows for these files, with `file` for where each is now."""
     with ThreadPoolExecutor() as readers:
         rows = readers.map(lambda file: _survey_file(folder, file), files)
-        found = pd.DataFrame(
-            tqdm(rows, "reading", len(files), leave=False, disable=None),
-            columns=[*COLUMNS["catalog"], "file"],
-        )
+        progress = tqdm(rows, "reading", len(files), leave=False, disable=None)
+        found = pd.DataFrame(progress, columns=[*COLUMNS["catalog"], "file"])
     found = found.astype(object).fillna("")
     images = found[found["skipped"] == ""]
-    found.loc[images.index, "given_split"] = [
-        given_split(f"{folder.resolve().name}/{source}") for source in images["source"]
-    ]
+    top = folder.resolve().name
+    found.loc[images.index, "given_split"] = [given_split(f"{top}/{source}") for source in images["source"]]
     file_sets = {file.parent for file in files if file.name.upper() == "DICOMDIR"}
     # The folders inside a DICOM file set are made up by the exporter.
     places = [next((parent for parent in file.parents if parent in file_sets), file.parent) for file in images["file"]]

@@ -15,7 +15,7 @@ from cxr.study import Study
 
 @contextmanager
 def undone_if_cut_short(study: Study) -> Iterator[None]:
-    before = _before(study)
+    before = study.records_before
     before.mkdir()
     for name in FILES:
         with suppress(FileNotFoundError):
@@ -31,13 +31,13 @@ def undone_if_cut_short(study: Study) -> Iterator[None]:
 def set_aside(study: Study, batch: str) -> None:
     """Takes a batch out of the data, to where the undoing finds it."""
     if (study.raw / batch).is_dir():
-        _aside(study).mkdir(exist_ok=True)
-        (study.raw / batch).rename(_aside(study) / batch)
+        study.outgoing.mkdir(exist_ok=True)
+        (study.raw / batch).rename(study.outgoing / batch)
 
 
 def undo_unfinished(study: Study) -> None:
     """Touches only the records, the batches that came or went, and the copies that DVC made of the new files."""
-    before, note = _before(study), _before(study) / "state.json"
+    before, note = study.records_before, study.records_before / "state.json"
     state = read_json(note) if note.is_file() else None
     if state and state["version"] == data_version(study):
         new = [study.raw / batch for batch in {*_batches(study)} - {*state["batches"]}]
@@ -47,7 +47,7 @@ def undo_unfinished(study: Study) -> None:
             _delete_cached_copies(study, files, since=note.stat().st_mtime)
         for batch in new:
             shutil.rmtree(batch)
-        for batch in _aside(study).glob("*"):
+        for batch in study.outgoing.glob("*"):
             if not (study.raw / batch.name).exists():
                 batch.rename(study.raw / batch.name)
         for name in FILES:
@@ -59,7 +59,7 @@ def undo_unfinished(study: Study) -> None:
                 with replacing(now) as draft:
                     shutil.copyfile(was, draft)
     note.unlink(missing_ok=True)
-    for scratch in (before, _aside(study), *study.raw.parent.glob(".incoming-*"), *study.local.glob("unpacked-*")):
+    for scratch in (before, study.outgoing, *study.raw.parent.glob(".incoming-*"), *study.local.glob("unpacked-*")):
         shutil.rmtree(scratch, ignore_errors=True)
 
 
@@ -75,12 +75,3 @@ def _delete_cached_copies(study: Study, files: list[Path], since: float) -> None
 
 def _batches(study: Study) -> list[str]:
     return [folder.name for folder in study.raw.glob("batch-*")]
-
-
-def _before(study: Study) -> Path:
-    return study.local / "records-before"
-
-
-def _aside(study: Study) -> Path:
-    """Beside the data, which may have a disk of its own."""
-    return study.raw.parent / ".outgoing"

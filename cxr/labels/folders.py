@@ -46,14 +46,8 @@ def class_folders(paths: Sequence[str]) -> list[str]:
 
     A folder around the whole batch is the name of the set, as in `Tuberculosis/Normal/`, unless it is the only one.
     """
-    chains = [
-        [
-            name
-            for name in PurePosixPath(path).parent.parts
-            if not _split_named(name) and not _SAYS_NOTHING.fullmatch(name)
-        ]
-        for path in paths
-    ]
+    parents = [PurePosixPath(path).parent.parts for path in paths]
+    chains = [[name for name in own if not _split_named(name) and not _SAYS_NOTHING.fullmatch(name)] for own in parents]
     shared = 0
     while chains and all(len(chain) > shared and chain[shared] == chains[0][shared] for chain in chains):
         shared += 1
@@ -80,11 +74,10 @@ def folder_labels(batch: Sequence[str], finding: Finding) -> list[tuple[str, int
     catch_all = any(named.values())
     labels: dict[str, tuple[str, int | None]] = {}
     for folders, found in named.items():
-        if undecided := [name for name in folders.split("/") if is_undecided(name) and name not in found]:
+        others = [name for name in folders.split("/") if name not in found]
+        if undecided := [name for name in others if is_undecided(name)]:
             labels[folders] = undecided[0], None
-        elif 1 in found.values() and any(
-            NEGATION.search(plain(name)) for name in folders.split("/") if name not in found
-        ):
+        elif 1 in found.values() and any(NEGATION.search(plain(name)) for name in others):
             labels[folders] = folders, finding.class_of(folders, catch_all=False)  # such as `pneumonia/resolved`
         elif len(set(found.values())) > 1:
             labels[folders] = " and ".join(found), None

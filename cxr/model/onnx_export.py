@@ -50,9 +50,8 @@ class _Graph(nn.Module):
 
 def _resize(stored: int, side: int) -> Tensor:
     """Runtimes smooth a resize differently. As two matrix products it is the same in all."""
-    return nn.functional.interpolate(torch.eye(stored)[None, None], (side, stored), mode="bilinear", antialias=True)[
-        0, 0
-    ]
+    identity = torch.eye(stored)[None, None]
+    return nn.functional.interpolate(identity, (side, stored), mode="bilinear", antialias=True)[0, 0]
 
 
 def export_onnx(model: Model, path: Path) -> Path:
@@ -77,40 +76,32 @@ def export_onnx(model: Model, path: Path) -> Path:
         _require_agreement(model, graph.SerializeToString(), examples)
         graph.graph.output.pop()  # only for that check, since a guard may refuse every example
         draft.write_bytes(graph.SerializeToString())
+    pixels = {"input": "pixels", "type": "uint8", "shape": ["images", side, side]}
+    about = {
+        "task": spec.task,
+        "version": model.version,
+        "architecture": spec.architecture,
+        "synthetic": spec.synthetic,
+        "weights_sha256": spec.weights_sha256,
+        "onnx_sha256": file_digest(path),
+        "preprocessing": {"reader": spec.preprocessing.reader, **pixels, "steps": STEPS},
+        "classes": spec.only_finding.classes,
+        "threshold": spec.only_finding.threshold,
+        "call": "If refusal is not 0, the image has no score: refer it to a reader. "
+        "Its probability is then 1, so that it never reads as a negative. "
+        "Otherwise it is the second class when probability is at least the threshold.",
+        "refusals": dict(enumerate(REFUSALS[1:], start=1)),
+    }
     description = path.with_name(f"{path.name}.json")
-    write_json(
-        description,
-        {
-            "task": spec.task,
-            "version": model.version,
-            "architecture": spec.architecture,
-            "synthetic": spec.synthetic,
-            "weights_sha256": spec.weights_sha256,
-            "onnx_sha256": file_digest(path),
-            "preprocessing": {
-                "reader": spec.preprocessing.reader,
-                "input": "pixels",
-                "type": "uint8",
-                "shape": ["images", side, side],
-                "steps": STEPS,
-            },
-            "classes": spec.only_finding.classes,
-            "threshold": spec.only_finding.threshold,
-            "call": "If refusal is not 0, the image has no score: refer it to a reader. "
-            "Its probability is then 1, so that it never reads as a negative. "
-            "Otherwise it is the second class when probability is at least the threshold.",
-            "refusals": dict(enumerate(REFUSALS[1:], start=1)),
-        },
-    )
+    write_json(description, about)
     return description
 
 
 def _examples(model: Model) -> np.ndarray:
     side = model.spec.preprocessing.stored_side
     chest = to_square(draw_phantom(1, 0, diseased=True) / 255, side)
-    return np.stack(
-        [chest, 255 - chest, chest.T, chest[:, ::-1], to_square(draw_phantom(2, 0, diseased=False) / 255, side)]
-    )
+    healthy = to_square(draw_phantom(2, 0, diseased=False) / 255, side)
+    return np.stack([chest, 255 - chest, chest.T, chest[:, ::-1], healthy])
 
 
 def _require_agreement(model: Model, graph: bytes, examples: np.ndarray) -> None:

@@ -97,9 +97,8 @@ class Model:
         for start in tqdm(range(0, len(rows), BATCH), "scoring", leave=False, delay=2, disable=None):
             part = slice(start, start + BATCH)
             batch = torch.from_numpy(pixels[rows[part]])
-            logits[part], features = (
-                own.cpu().numpy() for own in logits_and_features(self.members, batch.to(self.device))
-            )
+            answers = logits_and_features(self.members, batch.to(self.device))
+            logits[part], features = (own.cpu().numpy() for own in answers)
             codes[part] = refusal_codes(self.guard, batch, refuses_laterals(self.spec.accepted)).numpy()
             if reference:
                 positions[part] = reference.positions(features)

@@ -51,6 +51,7 @@ def assess(
     origin: dict[str, Any] = registry.provenance(version) | {"limits": limits(study)}
 
     objected = objections(study, registry, log, version)
+    cautions = about_limits(limits(study), earlier) + about_labels(relabelling) + about_patients(images)
     review = Review(
         key=review_key,
         version=version,
@@ -60,12 +61,7 @@ def assess(
         judgement=judgement,
         verdict_under_old_labels=relabelling.verdict,
         limits=limits(study),
-        cautions=[
-            *about_limits(limits(study), earlier),
-            *about_labels(relabelling),
-            *about_patients(images),
-            *objected,
-        ],
+        cautions=cautions + objected,
         objections=objected,
         test_labels=label_marks(key, in_use),
     )

@@ -42,9 +42,8 @@ def about_limits(limits: dict[str, float], earlier: list[Review]) -> list[str]:
     cautions = []
     for name, value in limits.items():
         # A floor is stricter when higher. A margin, and the size from which a subgroup counts, when lower.
-        strictest = (max if name.startswith("min_") else min)(
-            [value, *(review.limits.get(name, value) for review in earlier)]
-        )
+        values = [value, *(review.limits.get(name, value) for review in earlier)]
+        strictest = max(values) if name.startswith("min_") else min(values)
         if strictest != value:
             cautions.append(
                 f"The gate was loosened since an earlier review: {name} is {value:g}, and was {strictest:g}."

@@ -25,11 +25,8 @@ def differences(
         }
 
     before, after = facts(old, old_origin), facts(new, new_origin)
-    return [
-        (name, before.get(name, "unset"), after.get(name, "unset"))
-        for name in after | before
-        if before.get(name, "unset") != after.get(name, "unset")
-    ]
+    rows = [(name, before.get(name, "unset"), after.get(name, "unset")) for name in after | before]
+    return [(name, was, now) for name, was, now in rows if was != now]
 
 
 def _text(value: object) -> str:

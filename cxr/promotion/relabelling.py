@@ -45,6 +45,5 @@ def with_old_labels(
 
 def were_judged(key: StudyKey, images: pd.DataFrame, reviews: list[list[str]]) -> pd.Series:
     known = set[str]().union(*reviews)
-    return pd.Series(
-        [any(_mark(key, sha256, label) in known for label in (0, 1)) for sha256 in images["sha256"]], images.index, bool
-    )
+    judged = [any(_mark(key, sha256, label) in known for label in (0, 1)) for sha256 in images["sha256"]]
+    return pd.Series(judged, images.index, bool)

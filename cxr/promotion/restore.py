@@ -9,7 +9,7 @@ from cxr.journal.withdrawals import require_none_withdrawn
 from cxr.services import git
 from cxr.services.dvc.files import committed_data_version
 from cxr.services.dvc.remotes import fill_from_cache
-from cxr.services.dvc.stores import cache_of, replacement_of
+from cxr.services.dvc.stores import cache_of
 from cxr.services.mlflow.registry import Registry
 from cxr.stages import code
 from cxr.study import Study
@@ -23,7 +23,7 @@ def restore_version(study: Study, version: int, folder: Path) -> str:
         raise CxrError(f"Version {version} was registered without a commit. Its review names its data's DVC hash.")
     if not git.has_commit(study.root, commit):
         raise CxrError(f"This repository lacks {commit[:7]}, the commit of version {version}. Get it: git fetch --tags")
-    if replacement_of(cache_of(study), committed_data_version(study, commit)):
+    if cache_of(study).replacement_of(committed_data_version(study, commit)):
         raise CxrError(
             f"The data of version {version} held a patient who has since withdrawn, so it cannot be restored."
         )

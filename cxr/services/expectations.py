@@ -7,11 +7,7 @@ from typing import Any
 import great_expectations as gx
 import great_expectations.expectations as gxe
 import pandas as pd
-from great_expectations.data_context.types.base import (
-    DataContextConfig,
-    InMemoryStoreBackendDefaults,
-    ProgressBarsConfig,
-)
+from great_expectations.data_context.types import base as gx_config
 
 from cxr.audit.summary import Check
 from cxr.settings import DataSettings
@@ -28,10 +24,6 @@ class _Rule:
 def _failing(result: Mapping[str, Any]) -> str:
     files = result["element_count"] - result["missing_count"]
     return f"unreadable or missing: {result['unexpected_count']:,} of {files:,}"
-
-
-def _found(result: Mapping[str, Any]) -> str:
-    return f"found {result['observed_value']:,}"
 
 
 def _absent_classes(result: Mapping[str, Any]) -> str:
@@ -57,7 +49,7 @@ def _rules(settings: DataSettings) -> list[_Rule]:
             _Rule(
                 f"The {name} class has at least {settings.min_patients} patients",
                 gxe.ExpectColumnUniqueValueCountToBeBetween(column=f"{name}_group", min_value=settings.min_patients),
-                _found,
+                lambda result: f"found {result['observed_value']:,}",
                 "Add images with `cxr data add`, or see in outputs/audit.html why some are left out or grouped.",
             )
             for name in ("positive", "negative")
@@ -76,12 +68,10 @@ def check_manifest(manifest: pd.DataFrame, settings: DataSettings) -> list[Check
     in_use = (manifest["status"] == "usable") & (manifest["external"] == "")
     # An empty cell is a row that an expectation does not apply to.
     is_radiograph = ~manifest["status"].isin(["skipped", "unmatched", "unsuitable", "replaced", "withdrawn"])
+    is_lost = manifest["status"].isin(["unreadable", "missing"])
     frame = pd.DataFrame(
         {
-            "readable": manifest["status"]
-            .isin(["unreadable", "missing"])
-            .map({True: "no", False: "yes"})
-            .where(is_radiograph),
+            "readable": is_lost.map({True: "no", False: "yes"}).where(is_radiograph),
             "class": manifest["label"].map({0: "negative", 1: "positive"}).where(in_use),
             "positive_group": manifest["group"].where(in_use & (manifest["label"] == 1)),
             "negative_group": manifest["group"].where(in_use & (manifest["label"] == 0)),
@@ -89,10 +79,10 @@ def check_manifest(manifest: pd.DataFrame, settings: DataSettings) -> list[Check
         },
         dtype=object,
     )
-    configuration = DataContextConfig(
-        store_backend_defaults=InMemoryStoreBackendDefaults(init_temp_docs_sites=False),
+    configuration = gx_config.DataContextConfig(
+        store_backend_defaults=gx_config.InMemoryStoreBackendDefaults(init_temp_docs_sites=False),
         analytics_enabled=False,
-        progress_bars=ProgressBarsConfig(globally=False),
+        progress_bars=gx_config.ProgressBarsConfig(globally=False),
     )
     context = gx.get_context(mode="ephemeral", project_config=configuration)
     asset = context.data_sources.add_pandas("study").add_dataframe_asset("manifest")

@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 from cxr.errors import CxrError, PassingFault
 
 _AS_CXR = ["-c", "user.name=cxr", "-c", "user.email=cxr@localhost", "-c", "commit.gpgsign=false"]
+_REFSPEC = "refs/tags/{prefix}*:refs/tags/{prefix}*"
 
 
 def start_repository(folder: Path) -> None:
@@ -76,9 +77,8 @@ def always_fetch_tags(folder: Path) -> None:
 
 def history_of(folder: Path, file: str) -> str:
     """Its changes on every branch and tag, newest first."""
-    return _git(
-        folder, "log", "--all", "--full-history", "--patch", "--no-color", "--no-ext-diff", "--format=", "--", file
-    )
+    options = ["--all", "--full-history", "--patch", "--no-color", "--no-ext-diff", "--format="]
+    return _git(folder, "log", *options, "--", file)
 
 
 def committed(folder: Path, commit: str, file: str) -> str:
@@ -103,18 +103,15 @@ def pull(folder: Path, remote: str, tag_prefix: str) -> None:
     branch = _git(folder, "branch", "--show-current")
     if not branch:
         raise CxrError("automation.git_remote is set, but the study is on no branch. Choose one: git switch BRANCH")
-    _git(folder, "fetch", "--quiet", remote, _refspec(tag_prefix), failure=PassingFault)
+    _git(folder, "fetch", "--quiet", remote, _REFSPEC.format(prefix=tag_prefix), failure=PassingFault)
     _git(folder, "fetch", "--quiet", remote, branch, failure=PassingFault)
     _git(folder, "merge", "--quiet", "--ff-only", "FETCH_HEAD")
 
 
 def push_tags(folder: Path, remote: str, *prefixes: str) -> None:
     _require_remote(folder, remote)
-    _git(folder, "push", "--quiet", remote, *map(_refspec, prefixes), failure=PassingFault)
-
-
-def _refspec(prefix: str) -> str:
-    return f"refs/tags/{prefix}*:refs/tags/{prefix}*"
+    refspecs = [_REFSPEC.format(prefix=prefix) for prefix in prefixes]
+    _git(folder, "push", "--quiet", remote, *refspecs, failure=PassingFault)
 
 
 def _require_remote(folder: Path, remote: str) -> None:
@@ -126,9 +123,8 @@ def _git(folder: Path, *arguments: str, given: str = "", failure: type[CxrError]
     # Inside a git hook these would point at another repository.
     environment = {name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_INDEX_FILE")}
     environment |= {"GIT_TERMINAL_PROMPT": "0"} | ({"GIT_INDEX_FILE": index} if index else {})
-    result = subprocess.run(
-        ["git", *arguments], cwd=folder, env=environment, input=given, capture_output=True, text=True
-    )
+    command = ["git", *arguments]
+    result = subprocess.run(command, cwd=folder, env=environment, input=given, capture_output=True, text=True)
     if result.returncode:
         raise failure(f"git failed in {folder}: {result.stderr.strip()}")
     return result.stdout.strip()

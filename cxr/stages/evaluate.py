@@ -31,12 +31,8 @@ def run(study: Study) -> None:
         | {"refused": int(refused[split])}
         for split, summary in summaries.items()
     }
-    metrics = {
-        "synthetic": model.spec.synthetic,
-        "threshold": model.spec.only_finding.threshold,
-        "test": plain["test"],
-        "val": plain["val"],
-    }
+    synthetic, threshold = model.spec.synthetic, model.spec.only_finding.threshold
+    metrics = {"synthetic": synthetic, "threshold": threshold, "test": plain["test"], "val": plain["val"]}
     if external := {split.removeprefix("external."): plain[split] for split in plain if split.startswith("external.")}:
         metrics["external"] = external
     artifacts.METRICS.write(study, metrics)
@@ -50,11 +46,10 @@ def run(study: Study) -> None:
     artifacts.EVALUATION.write(study, details)
 
     _write_plots(study, test, model.spec)
-    figures = ", ".join(
-        f"{name} {plain['test'][name]:.3f}" for name in ("auc", "accuracy", "sensitivity", "specificity")
-    )
+    main = ("auc", "accuracy", "sensitivity", "specificity")
+    figures = ", ".join(f"{name} {plain['test'][name]:.3f}" for name in main)
     figures += f", with {refused['test']} refused images counted as positive calls" if refused["test"] else ""
-    logger.info(f"Test{' (synthetic phantoms)' if model.spec.synthetic else ''}: {figures}")
+    logger.info(f"Test{' (synthetic phantoms)' if synthetic else ''}: {figures}")
 
 
 def _write_plots(study: Study, test: pd.DataFrame, spec: ModelSpec) -> None:

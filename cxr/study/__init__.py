@@ -25,6 +25,8 @@ class Study:
         self.raw = self.root / RAW
         self.key = self.root / "data/key"
         self.outputs = self.root / "outputs"
+        self.outgoing = self.raw.parent / ".outgoing"  # beside the data, which may have a disk of its own
+        self.stage_outcome = self.root / ".cxr/stage-outcome"
         # No checkout changes what follows. DVC's experiments run in throwaway copies, which use the study's own.
         home, *in_copy = f"{self.root}/".split("/.dvc/tmp/exps/")
         self.home = Path(home) if in_copy and Path(home, "data/key").is_file() else self.root
@@ -33,6 +35,9 @@ class Study:
         self.pixel_cache = self.local / "pixels"
         self.feature_cache = self.local / "features"
         self.checkpoints = self.local / "checkpoints"
+        self.records_before = self.local / "records-before"
+        self.spare_lock = self.local / "dvc.lock.before"
+        self.schedule_record = self.local / "schedule.json"
         self._lock = FileLock(self.local / "lock")
 
     @classmethod

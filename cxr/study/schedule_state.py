@@ -5,7 +5,6 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 from filelock import FileLock, Timeout
 from pydantic import BaseModel
@@ -35,7 +34,7 @@ def schedule_state(study: Study) -> str | None:
     last_run = f"last run {_local_time(record.last_run)} ({record.last_outcome})" if record.last_run else "no run yet"
     facts = f"'{record.cron}' {record.timezone}, {last_run}"
     if not _is_served(study):
-        last_served = datetime.fromtimestamp(_record_file(study).stat().st_mtime, UTC)
+        last_served = datetime.fromtimestamp(study.schedule_record.stat().st_mtime, UTC)
         return (
             f"STOPPED since {_local_time(last_served)}: {facts}. "
             "Start cxr schedule or the worker again, or if the stop is meant, delete .cxr/schedule.json"
@@ -48,13 +47,13 @@ def schedule_state(study: Study) -> str | None:
 
 def read_record(study: Study) -> ScheduleRecord | None:
     try:
-        return ScheduleRecord.model_validate_json(_record_file(study).read_bytes())
+        return ScheduleRecord.model_validate_json(study.schedule_record.read_bytes())
     except FileNotFoundError:
         return None
 
 
 def write_record(study: Study, record: ScheduleRecord) -> None:
-    write_text(_record_file(study), record.model_dump_json(indent=1) + "\n")
+    write_text(study.schedule_record, record.model_dump_json(indent=1) + "\n")
 
 
 @contextmanager
@@ -76,7 +75,7 @@ def heartbeat(study: Study) -> Iterator[None]:
 
     def beat() -> None:
         with suppress(OSError):
-            os.utime(_record_file(study))
+            os.utime(study.schedule_record)
 
     def keep_beating() -> None:
         while not ended.wait(HEARTBEAT_SECONDS):
@@ -100,10 +99,6 @@ def _is_served(study: Study) -> bool:
 
 def _lock(study: Study) -> FileLock:
     return FileLock(study.local / "schedule.lock")
-
-
-def _record_file(study: Study) -> Path:
-    return study.local / "schedule.json"
 
 
 def _local_time(moment: datetime) -> str:

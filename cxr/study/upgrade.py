@@ -19,11 +19,8 @@ def upgrade_files(study: Study) -> list[str]:
 def _add_sections(study: Study) -> bool:
     """DVC stops on a section that a stage lists and the file lacks."""
     absent = type(study.settings).model_fields.keys() - study.settings.model_fields_set - {"model_card"}
-    paragraphs = [
-        paragraph
-        for paragraph in params_text("custom").split("\n\n")
-        if absent.intersection(re.findall(r"^(\w+):", paragraph, re.MULTILINE))
-    ]
+    usual = params_text("custom").split("\n\n")
+    paragraphs = [text for text in usual if absent.intersection(re.findall(r"^(\w+):", text, re.MULTILINE))]
     if paragraphs:
         write_text(study.params, "\n\n".join([study.params.read_text("utf-8-sig").rstrip(), *paragraphs]) + "\n")
     return bool(paragraphs)

@@ -1,7 +1,7 @@
 """Random changes to whole batches, on the device that holds them."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -28,27 +28,10 @@ class Augmentation:
     black_frames: float = 0  # the share of images that are black, and not smeared, beyond their edge
 
 
-STRENGTHS = {
-    "wide": Augmentation(
-        12,
-        zoom_out=1.2,
-        zoom_in=1.35,
-        stretch=1.25,
-        shift=0.08,
-        gamma=1.8,
-        blur_sigma=1.6,
-        noise=0.03,
-        local_contrast=1.75,
-        window=0.17,
-        black_frames=0.35,
-    ),
-    "strong": Augmentation(
-        12, zoom_out=1.1, zoom_in=1.35, stretch=1.15, shift=0.08, gamma=1.7, blur_sigma=1.6, noise=0.03
-    ),
-    "light": Augmentation(
-        4, zoom_out=1.03, zoom_in=1.08, stretch=1.03, shift=0.03, gamma=1.2, blur_sigma=0.7, noise=0.01
-    ),
-}
+_LIGHT = Augmentation(4, zoom_out=1.03, zoom_in=1.08, stretch=1.03, shift=0.03, gamma=1.2, blur_sigma=0.7, noise=0.01)
+_STRONG = Augmentation(12, zoom_out=1.1, zoom_in=1.35, stretch=1.15, shift=0.08, gamma=1.7, blur_sigma=1.6, noise=0.03)
+_WIDE = replace(_STRONG, zoom_out=1.2, stretch=1.25, gamma=1.8, local_contrast=1.75, window=0.17, black_frames=0.35)
+STRENGTHS = {"wide": _WIDE, "strong": _STRONG, "light": _LIGHT}
 
 
 def augment(images: Tensor, limits: Augmentation | None, mirror: bool) -> Tensor:

@@ -46,9 +46,8 @@ class Development:
         if pretrained:
             logger.info(f"Fine-tuning for {settings.epochs} epochs, with {settings.augmentation} augmentation")
         if not self.settings.scheduler:
-            data = [
-                values.tolist() for part in (self.train, self.val) for values in (part.pictures, part.targets.labels)
-            ]
+            parts = self.train, self.val
+            data = [values.tolist() for part in parts for values in (part.pictures, part.targets.labels)]
             makers = [versions.STAGES["train"], torch.__version__, describe(choose_device(self.settings.device))]
             content = value_digest([asdict(settings), data, makers, pretrained and pretrained.digest()])
             checkpoint = self.checkpoints / f"{architecture}-{content[:16]}"

@@ -50,11 +50,7 @@ class Learner:
             {"params": network.head.parameters(), "lr": self._head_lr},
         ]
         self._optimiser = torch.optim.AdamW(
-            groups,
-            self._lr,
-            weight_decay=settings.weight_decay,
-            fused=True,
-            capturable=self._lr.is_cuda,
+            groups, self._lr, weight_decay=settings.weight_decay, fused=True, capturable=self._lr.is_cuda
         )
         self._micro_batch = MicroBatch(settings.batch_size)
         self._recorded: dict[int, Replayed] = {}
@@ -158,9 +154,8 @@ def fit(
     while not _is_finished(history, settings):
         epoch = len(history) + 1
         learner.loss_sum.zero_()
-        batches = train_feeder.batches(
-            balanced_order(train.targets, steps, settings.batch_size, rng), settings.batch_size
-        )
+        order = balanced_order(train.targets, steps, settings.batch_size, rng)
+        batches = train_feeder.batches(order, settings.batch_size)
         title = f"{architecture} epoch {epoch}/{settings.epochs}"
         bar = tqdm(batches, title, steps, leave=False, unit="batch", disable=None)
         for step, (pixels, labels) in enumerate(bar, start=(epoch - 1) * steps):

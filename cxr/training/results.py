@@ -70,9 +70,8 @@ class RecipeResult:
 
 def masked_loss(logits: Tensor, labels: Tensor) -> Tensor:
     """The sum over the labels that are known."""
-    return binary_cross_entropy_with_logits(
-        logits, labels.clamp_min(0), (labels != UNLABELLED).float(), reduction="sum"
-    )
+    known = (labels != UNLABELLED).float()
+    return binary_cross_entropy_with_logits(logits, labels.clamp_min(0), weight=known, reduction="sum")
 
 
 def measure(logits: NDArray[np.float32], targets: Targets, name: str, lr: float) -> dict[str, float]:

@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw
 from pydicom import Dataset
 from pydicom.pixels.utils import unpack_bits
 
-from cxr.imaging.dicom.tags import number_of, numbers_of, text_of, values_of, words_of
+from cxr.imaging.dicom.tags import items_of, number_of, numbers_of, text_of, values_of, words_of
 
 # The directions of the rows and the columns, as the EXIF orientation that brings them to L\F.
 _EXIF_ORIENTATIONS = {"LF": 1, "RF": 2, "RH": 3, "LH": 4, "FL": 5, "FR": 6, "HR": 7, "HL": 8}
@@ -18,16 +18,16 @@ _EDGES = ("UpperHorizontal", "LowerHorizontal", "LeftVertical", "RightVertical")
 
 def frontal_orientation(tags: Dataset) -> int:
     """1, which turns nothing, unless `PatientOrientation` is well formed and in the frontal plane."""
-    match = re.fullmatch(
-        r"([LRHF])[APLRHF]{0,2} *\\ *([LRHF])[APLRHF]{0,2}", text_of(tags, "PatientOrientation").upper()
-    )
+    directions = text_of(tags, "PatientOrientation").upper()
+    match = re.fullmatch(r"([LRHF])[APLRHF]{0,2} *\\ *([LRHF])[APLRHF]{0,2}", directions)
     return _EXIF_ORIENTATIONS.get(match[1] + match[2], 1) if match else 1
 
 
 def has_drawn_overlay(tags: Dataset) -> bool:
     """Many devices write an empty plane, and a bitmap shutter's plane is never drawn."""
     groups = set(_OVERLAY_GROUPS) - {_shutter_group(tags)}
-    return any(not isinstance(data, bytes) or data.strip(b"\0") for group in groups for data in _overlay(tags, group))
+    drawn = (not isinstance(data, bytes) or data.strip(b"\0") for group in groups for data in _overlay(tags, group))
+    return any(drawn) or bool(items_of(tags, "GraphicAnnotationSequence"))
 
 
 def shuttered(tags: Dataset, shape: tuple[int, ...]) -> np.ndarray | None:

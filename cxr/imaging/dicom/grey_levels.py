@@ -9,32 +9,11 @@ from pydicom import Dataset
 from pydicom.pixels.processing import apply_color_lut
 from scipy.special import expit
 
-from cxr.imaging.decoding import (
-    GreyLevels,
-    Rules,
-    UnreadableImage,
-    as_float,
-    check_single,
-    check_size,
-    either,
-    luma,
-    not_finite,
-    thinned,
-)
+from cxr.imaging.decoding import GreyLevels, Rules, UnreadableImage, as_float, either, luma, not_finite, thinned
 from cxr.imaging.dicom.geometry import frontal_orientation, shuttered
-from cxr.imaging.dicom.header import DicomHeader, header_of
-from cxr.imaging.dicom.samples import stored_values
-from cxr.imaging.dicom.tags import (
-    ends_inside_a_tag,
-    first_item,
-    items_of,
-    number_of,
-    numbers_of,
-    read_tags,
-    read_with_pixels,
-    text_of,
-    values_of,
-)
+from cxr.imaging.dicom.header import DicomHeader
+from cxr.imaging.dicom.samples import read_single_image, stored_values
+from cxr.imaging.dicom.tags import first_item, items_of, number_of, numbers_of, text_of, values_of
 from cxr.imaging.dicom.view import is_side_view
 from cxr.imaging.outliers import clip_outliers
 
@@ -44,20 +23,7 @@ _WORD = 2**16
 
 
 def read_dicom(file: BinaryIO, rules: Rules) -> tuple[GreyLevels, DicomHeader]:
-    tags, has_pixels = read_tags(file)
-    header = header_of(tags, has_pixels)
-    if header.not_an_image:
-        raise UnreadableImage(header.not_an_image)
-    if not has_pixels:
-        raise UnreadableImage("it is truncated" if ends_inside_a_tag(tags) else "it has no pixel data")
-    for keyword in ("Rows", "Columns", "BitsAllocated"):
-        if number_of(tags, keyword) < 1:
-            raise UnreadableImage(f"its header does not give {keyword}")
-    check_size(int(number_of(tags, "Rows")), int(number_of(tags, "Columns")))
-    check_single(int(number_of(tags, "NumberOfFrames")))
-
-    file.seek(0)
-    dataset = read_with_pixels(file)
+    dataset, header = read_single_image(file)
     stored, photometric = stored_values(dataset, rules)
     shutter = shuttered(dataset, stored.shape[:2]) if rules.shutters else None
     if photometric in ("MONOCHROME1", "MONOCHROME2") and stored.ndim == 2:
@@ -81,9 +47,8 @@ def _monochrome(
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """The values, bone high, and which of them are no part of the picture."""
     # INVERSE beside MONOCHROME1 states the same inversion twice.
-    inverted = (
-        dataset.PhotometricInterpretation == "MONOCHROME1" or text_of(dataset, "PresentationLUTShape") == "INVERSE"
-    )
+    is_inverse = text_of(dataset, "PresentationLUTShape") == "INVERSE"
+    inverted = dataset.PhotometricInterpretation == "MONOCHROME1" or is_inverse
     outside = either(_padding(stored, dataset), shutter)
     values = _apply_modality(stored, dataset, rules)
     if rules.outliers:  # before the window, which would bring an outlier near without removing it

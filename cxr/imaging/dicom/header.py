@@ -12,16 +12,7 @@ from pydicom.charset import convert_encodings, decode_bytes
 from cxr.imaging.decoding import reading
 from cxr.imaging.dicom import body_parts
 from cxr.imaging.dicom.geometry import has_drawn_overlay
-from cxr.imaging.dicom.tags import (
-    first_item,
-    items_of,
-    number_of,
-    read_tags,
-    sop_class_of,
-    text_of,
-    values_of,
-    words_of,
-)
+from cxr.imaging.dicom.tags import first_item, number_of, read_tags, sop_class_of, text_of, values_of, words_of
 from cxr.imaging.dicom.view import view_of
 from cxr.labels import attributes
 
@@ -139,15 +130,14 @@ def _why_unsuitable(tags: Dataset) -> str:
         return f"its modality is {modality if modality in _OTHER_MODALITIES else 'another'}, not radiography"
     if sop_class.type == "SOP Class" and sop_class not in _RADIOGRAPH_CLASSES and not _is_secondary(tags):
         return f"it is not a radiograph ({sop_class.name})"
-    if sop_class == uid.DigitalXRayImageStorageForProcessing or "PROCESSING" in words_of(
-        tags, "PresentationIntentType"
-    ):
+    intent = words_of(tags, "PresentationIntentType")
+    if sop_class == uid.DigitalXRayImageStorageForProcessing or "PROCESSING" in intent:
         return "it is a raw image (FOR PROCESSING), not one made for reading"
     if _is_quality_control(tags):
         return "it is a quality-control image or shows a phantom"
     if _shows_another_part(tags):
         return "it shows a body part other than the chest"
-    if has_drawn_overlay(tags) or items_of(tags, "GraphicAnnotationSequence"):
+    if has_drawn_overlay(tags):
         return "it has an overlay, which may mark a finding"
     if text_of(tags, "BurnedInAnnotation").upper() == "YES":
         return "it has burned-in annotation"
@@ -158,13 +148,11 @@ def _why_unsuitable(tags: Dataset) -> str:
 
 def _is_quality_control(tags: Dataset) -> bool:
     region = first_item(tags, "AnatomicRegionSequence")
-    described = (
-        f"{words_of(tags, 'BodyPartExamined', 'ImageType', 'SeriesDescription')} {words_of(region, 'CodeMeaning')}"
-    )
+    described = words_of(tags, "BodyPartExamined", "ImageType", "SeriesDescription")
     return bool(
         {"YES", "BOTH"} & set(words_of(tags, "QualityControlImage", "QualityControlSubject").split())
         or text_of(region, "CodeValue") in _PHANTOM_CODES
-        or _PHANTOM.search(described)
+        or _PHANTOM.search(f"{described} {words_of(region, 'CodeMeaning')}")
     )
 
 

@@ -1,6 +1,7 @@
 """The stored values of a DICOM image, whatever its transfer syntax."""
 
 import struct
+from typing import BinaryIO
 
 import imagecodecs
 import numpy as np
@@ -9,17 +10,12 @@ from pydicom.encaps import generate_frames
 from pydicom.pixels.utils import pixel_array
 
 from cxr.imaging import jpeg
-from cxr.imaging.decoding import Rules, UnreadableImage, check_single
-from cxr.imaging.dicom.tags import number_of, text_of
+from cxr.imaging.decoding import Rules, UnreadableImage, check_single, check_size
+from cxr.imaging.dicom.header import DicomHeader, header_of
+from cxr.imaging.dicom.tags import ends_inside_a_tag, number_of, read_tags, read_with_pixels, text_of
 
 _CODESTREAM_SYNTAXES = (*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes, *uid.JPEG2000TransferSyntaxes)
-_LOSSY_SYNTAXES = (
-    uid.JPEGBaseline8Bit,
-    uid.JPEGExtended12Bit,
-    uid.JPEGLSNearLossless,
-    uid.JPEG2000,
-    uid.HTJ2K,
-)
+_LOSSY_SYNTAXES = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, uid.JPEGLSNearLossless, uid.JPEG2000, uid.HTJ2K)
 _SYNTAX_OF_ENCODING = {
     (True, True): uid.ImplicitVRLittleEndian,
     (False, True): uid.ExplicitVRLittleEndian,
@@ -29,6 +25,23 @@ _PHOTOMETRICS = ("MONOCHROME1", "MONOCHROME2", "PALETTE COLOR")
 _COLOUR_PHOTOMETRICS = ("RGB", "YBR_ICT", "YBR_RCT", "YBR_FULL", "YBR_FULL_422")
 _JPEG_START, _JPEG_2000_START = b"\xff\xd8", b"\xff\x4f\xff\x51"
 _ITEM_TAG = b"\xfe\xff\x00\xe0"
+
+
+def read_single_image(file: BinaryIO) -> tuple[Dataset, DicomHeader]:
+    tags, has_pixels = read_tags(file)
+    header = header_of(tags, has_pixels)
+    if header.not_an_image:
+        raise UnreadableImage(header.not_an_image)
+    if not has_pixels:
+        raise UnreadableImage("it is truncated" if ends_inside_a_tag(tags) else "it has no pixel data")
+    for keyword in ("Rows", "Columns", "BitsAllocated"):
+        if number_of(tags, keyword) < 1:
+            raise UnreadableImage(f"its header does not give {keyword}")
+    check_size(int(number_of(tags, "Rows")), int(number_of(tags, "Columns")))
+    check_single(int(number_of(tags, "NumberOfFrames")))
+
+    file.seek(0)
+    return read_with_pixels(file), header
 
 
 def stored_values(dataset: Dataset, rules: Rules) -> tuple[np.ndarray, str]:

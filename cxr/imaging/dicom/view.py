@@ -37,7 +37,7 @@ def view_of(tags: Dataset) -> str:
     stated = [view for view in (position, _coded_view(tags)) if attributes.view(view)]
     if any(_OBLIQUE.search(view.replace("_", " ")) for view in stated):
         return "OBLIQUE"
-    if stated and not _is_frontal(stated[0]):
+    if stated and attributes.view(stated[0]) not in ("PA", "AP", "frontal"):
         return stated[0]
     if stated and _is_lateral(stated[-1]):
         return stated[-1]
@@ -56,10 +56,6 @@ def view_of(tags: Dataset) -> str:
 
 def is_side_view(view: str) -> bool:
     return view == "OBLIQUE" or _is_lateral(view)
-
-
-def _is_frontal(view: str) -> bool:
-    return attributes.view(view) in ("PA", "AP", "frontal")
 
 
 def _is_lateral(view: str) -> bool:

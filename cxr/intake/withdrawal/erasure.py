@@ -26,15 +26,7 @@ from cxr.journal.withdrawals import all_withdrawals, learn_withdrawals
 from cxr.process.progress import logger
 from cxr.services.dvc import files as dvc_files
 from cxr.services.dvc import repo as dvc_repo
-from cxr.services.dvc.stores import (
-    LocalStore,
-    Store,
-    cache_of,
-    mend_replacement,
-    object_name,
-    remote_store,
-    replacement_of,
-)
+from cxr.services.dvc.stores import LocalStore, Store, cache_of, object_name, remote_store
 from cxr.study import Study, artifacts
 from cxr.training.frozen.feature_store import keep_features
 
@@ -47,7 +39,7 @@ def erase_withdrawn(study: Study) -> None:
         return
     cache, before = cache_of(study), read_json(done) if done.is_file() else {}
     for name, true_name in journal.facts("replaced"):
-        mend_replacement(cache, name, true_name)
+        cache.mend_replacement(name, true_name)
     if before == (now := _state(study, journal)):
         return
     is_new = before.get("journal") != now["journal"]
@@ -89,16 +81,12 @@ def _has_come_back(study: Study, journal: Journal, fresh: set[str]) -> bool:
     """Looks only at the data and at the cache's `fresh` objects, so that a long history costs nothing."""
     cache, key, known = cache_of(study), StudyKey(study.key), journal.entries("withdrawals")
     fetched = [version.records for version in _versions(study, journal, cache, cache.names(), fresh) if version.is_ours]
-    withdrawals = all_withdrawals(study, journal)
+    withdrawals, at_hand = all_withdrawals(study, journal), [Records.read(study.raw), *fetched]
     return bool(
         journal.entries("withdrawals") != known
         or {_mark(key, name) for name in fresh}.intersection(journal.facts("erased"))
-        or replacement_of(cache, dvc_files.data_version(study))
-        or any(
-            redact(records, withdrawals, study.key, study.settings)
-            for records in (Records.read(study.raw), *fetched)
-            if records
-        )
+        or cache.replacement_of(dvc_files.data_version(study))
+        or any(redact(records, withdrawals, study.key, study.settings) for records in at_hand if records)
     )
 
 
@@ -123,13 +111,14 @@ class _Erasure:
         self._versions = _versions(study, journal, store, self._names, self._names)
         self._withdrawals = all_withdrawals(study, journal)
 
-        self._records = Records.read(study.raw)
-        self._current = self._redact(self._records)
+        records = Records.read(study.raw)
+        redacted = partial(redact, withdrawals=self._withdrawals, key=study.key, settings=study.settings)
+        self._current = redacted(records)
         self._redactions: list[tuple[StoredVersion, Redaction]] = []
         self._named: set[str] = set()  # the objects that a version which stays lists
-        staying = listed_names(self._current.records if self._current else self._records)
+        staying = listed_names(self._current.records if self._current else records)
         for version in self._versions:
-            redaction = self._redact(version.records) if version.is_ours and version.records else None
+            redaction = redacted(version.records) if version.is_ours and version.records else None
             if redaction:
                 self._redactions.append((version, redaction))
             else:
@@ -157,7 +146,8 @@ class _Erasure:
         if self._current:
             self._rewrite_data(self._current)
         deleted = self.in_the_store(self._unlisted_images() if is_new else set())
-        _follow_replacement(study)
+        if true_name := cache_of(study).replacement_of(dvc_files.data_version(study)):
+            dvc_files.point_data_at(study, true_name)
         if is_new or outputs or deleted or self._current:
             logger.info("Erasing withdrawn patients from the data, the outputs and the caches")
             erased = {*self._journal.facts("erased")}
@@ -180,9 +170,6 @@ class _Erasure:
         deleted = {name for name in self._names - self._named if self._mark(name) in erased}
         store.delete(deleted)
         return deleted
-
-    def _redact(self, records: Records) -> Redaction | None:
-        return redact(records, self._withdrawals, self._study.key, self._study.settings)
 
     def _mark(self, name: str) -> str:
         return _mark(self._key, name)
@@ -238,8 +225,3 @@ def _finish_records(study: Study) -> None:
             with replacing(study.raw / file.name) as draft:
                 shutil.copyfile(file, draft)
         shutil.rmtree(folder)
-
-
-def _follow_replacement(study: Study) -> None:
-    if true_name := replacement_of(cache_of(study), dvc_files.data_version(study)):
-        dvc_files.point_data_at(study, true_name)

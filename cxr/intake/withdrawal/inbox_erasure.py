@@ -36,9 +36,8 @@ def erase_from_inbox(study: Study, records: Records, withdrawals: pd.DataFrame) 
         logger.warning(f"the inbox may still hold a withdrawn patient: {error}")
         return
     if holders and not is_own:
-        logger.warning(
-            "\n  ".join(["cxr only reads this inbox. Clear these of withdrawn patients:", *map(str, holders)])
-        )
+        advice = "cxr only reads this inbox. Clear these of withdrawn patients:"
+        logger.warning("\n  ".join([advice, *map(str, holders)]))
 
 
 def inbox_holders(study: Study, withdrawn: Withdrawn, erase: bool = False) -> list[Path]:
@@ -61,40 +60,36 @@ def _clear(
     """Returns the files that held someone."""
     if not files:
         return []
-    settings, classes = study.settings.data, Task(study.settings.task)
+    settings, task = study.settings.data, Task(study.settings.task)
     found = survey(folder, files).assign(batch="")
     found["path"] = found["source"]
     is_theirs = withdrawn.patients(patients_of(found, settings), found["issuer"]) | withdrawn.files(found["sha256"])
     images = found[found["skipped"] == ""]
 
     def naming(table: LabelTable, some: pd.DataFrame) -> pd.Series:
-        return ~table.rows["line"].isin(join(table, some, classes, []).unmatched["line"])
+        return ~table.rows["line"].isin(join(table, some, task, []).unmatched["line"])
 
     lines: dict[Path, tuple[LabelTable, set[int]]] = {}
     for sheet in filter(is_sheet, files):
         delivery = folder / sheet.relative_to(folder).parts[0] if sheet.parent != folder else folder
         beside = images.loc[[file.is_relative_to(delivery) for file in images["file"]]]
         with suppress(CxrError):  # no label table, or one that cannot be taken in either
-            table = read_label_table(sheet, settings, classes, correction=True)
+            table = read_label_table(sheet, settings, task, correction=True)
             rows = table.rows.assign(key_kind=table.key_kind)
             by_id = withdrawn.patients(patients_of_rows(rows, settings), rows["issuer"])
             lines[sheet] = table, set(rows.loc[by_id, "line"])
             if not was_taken(sheet):  # or else the name may be a newer image's by now
-                is_theirs[join(replace(table, rows=table.rows[by_id]), beside, classes, []).labels.index] = True
+                is_theirs[join(replace(table, rows=table.rows[by_id]), beside, task, []).labels.index] = True
             by_image = naming(table, beside[is_theirs[beside.index]])
-            lines[sheet][1].update(
-                rows.loc[by_image | (withdrawn.rows(rows, settings) & ~naming(table, beside)), "line"]
-            )
+            by_key = withdrawn.rows(rows, settings) & ~naming(table, beside)
+            lines[sheet][1].update(rows.loc[by_image | by_key, "line"])
 
     # A report in a folder that holds only their images is theirs too.
     homes = is_theirs[images.index].groupby(images["file"].map(lambda file: file.parent)).all()
     their_folders = set(homes.index[homes.to_numpy(bool)]) - {folder}
     archives = [file for file in files if file.name.lower().endswith(tuple(ARCHIVES))]
-    going = [
-        file
-        for file, theirs in zip(found["file"], is_theirs, strict=True)
-        if file not in (*lines, *archives) and (theirs or file.parent in their_folders)
-    ]
+    is_going = is_theirs | found["file"].map(lambda file: file.parent in their_folders)
+    going = [file for file in found.loc[is_going, "file"] if file not in (*lines, *archives)]
     sheets = {sheet: (table, rows) for sheet, (table, rows) in lines.items() if rows}
     for file in going if erase else ():
         delete_with_empty_folders(file, folder)

@@ -31,9 +31,10 @@ def _write(path: Path, content: Any) -> None:
         YAML().dump(content, draft)
 
 
-def _locked_md5(study: Study, stage: str, kind: str, path: str) -> str | None:
+def _locked(study: Study, stage: str, kind: str) -> dict[str, str]:
+    """The MD5 of each of a stage's `deps` or `outs`, by path."""
     entries = _read(study.root / "dvc.lock").get("stages", {}).get(stage, {}).get(kind, [])
-    return next((str(entry["md5"]) for entry in entries if entry["path"] == path), None)
+    return {entry["path"]: str(entry.get("md5", "")) for entry in entries}
 
 
 def locked_stages(lock: Path) -> set[str]:
@@ -42,11 +43,11 @@ def locked_stages(lock: Path) -> set[str]:
 
 
 def locked_outputs(study: Study, stage: str) -> list[str]:
-    return [entry["path"] for entry in _read(study.root / "dvc.lock").get("stages", {}).get(stage, {}).get("outs", [])]
+    return list(_locked(study, stage, "outs"))
 
 
 def locked_ledger(study: Study) -> str | None:
-    return _locked_md5(study, "split", "outs", artifacts.LEDGER.path)
+    return _locked(study, "split", "outs").get(artifacts.LEDGER.path)
 
 
 def ledgers_in_history(study: Study) -> list[str]:
@@ -61,11 +62,9 @@ def unlock_stages(study: Study, is_gone: Callable[[str], bool]) -> None:
     """Forgets the stages that name such an output, so that DVC neither asks for it nor fetches it again."""
     lock = _read(study.root / "dvc.lock")
     stages = lock.get("stages", {})
-    kept = {
-        name: stage for name, stage in stages.items() if not any(is_gone(out["md5"]) for out in stage.get("outs", []))
-    }
-    if kept != stages:
-        _write(study.root / "dvc.lock", lock | {"stages": kept})
+    gone = [name for name, stage in stages.items() if any(is_gone(out["md5"]) for out in stage.get("outs", []))]
+    if gone:
+        _write(study.root / "dvc.lock", lock | {"stages": {name: stages[name] for name in stages if name not in gone}})
 
 
 def point_data_at(study: Study, version: str) -> None:
@@ -87,7 +86,7 @@ def cache_folder(study: Study) -> Path:
 
 def ingested_version(study: Study) -> str:
     """DVC's hash of the data that the outputs were made from."""
-    return _locked_md5(study, "ingest", "deps", RAW) or ""
+    return _locked(study, "ingest", "deps").get(RAW, "")
 
 
 def data_version(study: Study) -> str | None:

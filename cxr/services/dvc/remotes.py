@@ -11,20 +11,12 @@ from cxr.services.dvc.repo import opened, remotes
 from cxr.study import RAW, Study, artifacts
 
 
-def push(study: Study, remote: str) -> None:
-    _transfer(study, "push", remote)
-
-
 def pull_data(study: Study, remote: str) -> None:
     """A ledger that is here stays, since it may be ahead of the one that `dvc.lock` names."""
     targets = [name for name in (f"{RAW}.dvc", "data/key.dvc") if (study.root / name).is_file()]
-    _transfer(
-        study,
-        "pull",
-        remote,
-        *targets,
-        *([artifacts.LEDGER.path] if locked_ledger(study) and not artifacts.LEDGER.at(study).exists() else []),
-    )
+    if locked_ledger(study) and not artifacts.LEDGER.at(study).exists():
+        targets.append(artifacts.LEDGER.path)
+    transfer(study, "pull", remote, *targets)
 
 
 def fill_from_cache(study: Study, other: Study) -> None:
@@ -35,7 +27,8 @@ def fill_from_cache(study: Study, other: Study) -> None:
         repo.pull(remote="cxr-source")
 
 
-def _transfer(study: Study, direction: str, remote: str, *targets: str) -> None:
+def transfer(study: Study, direction: str, remote: str, *targets: str) -> None:
+    """`direction` is push or pull."""
     if remote not in remotes(study):
         raise CxrError(f"automation.{direction} is {remote!r}, and DVC has no such remote. Add it: dvc remote add")
     command = [sys.executable, "-m", "dvc", direction, f"--remote={remote}", *targets]

@@ -6,7 +6,6 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 import psutil
 
@@ -30,7 +29,7 @@ def reproduce(study: Study, stage: str) -> None:
 
 def mend_lock(study: Study) -> None:
     """DVC rewrites `dvc.lock` in place, so a kill or a full disk at that moment leaves it torn."""
-    spare = _spare_lock(study)
+    spare = study.spare_lock
     if spare.is_file():
         with suppress(CxrError, AttributeError, TypeError):
             if locked_stages(study.root / "dvc.lock") >= locked_stages(spare):
@@ -44,21 +43,21 @@ def as_stage(study: Study) -> Iterator[None]:
     """In the stage's own process. DVC hides a stage's exit status, so its outcome is left in a file."""
     if "DVC_ROOT" in os.environ:
         _end_with_dvc()
-    write_text(_outcome(study), "started")
+    write_text(study.stage_outcome, "started")
     try:
         yield
     except Exception as error:
         is_final = isinstance(error, CxrError) and not isinstance(error, PassingFault)
         with suppress(OSError):
-            write_text(_outcome(study), "refused" if is_final else "failed")
+            write_text(study.stage_outcome, "refused" if is_final else "failed")
         raise
 
 
 def _repro(study: Study, stage: str, *options: str) -> bool:
     """Whether the stage ran. In a child process, because DVC's Python API ignores Ctrl-C while a stage runs."""
-    _outcome(study).unlink(missing_ok=True)
+    study.stage_outcome.unlink(missing_ok=True)
     if (study.root / "dvc.lock").is_file():
-        with replacing(_spare_lock(study)) as draft:
+        with replacing(study.spare_lock) as draft:
             shutil.copyfile(study.root / "dvc.lock", draft)
     result = subprocess.run(
         [sys.executable, "-m", "dvc", "repro", "--single-item", *options, stage],
@@ -68,7 +67,7 @@ def _repro(study: Study, stage: str, *options: str) -> bool:
         preexec_fn=before_exec,
     )
     mend_lock(study)
-    outcome = _outcome(study).read_text() if _outcome(study).is_file() else None
+    outcome = study.stage_outcome.read_text() if study.stage_outcome.is_file() else None
     if not result.returncode:
         return outcome is not None
     if outcome == "refused":
@@ -84,11 +83,8 @@ def _drop_damaged_copies(study: Study, stage: str) -> bool:
     files = [file for output in outputs for file in (output, *output.rglob("*")) if file.is_file()]
     hashes = {file: file_digest(file, "md5") for file in files if file not in uncached}
     sizes = {file.stat().st_size for file, md5 in hashes.items() if not cache.path(md5).is_file()}
-    damaged = [
-        copy
-        for copy in (cache.folder.glob("*/*") if sizes else ())
-        if copy.stat().st_size in sizes and file_digest(copy, "md5") != copy.parent.name + copy.stem
-    ]
+    suspects = [copy for copy in cache.folder.glob("*/*") if copy.stat().st_size in sizes] if sizes else []
+    damaged = [copy for copy in suspects if file_digest(copy, "md5") != copy.parent.name + copy.stem]
     for copy in damaged:
         copy.unlink()
     return bool(damaged)
@@ -109,11 +105,3 @@ def _end_with_dvc() -> None:
         return True
 
     end_when(is_orphan)
-
-
-def _outcome(study: Study) -> Path:
-    return study.root / ".cxr/stage-outcome"
-
-
-def _spare_lock(study: Study) -> Path:
-    return study.local / "dvc.lock.before"

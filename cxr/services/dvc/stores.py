@@ -47,6 +47,22 @@ class LocalStore:
         for path in (*self.folder.glob("??/*.tmp"), *self.folder.glob("*.tmp")):
             path.unlink()
 
+    def mend_replacement(self, name: str, true_name: str) -> None:
+        """A pull brings only one of the two. And DVC deletes the misnamed one once a copy has changed its mode."""
+        misnamed, true = self.path(name), self.path(true_name)
+        if not true.is_file():
+            if misnamed.is_file() and f"{object_name(self.read(name))}.dir" == true_name:
+                self.write(true_name, self.read(name))
+        elif not misnamed.is_file() or misnamed.stat().st_mode & 0o777 != 0o444:
+            self.write(name, self.read(true_name))
+
+    def replacement_of(self, name: str | None) -> str | None:
+        """The true name of a listing that `replace_listing` has replaced."""
+        if not (name and self.path(name).is_file()):
+            return None
+        true_name = f"{object_name(self.read(name))}.dir"
+        return true_name if true_name != name and self.path(true_name).is_file() else None
+
 
 class RemoteStore:
     def __init__(self, database: Any) -> None:
@@ -108,21 +124,3 @@ def replace_listing(store: Store, name: str, listing: Listing) -> str:
     for target in (true_name := f"{object_name(content)}.dir", name):
         store.write(target, content)
     return true_name
-
-
-def mend_replacement(cache: LocalStore, name: str, true_name: str) -> None:
-    """A pull brings only one of the two. And DVC deletes the misnamed one once a copy has changed its mode."""
-    misnamed, true = cache.path(name), cache.path(true_name)
-    if not true.is_file():
-        if misnamed.is_file() and f"{object_name(cache.read(name))}.dir" == true_name:
-            cache.write(true_name, cache.read(name))
-    elif not misnamed.is_file() or misnamed.stat().st_mode & 0o777 != 0o444:
-        cache.write(name, cache.read(true_name))
-
-
-def replacement_of(cache: LocalStore, name: str | None) -> str | None:
-    """The true name of a listing that `replace_listing` has replaced."""
-    if not (name and cache.path(name).is_file()):
-        return None
-    true_name = f"{object_name(cache.read(name))}.dir"
-    return true_name if true_name != name and cache.path(true_name).is_file() else None

@@ -11,12 +11,8 @@ from mlflow.types import ColSpec, Schema
 # cxr itself is not on PyPI, where its name would fetch something else.
 _REQUIREMENTS = "torch timm safetensors numpy scipy pandas pillow pydicom imagecodecs pydantic tqdm"
 LOADER = Path(__file__).with_name("mlflow_model.py")
-SIGNATURE = ModelSignature(
-    Schema([ColSpec("binary", "image")]),
-    Schema(
-        [ColSpec("double", "probability"), *(ColSpec("string", name) for name in ("prediction", "status", "version"))]
-    ),
-)
+_TEXTS = [ColSpec("string", name) for name in ("prediction", "status", "version")]
+SIGNATURE = ModelSignature(Schema([ColSpec("binary", "image")]), Schema([ColSpec("double", "probability"), *_TEXTS]))
 
 
 def log_model(name: str, folder: Path) -> str:

@@ -44,32 +44,23 @@ class Registry:
             self._client.create_registered_model(self.name, description=about)
         elif re.fullmatch(r".* against .* on chest radiographs\.( Trained on .*)?", model.description or ""):
             self._client.update_registered_model(self.name, about)  # unless a person has written it
-        if same := self._client.search_model_versions(
-            f"name = '{self.name}' and tags.`cxr.model` = '{tags['cxr.model']}'"
-        ):
+        if same := self._search(f"tags.`cxr.model` = '{tags['cxr.model']}'"):
             return min(int(version.version) for version in same)
         kept = {name: tags[name] for name in ("cxr.model", "cxr.recipe", "cxr.synthetic", "cxr.data_version")}
+        kept |= {"cxr.weights": spec.weights_sha256, "cxr.commit": commit(), "cxr.loader": file_digest(LOADER)}
         model_id = tags["cxr.logged_model"]
         # MLflow looks the logged model up in its default store, whatever the client's is.
         with as_default_store(self._study):
-            tags = kept | {
-                "cxr.weights": spec.weights_sha256,
-                "cxr.commit": commit(),
-                "cxr.loader": file_digest(LOADER),
-            }
-            created = self._client.create_model_version(
-                self.name, f"models:/{model_id}", run_id, tags, model_id=model_id
-            )
-        return int(created.version)
+            made = self._client.create_model_version(self.name, f"models:/{model_id}", run_id, kept, model_id=model_id)
+        return int(made.version)
 
     def same_network(self, version: int) -> set[int]:
         """The versions with this one's weights, whatever their thresholds."""
         weights = self._version(version).tags["cxr.weights"]
-        query = f"name = '{self.name}' and tags.`cxr.weights` = '{weights}'"
-        return {int(found.version) for found in self._client.search_model_versions(query)}
+        return {int(found.version) for found in self._search(f"tags.`cxr.weights` = '{weights}'")}
 
     def versions(self) -> list[int]:
-        return sorted(int(found.version) for found in self._client.search_model_versions(f"name = '{self.name}'"))
+        return sorted(int(found.version) for found in self._search())
 
     def latest(self) -> int | None:
         return max(self.versions(), default=None)
@@ -128,7 +119,7 @@ class Registry:
 
     def renew_loaders(self) -> None:
         """Gives each version today's file for `mlflow.pyfunc.load_model` to run. Its model folder is not touched."""
-        for found in self._client.search_model_versions(f"name = '{self.name}'"):
+        for found in self._search():
             if found.tags.get("cxr.loader") != file_digest(LOADER):
                 self._files(int(found.version)).log_artifact(str(LOADER))
                 self._client.set_model_version_tag(self.name, str(found.version), "cxr.loader", file_digest(LOADER))
@@ -158,6 +149,9 @@ class Registry:
                 return False
             raise
         return True
+
+    def _search(self, *conditions: str) -> list[ModelVersion]:
+        return self._client.search_model_versions(" and ".join([f"name = '{self.name}'", *conditions]))
 
     def _files(self, version: int) -> Any:
         location = self._client.get_model_version_download_uri(self.name, str(version))

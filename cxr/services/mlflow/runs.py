@@ -48,16 +48,12 @@ class Runs:
         experiment = self.client.get_experiment_by_name(self._study.model_name)
         if experiment is None:
             return []
-        conditions = [
-            "attributes.status = 'FINISHED'",
-            *(f"tags.`cxr.{name}` = '{value}'" for name, value in tags.items()),
-        ]
+        conditions = [f"tags.`cxr.{name}` = '{value}'" for name, value in tags.items()]
+        query = " and ".join(["attributes.status = 'FINISHED'", *conditions])
         found: list[Run] = []
         token = None
         while True:
-            page = self.client.search_runs(
-                [experiment.experiment_id], " and ".join(conditions), ViewType.ALL, page_token=token
-            )
+            page = self.client.search_runs([experiment.experiment_id], query, ViewType.ALL, page_token=token)
             found += page
             if not (token := page.token):
                 return found
@@ -68,18 +64,13 @@ class Runs:
         named = {"mlflow.user": getpass.getuser(), "mlflow.source.name": "cxr", "mlflow.parentRunId": parent}
         named |= {f"cxr.{tag}": str(value) for tag, value in tags.items()}
         name += " (synthetic)" * bool(tags["synthetic"])
-        run = self.client.create_run(
-            self._experiment_id(), None, {tag: text for tag, text in named.items() if text}, name
-        )
+        given = {tag: text for tag, text in named.items() if text}
+        run = self.client.create_run(self._experiment_id(), tags=given, run_name=name)
         yield run.info.run_id
         self.client.set_terminated(run.info.run_id)
 
     def log(
-        self,
-        run_id: str,
-        params: Mapping[str, Any],
-        metrics: list[tuple[str, float, int]],
-        files: Mapping[str, bytes],
+        self, run_id: str, params: Mapping[str, Any], metrics: list[tuple[str, float, int]], files: Mapping[str, bytes]
     ) -> None:
         """Each metric is a name, a value and a step."""
         now = int(time.time() * 1000)

@@ -39,11 +39,8 @@ def _log_fit(runs: Runs, study: Study, fit: artifacts.FitSummary, tags: dict[str
     from cxr.reports import plots
 
     history = artifacts.HISTORY.read(study).query("recipe == @fit.recipe").drop(columns="recipe").astype(float)
-    curves = [
-        (f"epoch.{name}", value, int(epoch))
-        for epoch, row in history.set_index("epoch").iterrows()
-        for name, value in row.items()
-    ]
+    epochs = history.set_index("epoch").iterrows()
+    curves = [(f"epoch.{name}", value, int(epoch)) for epoch, row in epochs for name, value in row.items()]
     validation = artifacts.VALIDATION.read(study)
     cases = validation.assign(score=validation[fit.recipe].astype(float), probability=0.5, predicted=0)
     files = {

@@ -53,14 +53,8 @@ class Sweep:
         self._folds = draw_folds(train.targets, train.groups, settings.folds, settings.seed)
         makers = [versions.FEATURE_CACHE, version("torch"), version("timm")]
         self._store = FeatureStore(features, value_digest(makers)[:12])
-        self._content = value_digest(
-            [
-                makers,
-                versions.STAGES["train"],
-                asdict(replace(settings, backbones=[])),
-                [values.tolist() for values in (train.pictures, train.targets.labels, self._folds)],
-            ]
-        )
+        data = [values.tolist() for values in (train.pictures, train.targets.labels, self._folds)]
+        self._content = value_digest([makers, versions.STAGES["train"], asdict(replace(settings, backbones=[])), data])
 
     def run(self, workers: Workers) -> Fit:
         started, asked = time.perf_counter(), asdict(self._settings)
@@ -99,10 +93,8 @@ class Sweep:
                     yield name, record["trials"]
 
     def _record(self, name: str) -> Path:
-        return (
-            self._finished
-            / f"{value_digest([self._content, self._device, self._settings.precision, self._digests[name]])[:24]}.json"
-        )
+        digest = value_digest([self._content, self._device, self._settings.precision, self._digests[name]])
+        return self._finished / f"{digest[:24]}.json"
 
     def _extractor(self, name: str, precision: str) -> str:
         return f"{self._digests[name][:24]}-{precision}"

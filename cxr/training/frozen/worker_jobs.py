@@ -42,9 +42,8 @@ class FrozenWork:
         backbone = self._backbone_on(device)
         features, fresh = self.train.fill(backbone, device)
         numbers = range(self.settings.folds)
-        stacked = StackedHeads(
-            features, self.targets, [np.flatnonzero(folds != fold) for fold in numbers], self.settings
-        )
+        parts = [np.flatnonzero(folds != fold) for fold in numbers]
+        stacked = StackedHeads(features, self.targets, parts, self.settings)
         for _ in stacked.epochs():
             pass
 
@@ -60,15 +59,10 @@ class FrozenWork:
             trial = {"backbone": backbone.name, "head": pattern, "parameters": count_parameters(whole)}
             for metric, values in scores.items():
                 trial |= {f"cv_{metric}": float(values.mean()), f"cv_{metric}_sd": float(values.std())}
-            trials.append(
-                trial
-                | {
-                    "trainable": count_parameters(heads[0]),
-                    "depth": count_layers(whole),
-                    "size_mb": round(sum(tensor.nbytes for tensor in whole.state_dict().values()) / 1e6, 1),
-                    "latency_ms": round(backbone_latency + _latency(heads[0], features[:1]), 2),
-                }
-            )
+            trial["trainable"], trial["depth"] = count_parameters(heads[0]), count_layers(whole)
+            trial["size_mb"] = round(sum(tensor.nbytes for tensor in whole.state_dict().values()) / 1e6, 1)
+            trial["latency_ms"] = round(backbone_latency + _latency(heads[0], features[:1]), 2)
+            trials.append(trial)
         return trials, fresh
 
     def refit(self, val: FeatureOrder, val_targets: Targets, device: torch.device) -> tuple[Fit, NDArray[np.float32]]:
