@@ -19,7 +19,7 @@ from cxr.networks.pretrained import load_pretrained
 from cxr.recipes import RECIPES
 from cxr.settings import TrainSettings
 from cxr.training.batches import NamedImages
-from cxr.training.development import Development
+from cxr.training.development_data import Development
 from cxr.training.jobs import Workers
 
 SEEDS = range(3)

@@ -28,7 +28,7 @@ from cxr.process.end_with_parent import end_with
 from cxr.process.progress import logger
 from cxr.promotion.decision_log import Decision, DecisionLog
 from cxr.promotion.decisions import approve_if_due
-from cxr.promotion.register import register_candidate
+from cxr.promotion.register_candidate import register_candidate
 from cxr.promotion.review import Reviewed, review_version
 from cxr.reports.figures import markdown_summary
 from cxr.services import git
@@ -38,7 +38,7 @@ from cxr.services.dvc.files import committed_data_version, data_version
 from cxr.services.dvc.pipeline import stages_until
 from cxr.services.dvc.stores import cache_of
 from cxr.services.mlflow.registry import Registry
-from cxr.stages.preparation import prepare
+from cxr.stages.before_a_run import prepare
 from cxr.study import RAW, Study
 
 

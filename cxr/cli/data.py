@@ -124,7 +124,7 @@ def list_() -> None:
     """Show the batches."""
     study = current_study()
     from cxr.cohort.records import Records
-    from cxr.intake.drop import list_batches
+    from cxr.intake.drop_batch import list_batches
 
     _print_batches(list_batches(Records.read(study.raw)))
 
@@ -133,7 +133,7 @@ def list_() -> None:
 def drop(name: Annotated[str, typer.Argument(metavar="NAME", help="A batch, or an external set.")]) -> None:
     """Take a batch or an external set out of the study. Its patients keep their splits if they return."""
     study = current_study()
-    from cxr.intake.drop import drop_batches
+    from cxr.intake.drop_batch import drop_batches
 
     _print_batches(drop_batches(study, name))
     print("Dropped. Earlier versions of the data keep these images. Next: cxr run")

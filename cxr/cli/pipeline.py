@@ -151,7 +151,7 @@ def share(
     study = current_study()
     import shlex
 
-    from cxr.intake.sharing import share as share_study
+    from cxr.intake.file_permissions import share as share_study
 
     with study.exclusively():
         share_study(study, group)

@@ -16,7 +16,7 @@ def ui(
 ) -> None:
     """Serve the MLflow and Prefect UIs on this machine, with a password and the review form, until Ctrl-C."""
     study = current_study()
-    from cxr.flows.interfaces import serve_interfaces
+    from cxr.flows.ui import serve_interfaces
 
     serve_interfaces(study, mlflow_port, prefect_port)
 

@@ -10,7 +10,7 @@ from cxr.cohort.patients import patient_names
 from cxr.cohort.records import Records
 from cxr.imaging.suitability import why_unsuitable
 from cxr.labels import attributes
-from cxr.labels.finding import Finding
+from cxr.labels.finding_rules import Finding
 from cxr.labels.folders import folder_labels
 from cxr.labels.layouts import layouts
 from cxr.labels.tables.label_table import FIELDS

@@ -5,7 +5,7 @@ from pydantic import BaseModel
 
 from cxr.evaluation.calibration import Calibration
 from cxr.evaluation.cases import Flags, Floats, positive_calls
-from cxr.labels.finding import negative_name
+from cxr.labels.finding_rules import negative_name
 
 
 class OperatingPoint(BaseModel):

@@ -10,7 +10,7 @@ from cxr.services import git
 from cxr.services.dvc import repo as dvc_repo
 from cxr.stages import code
 from cxr.study import Study
-from cxr.study.new_files import DEMO_PATIENTS, gitignore_text, params_text, pipeline_text
+from cxr.study.preset_files import DEMO_PATIENTS, gitignore_text, params_text, pipeline_text
 
 
 def create_study(folder: Path, preset: str) -> Study:

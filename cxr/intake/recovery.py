@@ -1,7 +1,7 @@
 """What every command does first: mending what a kill, a checkout, a pull or a move has left."""
 
 from cxr.errors import CxrError
-from cxr.intake.sharing import keep_private
+from cxr.intake.file_permissions import keep_private
 from cxr.intake.undo import undo_unfinished
 from cxr.intake.withdrawal.erasure import erase_withdrawn
 from cxr.process.progress import logger

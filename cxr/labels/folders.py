@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
-from cxr.labels.finding import Finding, is_undecided
+from cxr.labels.finding_rules import Finding, is_undecided
 from cxr.labels.layouts import layouts
 from cxr.labels.vocabulary import NEGATION, plain
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cxr.labels.finding import Finding
+from cxr.labels.finding_rules import Finding
 from cxr.settings import TaskSettings
 
 UNLABELLED = -1

@@ -17,9 +17,9 @@ from cxr.model.gradcam import overlay
 from cxr.model.predictor import Model
 from cxr.promotion.cautions import about_labels, about_limits, about_patients, objections
 from cxr.promotion.decision_log import DecisionLog
-from cxr.promotion.differences import differences
 from cxr.promotion.evidence import HeldOutScores
 from cxr.promotion.loading import registered_model
+from cxr.promotion.model_differences import differences
 from cxr.promotion.relabelling import label_marks, were_judged, with_old_labels
 from cxr.promotion.review_record import Review, ReviewInputs, candidate_tags, limits, reviews_since
 from cxr.reports.review import ChampionComparison, Relabelling, ReviewContent

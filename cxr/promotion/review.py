@@ -13,7 +13,7 @@ from cxr.services.dvc import repro as dvc_stages
 from cxr.services.dvc.pipeline import stages_until
 from cxr.services.mlflow.registry import Registry
 from cxr.services.mlflow.runs import Runs
-from cxr.stages.preparation import prepare
+from cxr.stages.before_a_run import prepare
 from cxr.study import Study, artifacts
 
 

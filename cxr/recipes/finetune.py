@@ -10,7 +10,7 @@ from cxr.recipes.recipe import Recipe, RecipeSettings
 from cxr.settings import HeadNumber, Text
 
 if TYPE_CHECKING:
-    from cxr.training.development import Development
+    from cxr.training.development_data import Development
     from cxr.training.results import Fit
 
 EPOCHS_ON_ONE_IMAGE = 425  # divided by the root of the number of images

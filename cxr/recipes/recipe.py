@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from cxr.settings import Section
 
 if TYPE_CHECKING:
-    from cxr.training.development import Development
+    from cxr.training.development_data import Development
     from cxr.training.results import Fit
 
 

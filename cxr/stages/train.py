@@ -15,10 +15,10 @@ from cxr.recipes import backbones_in_use, chosen_recipes
 from cxr.services.dask_cluster import dask_executor
 from cxr.settings import TrainSettings
 from cxr.stages.inputs import pixels_of
-from cxr.stages.training_results import write_results
+from cxr.stages.train_outputs import write_results
 from cxr.study import Study, artifacts
 from cxr.training.batches import NamedImages
-from cxr.training.development import Development
+from cxr.training.development_data import Development
 from cxr.training.jobs import Workers
 from cxr.training.results import RecipeResult
 

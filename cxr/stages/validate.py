@@ -12,7 +12,7 @@ from cxr.imaging.suitability import LOOKS_LATERAL
 from cxr.journal.splits import open_ledger
 from cxr.process.progress import logger
 from cxr.reports.audit import audit_page
-from cxr.services.expectations import check_manifest
+from cxr.services.great_expectations import check_manifest
 from cxr.stages.inputs import pixels_of
 from cxr.study import Study, artifacts
 

@@ -79,7 +79,10 @@ class Document(Artifact, Generic[Content]):
 
     def read(self, study: Study) -> Content:
         try:
-            return TypeAdapter(self.schema).validate_python(read_json(self.at(study)))
+            content = read_json(self.at(study))
+            if self.format:
+                formats.require_known(self.name, content.get("format", 0), self.format)
+            return TypeAdapter(self.schema).validate_python(content)
         except (ValidationError, FileNotFoundError) as error:
             raise CxrError(f"{self.path} is missing, or from an earlier cxr. Make it again: cxr run") from error
 

@@ -11,7 +11,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 from studies import PLANTED_ID, admit, command, commit, holders, killed_at, output, reopened, run_stages, write
 
 from cxr.intake.changes import add_images, correct_labels
-from cxr.intake.drop import drop_batches
+from cxr.intake.drop_batch import drop_batches
 from cxr.intake.new_study import create_study
 from cxr.intake.recovery import recover
 from cxr.intake.withdrawal.erasure import purge_remote

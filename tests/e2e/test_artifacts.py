@@ -5,7 +5,7 @@ from studies import holders
 
 from cxr.intake.withdrawal.traces import NAMING_PATIENTS
 from cxr.study import artifacts
-from cxr.study.new_files import pipeline_text
+from cxr.study.preset_files import pipeline_text
 
 
 def test_the_stages_write_just_what_is_declared_and_only_the_declared_name_patients(first):

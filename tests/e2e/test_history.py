@@ -12,9 +12,9 @@ from studies import admit, command, commit, copied, killed_at, output, reopened,
 from cxr.cohort.records import Records
 from cxr.errors import CxrError
 from cxr.intake.changes import add_images
-from cxr.intake.drop import drop_batches
+from cxr.intake.drop_batch import drop_batches
+from cxr.intake.file_permissions import share
 from cxr.intake.recovery import recover
-from cxr.intake.sharing import share
 from cxr.services.dvc import pipeline
 from cxr.services.dvc import repo as dvc_repo
 from cxr.stages.runner import run_stage

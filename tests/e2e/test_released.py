@@ -62,6 +62,15 @@ def test_mlflow_loads_the_champion_and_it_claims_no_normal_chest(study):
     assert list(scored["probability"]) == pytest.approx(list(expected["probability"].astype(float)), abs=1e-3)
 
 
+def test_a_version_that_cannot_be_updated_stops_no_rollback(study, caplog):
+    (loader,) = study.local.rglob("mlflow_model.py")
+    loader.unlink()
+    loader.symlink_to(study.root / "no such folder/file")
+    decisions.roll_back(study, "Review board", "A drill", leave_none=True)
+    assert status(study)["champion"] is None
+    assert "Version 1 could not be updated" in caplog.text
+
+
 def test_a_withdrawal_takes_the_unkeyed_ledger_and_moves_nobody(study):
     before = output(study, "splits.csv")
     remove_patient(study, "phantom-1", "Consent withdrawn")
@@ -102,7 +111,12 @@ def test_a_newer_format_is_refused_whatever_else_has_changed_in_it(study, tmp_pa
     def refusal(what):
         return pytest.raises(NewerFormat, match=f"{what}.* has format version 99, .*Upgrade cxr")
 
-    for path in (study.raw / "records.json", artifacts.LEDGER.at(study), artifacts.MODEL.at(study) / "model.json"):
+    for path in (
+        study.raw / "records.json",
+        artifacts.LEDGER.at(study),
+        artifacts.MODEL_SPEC.at(study),
+        artifacts.FITS.at(study),
+    ):
         write_json(path, {"format": 99})
     (artifacts.MODEL.at(study) / "weights.safetensors").unlink()
     (study.outputs / "manifest.csv").write_text("format_version\n99\n")
@@ -110,6 +124,8 @@ def test_a_newer_format_is_refused_whatever_else_has_changed_in_it(study, tmp_pa
         Records.read(study.raw)
     with refusal("manifest.csv"):
         artifacts.MANIFEST.read(study)
+    with refusal("fits.json"):
+        artifacts.FITS.read(study)
     with refusal("ledger"):
         open_ledger(study)
     with refusal("The model"):

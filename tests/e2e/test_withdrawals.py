@@ -12,7 +12,7 @@ from studies import chest, command, commit, copied, holders, json_of, killed_at,
 
 from cxr.cohort.records import Records
 from cxr.intake.changes import add_images
-from cxr.intake.drop import drop_batches
+from cxr.intake.drop_batch import drop_batches
 from cxr.intake.inbox import take_inbox
 from cxr.intake.new_study import create_study
 from cxr.intake.recovery import recover
@@ -65,6 +65,7 @@ def study(pushed, tmp_path):
 
 
 def test_going_back_a_commit_and_pulling_loses_nobody_else_and_brings_nobody_back(study, tmp_path):
+    shutil.copy(study.outputs / "splits.csv", study.outputs / "splits of March.csv")
     remove_patient(study, "MRN7125", "consent withdrawn")
     assert holders(study.root, *THEIRS) == []
     add_images(study, *export(tmp_path / "april", [30, 31]))

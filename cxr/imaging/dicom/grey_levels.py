@@ -12,9 +12,9 @@ from scipy.special import expit
 from cxr.imaging.decoding import GreyLevels, Rules, UnreadableImage, as_float, either, luma, not_finite, thinned
 from cxr.imaging.dicom.geometry import frontal_orientation, shuttered
 from cxr.imaging.dicom.header import DicomHeader
-from cxr.imaging.dicom.samples import read_single_image, stored_values
+from cxr.imaging.dicom.projection import is_side_view
+from cxr.imaging.dicom.stored_values import read_single_image, stored_values
 from cxr.imaging.dicom.tags import first_item, items_of, number_of, numbers_of, text_of, values_of
-from cxr.imaging.dicom.view import is_side_view
 from cxr.imaging.outliers import clip_outliers
 
 # A window or table that turns more of the picture than this black or white was not made for it.

@@ -12,8 +12,8 @@ from pydicom.charset import convert_encodings, decode_bytes
 from cxr.imaging.decoding import reading
 from cxr.imaging.dicom import body_parts
 from cxr.imaging.dicom.geometry import has_drawn_overlay
+from cxr.imaging.dicom.projection import view_of
 from cxr.imaging.dicom.tags import first_item, number_of, read_tags, sop_class_of, text_of, values_of, words_of
-from cxr.imaging.dicom.view import view_of
 from cxr.labels import attributes
 
 # Systems write 1900-01-01, 1901-01-01 or the start of their calendar for an unknown birth date.

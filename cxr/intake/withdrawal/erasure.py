@@ -19,7 +19,7 @@ from cxr.imaging.pixel_store import PixelStore
 from cxr.imaging.reader import READER_VERSION, kind_of
 from cxr.intake.withdrawal.inbox_erasure import erase_from_inbox
 from cxr.intake.withdrawal.stored_versions import StoredVersion, stored_versions, tables_of, write_version
-from cxr.intake.withdrawal.traces import NAMING_PATIENTS, Traces, artifact_like
+from cxr.intake.withdrawal.traces import Traces, artifact_like, outputs_naming_patients
 from cxr.journal.entries import Journal
 from cxr.journal.splits import gather_ledgers, learn_ledger
 from cxr.journal.withdrawals import all_withdrawals, learn_withdrawals
@@ -132,7 +132,7 @@ class _Erasure:
         """`is_new` if some withdrawal has not been carried out here before."""
         study = self._study
         erased = {*self._journal.facts("erased")}
-        found = [(artifact, file, file.read_bytes()) for artifact in NAMING_PATIENTS for file in artifact.files(study)]
+        found = [(artifact, file, file.read_bytes()) for artifact, file in outputs_naming_patients(study)]
         outputs = {
             file: self._mark(object_name(content))
             for artifact, file, content in found

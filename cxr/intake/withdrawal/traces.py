@@ -4,11 +4,12 @@ import csv
 import html
 import io
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from pathlib import Path
 
 from cxr.cohort.redaction import Redaction
 from cxr.files import short_digest
-from cxr.study import RAW, artifacts
+from cxr.study import RAW, Study, artifacts
 
 NAMING_PATIENTS = [artifact for artifact in artifacts.ALL if artifact.names_patients]
 
@@ -17,6 +18,16 @@ def artifact_like(read: Callable[[int], bytes]) -> artifacts.Artifact | None:
     """For an object in a DVC cache or remote, which has no name: an output that names patients and opens as it does."""
     opening = read(max(len(artifact.opening) for artifact in NAMING_PATIENTS))
     return next((artifact for artifact in NAMING_PATIENTS if opening.startswith(artifact.opening)), None)
+
+
+def outputs_naming_patients(study: Study) -> Iterator[tuple[artifacts.Artifact, Path]]:
+    """Those declared to, and whatever else under `outputs/` looks like a user's copy of one."""
+    declared = {file: artifact for artifact in artifacts.ALL for file in artifact.files(study)}
+    for file in filter(Path.is_file, study.outputs.rglob("*")):
+        with file.open("rb") as opened:
+            artifact = declared.get(file) or artifact_like(opened.read)
+        if artifact and artifact.names_patients:
+            yield artifact, file
 
 
 class Traces:

@@ -14,7 +14,7 @@ from cxr.errors import CxrError
 from cxr.files import replacing, write_text
 from cxr.services import git
 from cxr.study import Study
-from cxr.study.new_files import dvc_config_text
+from cxr.study.preset_files import dvc_config_text
 
 
 @contextmanager

@@ -17,6 +17,7 @@ from cxr import formats
 from cxr.errors import CxrError
 from cxr.files import file_digest
 from cxr.model.folder import ModelSpec, model_digest
+from cxr.process.progress import logger
 from cxr.services.mlflow.packaging import LOADER
 from cxr.services.mlflow.runs import PROVENANCE, Runs
 from cxr.services.mlflow.store import artifact_root, as_default_store, connected, tracking_uri
@@ -121,8 +122,11 @@ class Registry:
         """Gives each version today's file for `mlflow.pyfunc.load_model` to run. Its model folder is not touched."""
         for found in self._search():
             if found.tags.get("cxr.loader") != file_digest(LOADER):
-                self._files(int(found.version)).log_artifact(str(LOADER))
-                self._client.set_model_version_tag(self.name, str(found.version), "cxr.loader", file_digest(LOADER))
+                try:
+                    self._files(int(found.version)).log_artifact(str(LOADER))
+                    self._client.set_model_version_tag(self.name, str(found.version), "cxr.loader", file_digest(LOADER))
+                except (MlflowException, OSError) as error:  # a reader, or a rollback, must not be stopped by this
+                    logger.warning("Version %s could not be updated for mlflow.pyfunc: %s", found.version, error)
 
     def log_length(self) -> int | None:
         """How many decisions there are at least. None if there is no registered model."""

@@ -6,11 +6,11 @@ from studies import command, draw, manifest_of, reopened, write
 
 from cxr.errors import CxrError
 from cxr.intake.changes import add_images
-from cxr.labels.finding import negative_name, positive_name
+from cxr.labels.finding_rules import negative_name, positive_name
 from cxr.labels.folders import folder_labels
 from cxr.labels.task import Task
 from cxr.settings import TaskSettings
-from cxr.study.new_files import params_text
+from cxr.study.preset_files import params_text
 
 PRESETS = ["pneumonia", "covid", "tuberculosis", "custom"]
 PROSE = [

@@ -36,7 +36,7 @@ from cxr.networks.cnns import CNNS
 from cxr.networks.heads import Head
 from cxr.networks.preprocessing import logits_and_features
 from cxr.networks.pretrained import load_pretrained
-from cxr.stages.training_results import save_model
+from cxr.stages.train_outputs import save_model
 from cxr.training.results import Epoch, Fit, RecipeResult
 
 KINDS = [*CNNS, "test_resnet.ours", "test_vit.ours"]

@@ -10,13 +10,13 @@ from cxr.recipes import RECIPES
 from cxr.recipes.sweep import SweepSettings
 from cxr.settings import TrainSettings
 from cxr.study import artifacts
-from cxr.training.development import Development
+from cxr.training.development_data import Development
 from cxr.training.hyperparameters import FrozenHyperparameters
 from cxr.training.jobs import Workers
 
 
 def test_unset_settings_are_the_recipes_own(tmp_path, monkeypatch):
-    monkeypatch.setattr("cxr.training.development.fit", lambda _, settings, *images, **more: settings)
+    monkeypatch.setattr("cxr.training.development_data.fit", lambda _, settings, *images, **more: settings)
     data = Development(spots(8, 0), spots(8, 1), TrainSettings(epochs=3, seed=7), {}, Workers(), *[tmp_path] * 3)
     (own,) = RECIPES["covid-cnn"].fit(data, None)
     assert (own.epochs, own.seed, own.batch_size, own.mirror) == (3, 7, 16, False)

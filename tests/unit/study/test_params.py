@@ -7,9 +7,9 @@ from cxr.cli.pipeline import Preset
 from cxr.errors import CxrError
 from cxr.services.dvc.files import stage_parameters
 from cxr.settings import PromotionSettings
-from cxr.study.new_files import params_text, pipeline_text
+from cxr.study.new_settings import upgrade_files
 from cxr.study.params import WithRecipes, edit_settings, flattened, read_settings
-from cxr.study.upgrade import upgrade_files
+from cxr.study.preset_files import params_text, pipeline_text
 
 CHECKOUT = Path(__file__).parents[3]
 

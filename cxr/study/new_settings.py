@@ -8,7 +8,7 @@ from ruamel.yaml import YAML
 from cxr.files import write_text
 from cxr.recipes import sections_in_use
 from cxr.study import Study
-from cxr.study.new_files import params_text, pipeline_text
+from cxr.study.preset_files import params_text, pipeline_text
 
 
 def upgrade_files(study: Study) -> list[str]:

@@ -6,7 +6,7 @@ from cxr.services.dvc.pipeline import changed, require_data
 from cxr.services.dvc.repro import reproduce
 from cxr.stages import code
 from cxr.study import Study
-from cxr.study.upgrade import upgrade_files
+from cxr.study.new_settings import upgrade_files
 
 
 def prepare(study: Study) -> list[str]:
