@@ -62,13 +62,13 @@ def test_mlflow_loads_the_champion_and_it_claims_no_normal_chest(study):
     assert list(scored["probability"]) == pytest.approx(list(expected["probability"].astype(float)), abs=1e-3)
 
 
-def test_a_version_that_cannot_be_updated_stops_no_rollback(study, caplog):
+def test_a_version_that_cannot_be_updated_stops_no_rollback(study, capsys):
     (loader,) = study.local.rglob("mlflow_model.py")
     loader.unlink()
     loader.symlink_to(study.root / "no such folder/file")
     decisions.roll_back(study, "Review board", "A drill", leave_none=True)
     assert status(study)["champion"] is None
-    assert "Version 1 could not be updated" in caplog.text
+    assert "Version 1 could not be updated" in capsys.readouterr().err
 
 
 def test_a_withdrawal_takes_the_unkeyed_ledger_and_moves_nobody(study):
