@@ -227,7 +227,7 @@ def test_mlflow_going_away_during_training(study, unharmed, tmp_path):
 
 def test_prefect_going_away_during_training(study, unharmed, tmp_path):
     with prefect_server(tmp_path) as server:
-        named = {"PREFECT_API_URL": f"{server.address}/api"}
+        named = {"PREFECT_API_URL": f"{server.address}/api", "PREFECT_CLIENT_MAX_RETRIES": "0"}
         with running(study.root, "cxr", "run", *OTHER_RATE, env=with_own_commands() | named) as run:
             run.until("epoch 1/3")
             server.process.kill()
