@@ -10,7 +10,9 @@ install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	"$(BIN)/python" -m pip install --constraint constraints.txt --editable ".[dev,team]"
+	"$(BIN)/python" -m pip install --no-compile --constraint constraints.txt --editable ".[dev,team]"
+	@# pip would compile on one core. Some packages hold files for other versions of Python, which fail and do no harm.
+	"$(BIN)/python" -m compileall -qq -j 0 .venv/lib || true
 	touch $@
 
 # The tests start hundreds of processes, and PYTHONDONTWRITEBYTECODE would have each compile cxr again.

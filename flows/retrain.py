@@ -33,7 +33,7 @@ from cxr.promotion.review import Reviewed, review_version
 from cxr.reports.figures import markdown_summary
 from cxr.services import git
 from cxr.services.dvc import remotes as dvc_remotes
-from cxr.services.dvc import repro as dvc_stages
+from cxr.services.dvc import repro
 from cxr.services.dvc.files import committed_data_version, data_version
 from cxr.services.dvc.pipeline import stages_until
 from cxr.services.dvc.stores import cache_of
@@ -127,7 +127,7 @@ def _run_stage(study: Study, stage: str, may_be_stale: bool) -> None:
     logger.info(f"[{stage}]{'' if may_be_stale else ' up to date'}")
     if may_be_stale:
         study.require_room()
-        dvc_stages.reproduce(study, stage)
+        repro.reproduce(study, stage)
         study.require_same_settings()
 
 

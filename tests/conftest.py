@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -77,6 +78,11 @@ def ward(tmp_path_factory):
     command(folder / "study", "cxr", "approve", 1, "--by", "Review board", "--reason", "A start", "--override")
     commit(folder / "study")
     return Study(folder / "study")
+
+
+def pytest_collection_finish():
+    """Training collects garbage before each job, which would go over every imported library each time."""
+    gc.freeze()
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -56,16 +56,16 @@ def serve(
     if not host.strip():
         raise typer.BadParameter("must name an address; 0.0.0.0 means all", param_hint="--host")
     from cxr.promotion.loading import following
-    from cxr.services.mlflow import scoring_server as mlflow_server
+    from cxr.services.mlflow import scoring_server
 
-    with mlflow_server.listen(host, port) as listener:
+    with scoring_server.listen(host, port) as listener:
         current = following(model)
         first = current()
         _warn_about(first.spec)
         address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/invocations"
         print(f"Serving version {first.version} at {address}", flush=True)
         logger.info("Each answer names the version that gave it. Stop with Ctrl-C.")
-        mlflow_server.serve(current, listener, max_megabytes)
+        scoring_server.serve(current, listener, max_megabytes)
 
 
 @app.command(epilog="Example: cxr export --model 3 --out pneumonia.onnx")

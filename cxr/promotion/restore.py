@@ -24,9 +24,7 @@ def restore_version(study: Study, version: int, folder: Path) -> str:
     if not git.has_commit(study.root, commit):
         raise CxrError(f"This repository lacks {commit[:7]}, the commit of version {version}. Get it: git fetch --tags")
     if cache_of(study).replacement_of(committed_data_version(study, commit)):
-        raise CxrError(
-            f"The data of version {version} held a patient who has since withdrawn, so it cannot be restored."
-        )
+        raise CxrError(f"Version {version} cannot be restored, because a patient in its data has since withdrawn.")
     with new_folder(folder):
         git.copy_commit(study.root, commit, folder)
         restored = Study(folder)

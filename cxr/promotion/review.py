@@ -9,7 +9,7 @@ from cxr.files import value_digest, write_text
 from cxr.promotion.cautions import misses_a_loosening, objections
 from cxr.promotion.decision_log import DecisionLog, reconciled_log
 from cxr.promotion.review_record import PAGE, Review, ReviewInputs, candidate_tags, load_review, reviews_of, save_review
-from cxr.services.dvc import repro as dvc_stages
+from cxr.services.dvc import repro
 from cxr.services.dvc.pipeline import stages_until
 from cxr.services.mlflow.registry import Registry
 from cxr.services.mlflow.runs import Runs
@@ -34,7 +34,7 @@ def review_now(study: Study, version: int | None) -> Reviewed:
         stale = prepare(study)
         for stage in stages_until(study, "split"):
             if stage in stale:
-                dvc_stages.reproduce(study, stage)
+                repro.reproduce(study, stage)
         return review_version(study, registry, log, version)
 
 

@@ -57,7 +57,7 @@ class Registry:
 
     def same_network(self, version: int) -> set[int]:
         """The versions with this one's weights, whatever their thresholds."""
-        weights = self._version(version).tags["cxr.weights"]
+        weights = self.require(version).tags["cxr.weights"]
         return {int(found.version) for found in self._search(f"tags.`cxr.weights` = '{weights}'")}
 
     def versions(self) -> list[int]:
@@ -78,27 +78,24 @@ class Registry:
         else:
             self._client.set_registered_model_alias(self.name, alias, str(version))
 
-    def require(self, version: int) -> None:
-        self._version(version)
-
     def verdict(self, version: int) -> str | None:
         """For display. An approval reads the review itself."""
-        return self._version(version).tags.get("cxr.verdict")
+        return self.require(version).tags.get("cxr.verdict")
 
     def show_verdict(self, version: int, verdict: str) -> None:
         self._client.set_model_version_tag(self.name, str(version), "cxr.verdict", verdict)
 
     def recipe(self, version: int) -> str:
-        return str(self._version(version).tags["cxr.recipe"])
+        return str(self.require(version).tags["cxr.recipe"])
 
     def commit(self, version: int) -> str | None:
-        return self._version(version).tags.get("cxr.commit")
+        return self.require(version).tags.get("cxr.commit")
 
     def digest(self, version: int) -> str:
-        return str(self._version(version).tags["cxr.model"])
+        return str(self.require(version).tags["cxr.model"])
 
     def provenance(self, version: int) -> dict[str, Any]:
-        content = json.loads(self._runs.read(str(self._version(version).run_id), PROVENANCE))
+        content = json.loads(self._runs.read(str(self.require(version).run_id), PROVENANCE))
         return formats.current_provenance(f"The provenance of version {version}", content)
 
     def accepted(self, version: int) -> Accepted:
@@ -172,7 +169,7 @@ class Registry:
                 return None
             raise
 
-    def _version(self, version: int) -> ModelVersion:
+    def require(self, version: int) -> ModelVersion:
         try:
             return self._client.get_model_version(self.name, str(version))
         except MlflowException as error:
