@@ -15,6 +15,7 @@ from cxr.intake.withdrawal.remove import remove_patient
 from cxr.journal.splits import open_ledger
 from cxr.promotion import decisions
 from cxr.promotion.decision_log import DecisionLog
+from cxr.promotion.restore import restore_version
 from cxr.promotion.review_record import reviews_of
 from cxr.promotion.status import status
 from cxr.services.mlflow.registry import Registry
@@ -71,13 +72,16 @@ def test_a_version_that_cannot_be_updated_stops_no_rollback(study, capsys):
     assert "Version 1 could not be updated" in capsys.readouterr().err
 
 
-def test_a_withdrawal_takes_the_unkeyed_ledger_and_moves_nobody(study):
+def test_a_withdrawal_takes_the_unkeyed_ledger_moves_nobody_and_is_not_undone_by_a_restore(study, tmp_path):
     before = output(study, "splits.csv")
     remove_patient(study, "phantom-1", "Consent withdrawn")
     unkeyed = short_digest("patient:phantom-1").encode()
     assert [file for file in study.root.rglob("*") if file.is_file() and unkeyed in file.read_bytes()] == []
     run_stages(reopened(study, "split.seed=5"), "ingest", "validate", "split")
     assert output(study, "splits.csv")["split"].equals(before["split"].drop("1.png"))
+    with pytest.raises(cxr.CxrError, match="a patient in its data has since withdrawn"):
+        restore_version(study, 1, tmp_path / "restored")
+    assert not (tmp_path / "restored").exists()
 
 
 def test_the_champion_gives_the_answers_that_it_gave_even_without_the_key(study):

@@ -42,6 +42,7 @@ def start_repository(study: Study) -> None:
 def add(study: Study, path: Path) -> None:
     # git stages it, because a kill inside DVC's own staging would leave git's index locked.
     with opened(study, config={"core": {"autostage": False}}) as repo:
+        repo.scm_context.quiet = True
         repo.add(str(path.relative_to(study.root)))
     with suppress(CxrError):
         git.stage(study.root, f"{path}.dvc")

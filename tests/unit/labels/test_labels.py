@@ -160,7 +160,9 @@ def test_the_user_is_shown_what_waits_and_what_could_not_be_read(new_study, sour
         draw(source / f"{number}.png", number)
     rows = [f'{number}.png,"Pneumonia, day {min(number, 27)}",45 M,x' for number in range(30)]
     table = write(tmp_path / "labels.csv", "file,label,age,Kennung", *rows)
-    printed = command(study.root, "cxr", "data", "add", source, "--labels", table).stdout
+    result = command(study.root, "cxr", "data", "add", source, "--labels", table)
+    printed = result.stdout + result.stderr
+    assert "git add" not in printed  # DVC's advice, for what cxr has done already
     assert printed.count('pending: "Pneumonia, day') == 28
     assert '3  pending: "Pneumonia, day 27"' in printed
     assert "age that could not be read, and count as unknown: 30, such as '45 M' in line 2" in printed
