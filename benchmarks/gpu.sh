@@ -5,6 +5,6 @@ scratch=$(realpath -m "${1:?name a scratch folder}")
 cd "$(dirname "$0")/.."
 export PYTHONPATH="$PWD${PYTHONPATH:+:$PYTHONPATH}"
 python -c 'import sys, torch; sys.exit(None if torch.cuda.is_available() else "PyTorch sees no CUDA device.")'
-python -m pytest -k cuda tests/test_training.py tests/test_finetune.py tests/test_stacked_heads.py tests/test_sweep.py
+python -m pytest -k cuda tests/unit
 python benchmarks/training_speed.py "$scratch"
 python benchmarks/sweep_speed.py "$scratch"
