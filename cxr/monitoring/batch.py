@@ -71,8 +71,8 @@ def watch_images(study: Study, registry: Registry, champion: int, images: pd.Dat
 
 def _batch_key(study: Study, registry: Registry, champion: int, images: pd.DataFrame) -> str:
     content = sorted(images[["sha256", "label", "patient"]].to_numpy().tolist())
-    basis = [champion, registry.digest(champion), content, versions.DRIFT]
-    return StudyKey(study.key).fingerprint(value_digest(basis))
+    inputs = [champion, registry.digest(champion), content, versions.DRIFT]
+    return StudyKey(study.key).fingerprint(value_digest(inputs))
 
 
 def is_watched(study: Study, registry: Registry, champion: int, images: pd.DataFrame) -> bool:

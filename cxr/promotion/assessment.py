@@ -29,7 +29,7 @@ from cxr.study import Study, artifacts
 
 
 def assess(
-    study: Study, registry: Registry, log: DecisionLog, version: int, basis: ReviewInputs, review_key: str
+    study: Study, registry: Registry, log: DecisionLog, version: int, inputs: ReviewInputs, review_key: str
 ) -> tuple[Review, ReviewContent]:
     policy = study.settings.promotion
     key = StudyKey(study.key)
@@ -57,7 +57,7 @@ def assess(
         version=version,
         made=timestamp(),
         synthetic=spec.synthetic,
-        basis=basis,
+        basis=inputs,
         judgement=judgement,
         verdict_under_old_labels=relabelling.verdict,
         limits=limits(study),
@@ -77,12 +77,12 @@ def assess(
         versus=_champion_comparison(study, registry, log, scored, evidence.champion, earlier, origin),
         relabelling=relabelling,
         cautions=review.cautions,
-        trained_on=None if origin["data_version"] == basis.data else origin["images"],
+        trained_on=None if origin["data_version"] == inputs.data else origin["images"],
         images=images[images["split"] != "former"],
         audit=artifacts.AUDIT.read(study),
         leaderboard=origin["leaderboard"],
-        looks=_looks(study, in_use[in_use["split"] == "test"], basis.weights),
-        hashes=_hashes(basis, spec, registry.commit(version)),
+        looks=_looks(study, in_use[in_use["split"] == "test"], inputs.weights),
+        hashes=_hashes(inputs, spec, registry.commit(version)),
     )
     return review, content
 
@@ -128,15 +128,15 @@ def _champion_comparison(
     )
 
 
-def _hashes(basis: ReviewInputs, spec: ModelSpec, commit: str | None) -> dict[str, str]:
+def _hashes(inputs: ReviewInputs, spec: ModelSpec, commit: str | None) -> dict[str, str]:
     return {
-        "Data (DVC)": basis.data,
-        "Labels": basis.labels,
-        "Split": basis.split,
-        "Weights, with calibration and threshold": basis.weights,
+        "Data (DVC)": inputs.data,
+        "Labels": inputs.labels,
+        "Split": inputs.split,
+        "Weights, with calibration and threshold": inputs.weights,
         "The weights file alone": spec.weights_sha256,
-        "Policy": basis.policy,
-        "The gate's version": basis.gate,
+        "Policy": inputs.policy,
+        "The gate's version": inputs.gate,
         "The version's git commit": commit or "none",
     }
 

@@ -90,8 +90,8 @@ def _standing_review(study: Study, registry: Registry, log: DecisionLog, version
             f"Redo the review: {redo}"
         )
     require_none_withdrawn(study)
-    basis = ReviewInputs.now(study, registry, log, version)
-    changed = [name for name, value in basis if getattr(reviews[0].basis, name) != value]
+    inputs = ReviewInputs.now(study, registry, log, version)
+    changed = [name for name, value in inputs if getattr(reviews[0].basis, name) != value]
     if changed or misses_a_loosening(study, reviews[0]):
         what = " and ".join(changed) or "policy"
         raise CxrError(f"The {what} changed since version {version} was reviewed. Redo the review: {redo}")

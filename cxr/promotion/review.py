@@ -40,12 +40,12 @@ def review_now(study: Study, version: int | None) -> Reviewed:
 
 def review_version(study: Study, registry: Registry, log: DecisionLog, version: int) -> Reviewed:
     """Redone only if what it rests on has changed. Until then a champion's is the one that it was approved on."""
-    basis = ReviewInputs.now(study, registry, log, version)
+    inputs = ReviewInputs.now(study, registry, log, version)
     approval = log.last_on(version, "approve")
     if version == log.champion and approval and approval.review:
         with Runs.of(study) as runs:
             review, public_page = load_review(runs, approval.review), runs.read(approval.review, PAGE)
-        if all(getattr(review.basis, name) == getattr(basis, name) for name in ("data", "labels", "split", "policy")):
+        if all(getattr(review.basis, name) == getattr(inputs, name) for name in ("data", "labels", "split", "policy")):
             page = _page_path(study, version, review.key)
             if not page.is_file():
                 write_text(page, public_page.decode())
@@ -55,7 +55,7 @@ def review_version(study: Study, registry: Registry, log: DecisionLog, version: 
     shown = study.settings.model_dump(include={"evaluation", "model_card"})
     looks = len(candidate_tags(study))
     objected = objections(study, registry, log, version)
-    key = value_digest([version, basis.model_dump(), shown, looks, objected, metadata.version("cxr")])[:16]
+    key = value_digest([version, inputs.model_dump(), shown, looks, objected, metadata.version("cxr")])[:16]
     page = _page_path(study, version, key)
     # Only the newest can stand, since a review's cautions depend on those before it.
     newest = reviews_of(study, version)[:1]
@@ -65,7 +65,7 @@ def review_version(study: Study, registry: Registry, log: DecisionLog, version: 
         from cxr.promotion.assessment import assess
         from cxr.reports.review import review_pages
 
-        review, content = assess(study, registry, log, version, basis, key)
+        review, content = assess(study, registry, log, version, inputs, key)
         private, public = review_pages(content)
         write_text(page, private)
         saved = saved or [save_review(study, review, public, registry.recipe(version))]

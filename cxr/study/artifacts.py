@@ -41,9 +41,6 @@ class Artifact:
     def at(self, study: Study) -> Path:
         return study.root / self.path
 
-    def files(self, study: Study) -> list[Path]:
-        return [file for file in (self.at(study), *self.at(study).glob("*")) if file.is_file()]
-
 
 class Page(Artifact):
     """Or a folder of pages."""

@@ -16,21 +16,17 @@ DEMO_PATIENTS = 520
 
 def params_text(preset: str) -> str:
     values = YAML(typ="safe").load(_FOLDER / "presets.yaml")[preset]
-    return _render("params.yaml.j2", **values, name=preset, all_recipes=RECIPES, sections=SECTIONS.values())
+    return template_text("params.yaml.j2", **values, name=preset, all_recipes=RECIPES, sections=SECTIONS.values())
 
 
 def pipeline_text(sections: Iterable[str] = SECTIONS) -> str:
-    return _render("dvc.yaml.j2", sections=sections)
+    return template_text("dvc.yaml.j2", sections=sections)
 
 
 def gitignore_text() -> str:
-    return _render("gitignore.j2", kept=artifacts.copied_to("git"))
+    return template_text("gitignore.j2", kept=artifacts.copied_to("git"))
 
 
-def dvc_config_text() -> str:
-    return _render("dvc-config.j2")
-
-
-def _render(template: str, **values: Any) -> str:
+def template_text(template: str, **values: Any) -> str:
     source = (_FOLDER / template).read_text(encoding="utf-8")
     return str(Template(source, undefined=StrictUndefined, keep_trailing_newline=True).render(values))

@@ -45,7 +45,7 @@ class Fit:
     device: str
     seconds: float = 0
     figures: dict[str, Any] = field(default_factory=dict)  # more columns of its row in the leaderboard
-    trials: list[dict[str, Any]] = field(default_factory=list)  # the models that it was chosen from, itself first
+    trials: list[dict[str, Any]] = field(default_factory=list)  # only from a sweep: its models, the best first
 
 
 class RecipeResult:

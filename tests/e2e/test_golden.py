@@ -22,7 +22,9 @@ from scipy.special import expit
 from studies import RELEASES, output, reopened, run_stages, unpacked, write
 
 from cxr import versions
-from cxr.evaluation.metrics import performance_of
+from cxr.evaluation import curves
+from cxr.evaluation.metrics import performance_of, summarise
+from cxr.evaluation.subgroups import subgroups
 from cxr.files import file_digest, read_json, value_digest, write_json
 from cxr.gate.comparisons import Pair
 from cxr.gate.verdict import Evidence, judge
@@ -88,6 +90,12 @@ def scored(seed, gap, count=400):
     return pd.DataFrame(cases).assign(refusal="", refused=False, seen_picture=False, seen_patient=False)
 
 
+def drawn_reference(rng):
+    reference = describe_validation(scored(0, 3), rng.normal(size=(400, 12)) * np.arange(1, 13))
+    reference.performance = performance_of(scored(0, 3))
+    return reference
+
+
 def ingest(golden, _):
     return digest(golden, "manifest.csv")
 
@@ -109,16 +117,31 @@ def train(golden, _):
         **history[["train_loss", "val_loss", "lr"]].to_dict("list"),
         "cv_loss": list(trials["cv_loss"]),
         **{name: own | {"device": "", "backbones": ""} for name, own in settings.items()},
+        "reference": drawn_reference(np.random.default_rng(0)).model_dump(mode="json", exclude={"performance", "axes"}),
     }
 
 
 def calibrate(golden, _):
     probabilities = output(golden, "predictions.csv").query("split == 'val'")["probability"].astype(float)
-    return {"threshold": read_json(golden.outputs / "metrics.json")["threshold"], "val": list(probabilities)}
+    spec = artifacts.MODEL_SPEC.read(golden)
+    return {
+        "threshold": spec.only_finding.threshold,
+        "val": list(probabilities),
+        "accepted": spec.accepted.model_dump(mode="json"),
+        "seen": len(spec.seen),
+        "performance": drawn_reference(np.random.default_rng(0)).model_dump(mode="json")["performance"],
+    }
 
 
 def evaluate(golden, _):
-    return read_json(golden.outputs / "metrics.json")["test"]
+    """Intervals on the study's few images would differ between processors, so those are of drawn scores."""
+    cases = scored(0, 2)
+    plots = {plot.__name__: plot(cases) for plot in (curves.roc, curves.precision_recall, curves.reliability)}
+    return read_json(golden.outputs / "metrics.json")["test"] | {
+        "summary": summarise(cases, 0.1).model_dump(),
+        "subgroups": [group.summary.metrics["auc"].model_dump() for group in subgroups(cases, 30)],
+        "plots": {name: [len(points), *points.mean(numeric_only=True)] for name, points in plots.items()},
+    }
 
 
 def guard(golden, _):
@@ -174,9 +197,7 @@ def gate(_, released):
 
 
 def drift(*_):
-    rng, known = np.random.default_rng(0), scored(0, 3)
-    reference = describe_validation(known, rng.normal(size=(400, 12)) * np.arange(1, 13))
-    reference.performance = performance_of(known)
+    reference = drawn_reference(rng := np.random.default_rng(0))
     checks = compare(reference, scored(1, 2), reference.positions(rng.normal(1, 6, size=(400, 12))))
     return {check.key: [check.result, check.value, check.p_value] for check in checks}
 

@@ -9,7 +9,7 @@ pytestmark = pytest.mark.long
 OWN_STAGES = """
 stages:
   summary:
-    cmd: cat copy-metrics.json copy-model.json > summary.txt
+    cmd: cat copy-metrics.json copy-model.json | tee summary.txt
     deps: [copy-metrics.json, copy-model.json]
     outs: [summary.txt]
   copy:
@@ -29,7 +29,7 @@ def test_a_users_own_stages_run_after_what_they_read(ward, tmp_path):
     facts = json_of(study.root, "cxr", "status")
     assert facts["stale"] == ["calibrate", "copy@model", "evaluate", "copy@metrics", "summary"]
     assert not facts["data_modified"]
-    command(study.root, "cxr", "run")
+    assert '"threshold": 0.625' in command(study.root, "cxr", "run").stderr
     assert (study.root / "summary.txt").read_text().count('"threshold": 0.625') == 2
     assert json_of(study.root, "dvc", "status") == {}
 

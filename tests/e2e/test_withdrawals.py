@@ -65,7 +65,8 @@ def study(pushed, tmp_path):
 
 
 def test_going_back_a_commit_and_pulling_loses_nobody_else_and_brings_nobody_back(study, tmp_path):
-    shutil.copy(study.outputs / "splits.csv", study.outputs / "splits of March.csv")
+    for copy in ("splits of March.csv", "reviews/for the board.csv", "monitoring/splits.csv"):
+        shutil.copy(study.outputs / "splits.csv", write(study.outputs / copy))
     remove_patient(study, "MRN7125", "consent withdrawn")
     assert holders(study.root, *THEIRS) == []
     add_images(study, *export(tmp_path / "april", [30, 31]))

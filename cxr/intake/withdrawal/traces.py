@@ -22,10 +22,10 @@ def artifact_like(read: Callable[[int], bytes]) -> artifacts.Artifact | None:
 
 def outputs_naming_patients(study: Study) -> Iterator[tuple[artifacts.Artifact, Path]]:
     """Those declared to, and whatever else under `outputs/` looks like a user's copy of one."""
-    declared = {file: artifact for artifact in artifacts.ALL for file in artifact.files(study)}
+    declared = {artifact.at(study): artifact for artifact in artifacts.ALL}
     for file in filter(Path.is_file, study.outputs.rglob("*")):
         with file.open("rb") as opened:
-            artifact = declared.get(file) or artifact_like(opened.read)
+            artifact = declared.get(file) or artifact_like(opened.read) or declared.get(file.parent)
         if artifact and artifact.names_patients:
             yield artifact, file
 

@@ -31,7 +31,7 @@ def _write(path: Path, content: Any) -> None:
         YAML().dump(content, draft)
 
 
-def _locked(study: Study, stage: str, kind: str) -> dict[str, str]:
+def locked_files(study: Study, stage: str, kind: str) -> dict[str, str]:
     """The MD5 of each of a stage's `deps` or `outs`, by path."""
     entries = _read(study.root / "dvc.lock").get("stages", {}).get(stage, {}).get(kind, [])
     return {entry["path"]: str(entry.get("md5", "")) for entry in entries}
@@ -42,12 +42,8 @@ def locked_stages(lock: Path) -> set[str]:
     return {name for name, stage in _read(lock).get("stages", {}).items() if stage.get("outs") or not stage.get("deps")}
 
 
-def locked_outputs(study: Study, stage: str) -> list[str]:
-    return list(_locked(study, stage, "outs"))
-
-
 def locked_ledger(study: Study) -> str | None:
-    return _locked(study, "split", "outs").get(artifacts.LEDGER.path)
+    return locked_files(study, "split", "outs").get(artifacts.LEDGER.path)
 
 
 def ledgers_in_history(study: Study) -> list[str]:
@@ -86,7 +82,7 @@ def cache_folder(study: Study) -> Path:
 
 def ingested_version(study: Study) -> str:
     """DVC's hash of the data that the outputs were made from."""
-    return _locked(study, "ingest", "deps").get(RAW, "")
+    return locked_files(study, "ingest", "deps").get(RAW, "")
 
 
 def data_version(study: Study) -> str | None:

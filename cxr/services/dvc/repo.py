@@ -14,7 +14,7 @@ from cxr.errors import CxrError
 from cxr.files import replacing, write_text
 from cxr.services import git
 from cxr.study import Study
-from cxr.study.preset_files import dvc_config_text
+from cxr.study.preset_files import template_text
 
 
 @contextmanager
@@ -34,7 +34,7 @@ def opened(study: Study, **options: Any) -> Iterator[Any]:
 
 def start_repository(study: Study) -> None:
     """Writes what `dvc init` would, whose own first run would report to its makers before any setting exists."""
-    write_text(study.root / ".dvc/config", dvc_config_text())
+    write_text(study.root / ".dvc/config", template_text("dvc-config.j2"))
     write_text(study.root / ".dvc/.gitignore", "/config.local\n/tmp\n/cache\n")
     write_text(study.root / ".dvcignore", ".cxr/\n__pycache__/\n.DS_Store\n")
 

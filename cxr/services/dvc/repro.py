@@ -14,9 +14,10 @@ from cxr.files import file_digest, replacing, write_text
 from cxr.process.end_with_parent import before_exec, end_when
 from cxr.process.environment import with_own_commands
 from cxr.process.progress import logger
-from cxr.services.dvc.files import locked_outputs, locked_stages
+from cxr.services.dvc.files import CODE, locked_files, locked_stages
 from cxr.services.dvc.stores import cache_of
 from cxr.study import Study, artifacts
+from cxr.versions import STAGES
 
 _RUN = "CXR_RUN_PID"
 
@@ -63,7 +64,7 @@ def _repro(study: Study, stage: str, *options: str) -> bool:
         [sys.executable, "-m", "dvc", "repro", "--single-item", *options, stage],
         cwd=study.root,
         env=with_own_commands() | {_RUN: str(os.getpid())},
-        stdout=subprocess.DEVNULL,  # only DVC's own chatter is there; stages report on standard error
+        stdout=subprocess.DEVNULL if stage in (CODE, *STAGES) else sys.stderr,  # cxr's own leave it to DVC's chatter
         preexec_fn=before_exec,
     )
     mend_lock(study)
@@ -79,7 +80,7 @@ def _repro(study: Study, stage: str, *options: str) -> bool:
 def _drop_damaged_copies(study: Study, stage: str) -> bool:
     """DVC restores a result from its cache without reading it. A sound file's hash is a name in that cache."""
     cache, uncached = cache_of(study), [artifact.at(study) for artifact in artifacts.copied_to("git")]
-    outputs = [study.root / path for path in locked_outputs(study, stage)]
+    outputs = [study.root / path for path in locked_files(study, stage, "outs")]
     files = [file for output in outputs for file in (output, *output.rglob("*")) if file.is_file()]
     hashes = {file: file_digest(file, "md5") for file in files if file not in uncached}
     sizes = {file.stat().st_size for file, md5 in hashes.items() if not cache.path(md5).is_file()}

@@ -23,7 +23,7 @@ from cxr.versions import source_digest
 
 def track_training(study: Study) -> None:
     """A run for each recipe, and under it a run for each model that the recipe compared."""
-    summary, leaderboard = artifacts.FITS.read(study), _leaderboard(study)
+    summary, leaderboard = artifacts.FITS.read(study), pd.read_csv(artifacts.LEADERBOARD.at(study))
     with Runs.of(study) as runs:
         for rank, fit in enumerate(summary.fits):
             trials = leaderboard[leaderboard["recipe"] == fit.recipe].head(fit.trials)
@@ -93,11 +93,6 @@ def _copies(study: Study, outputs: list[artifacts.Artifact]) -> dict[str, bytes]
     return {output.name: output.at(study).read_bytes() for output in outputs if output.copied_to == "mlflow"}
 
 
-def _leaderboard(study: Study) -> pd.DataFrame:
-    """With numbers as numbers."""
-    return pd.read_csv(artifacts.LEADERBOARD.at(study))
-
-
 def _test_plots(study: Study, spec: ModelSpec) -> dict[str, bytes]:
     from cxr.reports import plots
 
@@ -128,5 +123,5 @@ def _provenance(study: Study) -> dict[str, Any]:
         "data_version": ingested_version(study),
         "last_batch": artifacts.MANIFEST.read(study)["batch"].max(),
         "images": artifacts.SPLITS.read(study)["split"].value_counts().to_dict(),
-        "leaderboard": _leaderboard(study).astype(object).fillna("").to_dict("records"),
+        "leaderboard": pd.read_csv(artifacts.LEADERBOARD.at(study)).astype(object).fillna("").to_dict("records"),
     }
