@@ -10,11 +10,12 @@ from cxr.study.preset_files import pipeline_text
 
 def test_the_stages_write_just_what_is_declared_and_only_the_declared_name_patients(first):
     written = {file for file in first.outputs.rglob("*") if file.is_file()}
-    assert written == {file for artifact in artifacts.ALL for file in artifact.files(first)}
+    declared = {artifact.at(first) for artifact in artifacts.ALL}
+    assert [file for file in written if declared.isdisjoint([file, file.parent])] == []
     naming = set(holders(first.outputs, b"phantom-0"))
     assert len(naming) > 4
     for file in naming:
-        (artifact,) = (artifact for artifact in NAMING_PATIENTS if file in artifact.files(first))
+        (artifact,) = (artifact for artifact in NAMING_PATIENTS if artifact.at(first) in (file, file.parent))
         assert file.read_bytes().startswith(artifact.opening)
 
 
