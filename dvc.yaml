@@ -14,6 +14,7 @@ stages:
     deps: [data/raw]
     params:
       - task
+      - data.subgroups
       - data.patient_pattern
       - data.external_shares_patient_ids
       - data.views
@@ -70,12 +71,18 @@ stages:
       - data.views
       - data.keep_secondary_captures
       - threshold
+      - split.train
+      - split.val
+      - split.test
+      - evaluation.prevalence
+      - promotion.min_sensitivity
+      - promotion.min_specificity
       - code.yaml: [calibrate]
     outs: [outputs/model]
 
   evaluate:
     cmd: cxr stage evaluate
-    deps: [outputs/cohort.csv, outputs/splits.csv, outputs/model]
+    deps: [outputs/cohort.csv, outputs/splits.csv, outputs/development.csv, outputs/training, outputs/model]
     params:
       - evaluation
       - promotion.subgroup_min_patients

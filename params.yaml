@@ -4,6 +4,7 @@
 task:
   name: demo  # the registered model is cxr-<name>
   # The labels of each class, by name or glob, in any letter case. "" is a table's blank cell.
+  # `other findings` stands for every label that names only other diseases, such as "Effusion|Mass".
   # `cxr data add` shows the labels that are in neither list, and their images are not used.
   positive: ["pneumonia"]
   negative: ["normal"]
@@ -27,6 +28,7 @@ data:
     site: null
     scanner: null
     date: null
+  subgroups: []  # more headings to give the figures by, such as [HIV status, ward]
   date_format: null  # such as "%d/%m/%Y", for a table whose dates could be read two ways
   patient_pattern: null  # a regular expression for the patient in an image's path, such as '^(P\d+)_'
   views: [PA, AP, frontal]  # an image of unknown view is kept
@@ -36,10 +38,12 @@ data:
   min_patients: 10  # in each class
 
 # A patient's split never changes, so new shares or a new seed affect new patients only.
+# auto suits the shares to the number of patients. The published ones are 0.7, 0.2 and 0.1.
 split:
   train: 0.25
   val: 0.15
   test: 0.6
+  folds: auto  # 1 validates on val alone. More pool train and val, and the model is the mean of one network a fold
   seed: 0
   balance: sample  # sample: every image, balanced batches. undersample: equal classes in each split
 
@@ -48,7 +52,7 @@ train:
   epochs: 3  # unset means the recipe's own, for this and the next three
   batch_size: 8
   lr: 0.0005
-  patience: null  # epochs without a better validation score before stopping
+  patience: null  # stop after this many epochs without a gain on a fifth of the training patients, set aside for that
   seed: 0
   device: auto  # auto, cpu, cuda or cuda:N
   scheduler: null  # a Dask scheduler's address, such as tcp://10.0.0.5:8786; its workers are sent the images
@@ -82,15 +86,16 @@ sweep:
   heads: [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15]
   folds: 5
 
-# The operating point, fixed on validation.
+# The operating point, chosen on validation.
 threshold:
-  method: sensitivity  # sensitivity, youden or fixed
-  sensitivity: 0.95
-  confidence: null  # such as 0.95, to hold that sensitivity with this confidence
+  method: sensitivity  # sensitivity, specificity, youden or fixed
+  sensitivity: auto  # such as 0.95. auto gives the best chance of clearing both of the gate's floors
+  specificity: 0.9  # for method specificity
+  confidence: null  # such as 0.95, to hold the sensitivity with this confidence
   value: null  # the probability, for method fixed
 
 evaluation:
-  prevalence: null  # your clinic's, for PPV and NPV
+  prevalence: null  # your clinic's. The model's probabilities, PPV and NPV then hold there
 
 # The gate. Set these with the review board, before looking at a result.
 promotion:
@@ -98,9 +103,10 @@ promotion:
   min_sensitivity: 0.9
   min_specificity: 0.7
   auc_margin: 0.02
-  matched_specificity_margin: 0.05
-  operating_point_margin: 0.05
-  subgroup_min_patients: 30
+  operating_point_margin: 0.05  # the most sensitivity or specificity that may be lost against the champion
+  max_refused: 0.05
+  subgroup_min_patients: 30  # a smaller subgroup is marked as small
+  permitted_changes: []  # what on-pass accepts besides new data, such as [architecture, software, "train.*"]
 
 # For `cxr schedule` and workers. push, git_remote and notify also apply to `cxr run`.
 automation:

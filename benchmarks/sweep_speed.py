@@ -13,6 +13,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import timm
 import torch
+from joblib import Parallel, delayed
 from radiographs import draw_folder
 from usual_scripts import epoch_of, folder_loader
 
@@ -33,7 +34,7 @@ from cxr.training.precision import precision_on
 
 TRAIN, VAL = 4471, 1278  # the other 639 are the test split, which no sweep reads
 NEW_SHARE = 0.05
-SAMPLE = {"cpu": 512, "cuda": 5120}
+SAMPLE = {"cpu": 512, "cuda": 2048}
 
 
 def usual_rate(entry: str, folder: Path, recipe: FrozenHyperparameters, device: torch.device) -> float:
@@ -54,6 +55,10 @@ def usual_rate(entry: str, folder: Path, recipe: FrozenHyperparameters, device: 
     started = time.perf_counter()
     epoch_of(network, optimiser, loader, device)
     return len(loader.dataset) / (time.perf_counter() - started)
+
+
+def stored_phantom(number: int) -> np.ndarray:
+    return to_square(draw_phantom(number, 0, number % 2 == 1) / 255, STORED_SIDE)
 
 
 def month(pixels: np.ndarray, share: float) -> list[NamedImages]:
@@ -77,9 +82,7 @@ def main(scratch: Path, entries: list[str]) -> None:
         print(f"usual script, {entry}: {rate:.1f} images a second, so {passes / rate:,.0f} s", flush=True)
 
     count = round((TRAIN + VAL) * (1 + NEW_SHARE)) + 1
-    pixels = np.array(
-        [to_square(draw_phantom(number, 0, number % 2 == 1) / 255, STORED_SIDE) for number in range(count)]
-    )
+    pixels = np.array(Parallel(-1)(delayed(stored_phantom)(number) for number in range(count)))
     with TemporaryDirectory(dir=scratch) as cache:
         for title, share in {"cold": 1, "warm, with 5% new images": 1 + NEW_SHARE}.items():
             started = time.perf_counter()

@@ -30,7 +30,7 @@ from cxr.training.loop import Learner
 from cxr.training.precision import precision_on
 
 BATCH, EPOCHS = 32, 4
-IMAGES = {"cpu": 320, "cuda": 5120}
+IMAGES = {"cpu": 320, "cuda": 2048}
 Epoch = Callable[[], None]
 
 
@@ -95,6 +95,7 @@ def main(scratch: Path) -> None:
             for script in scripts:
                 pipes[script].send(True)
                 rates[script].append(pipes[script].recv())
+                print(f"{name}, {script.__name__}: {rates[script][-1]:.0f}/s", file=sys.stderr)
         for script, (cold, *later) in rates.items():
             pipes[script].send(False)
             warm, ours = statistics.median(later), statistics.median(rates[cxr][1:])

@@ -8,8 +8,8 @@ from cxr.errors import NewerFormat
 if TYPE_CHECKING:
     import pandas as pd
 
-MODEL, RECORDS, LEDGER = 3, 2, 2
-MANIFEST = FITS = JOURNAL = REVIEW = PROVENANCE = DECISION = 1
+MODEL, RECORDS, LEDGER, REVIEW = 3, 2, 2, 2
+MANIFEST = FITS = JOURNAL = PROVENANCE = DECISION = 1
 BLANK = "(blank)"  # how the records keep a table's empty cell, which differs from an image that no row names
 UNKEYED_LEDGER = b'{\n "format": 1,\n "rounds"'  # how one of format 1 begins. Guessing an id reverses its hashes
 Content = dict[str, Any]
@@ -62,6 +62,26 @@ def update_records(found: int, tables: dict[str, "pd.DataFrame"], read_headers_a
             table["label"] = table["label"].replace("", BLANK)
         labels["batch"] = labels["recorded"].map(catalog.groupby("added")["batch"].max()).fillna("")
         read_headers_again()
+
+
+def current_policy(policy: Content) -> Content:
+    """0.2.0 has a margin for specificity at a matched sensitivity too. The stricter of its two margins holds."""
+    matched, shipped = policy.get("matched_specificity_margin"), policy.get("operating_point_margin", 0.05)
+    if not (isinstance(matched, float) and isinstance(shipped, float)):
+        return policy
+    rest = {name: value for name, value in policy.items() if name != "matched_specificity_margin"}
+    return rest | {"operating_point_margin": min(matched, shipped)}
+
+
+def current_review(review: Content) -> Content:
+    """Format 1 gives a pass to a criterion that it could not check, and does not count its look."""
+    require_known("The review", review["format"], REVIEW)
+    if review["format"] == 1:
+        for criterion in review["judgement"]["criteria"]:
+            if not criterion.pop("checked", True):
+                criterion |= {"verdict": "inconclusive", "required": False}
+        review |= {"format": REVIEW, "limits": current_policy(review["limits"])}
+    return review
 
 
 def current_provenance(what: str, provenance: Content) -> Content:

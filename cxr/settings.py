@@ -2,9 +2,24 @@
 
 import math
 import re
+from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    WrapValidator,
+    field_validator,
+    model_validator,
+)
+
+from cxr import formats
+
+AUTO = "auto"
 
 
 def _refuse_boolean(value: Any) -> Any:
@@ -32,10 +47,22 @@ def _each_once(values: list[Any]) -> list[Any]:
     return values
 
 
+def _or_auto(allowed: str) -> WrapValidator:
+    def checked(value: Any, check: Callable[[Any], Any]) -> Any:
+        try:
+            return check(value)
+        except ValidationError as error:
+            raise ValueError(f"must be auto or {allowed}") from error
+
+    return WrapValidator(checked)
+
+
 Item = TypeVar("Item")
 Number = BeforeValidator(_refuse_boolean)
 Share = Annotated[float, Field(gt=0, lt=1), Number]
 Count = Annotated[int, Field(ge=1), Number]
+ShareOrAuto = Annotated[Share | Literal["auto"], _or_auto("a share between 0 and 1")]
+Texts = Annotated[list[Annotated[str, Field(min_length=1)]], BeforeValidator(_as_optional_list)]
 Seed = Annotated[int, Field(ge=0, lt=2**32), Number]
 Text = Annotated[str, Field(min_length=1)]
 Labels = Annotated[list[str], Field(min_length=1), BeforeValidator(_as_labels)]
@@ -68,7 +95,7 @@ class FindingSettings(Section):
 
 class TaskSettings(FindingSettings):
     name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,59}$")]
-    other_findings: Annotated[list[Text], BeforeValidator(_as_optional_list)] = []
+    other_findings: Texts = []
 
     @property
     def findings(self) -> list[FindingSettings]:
@@ -103,6 +130,7 @@ class Accepted(Section):
 
 class DataSettings(Accepted):
     columns: Columns = Columns()
+    subgroups: Annotated[Texts, AfterValidator(_each_once)] = []
     date_format: str | None = None
     patient_pattern: str | None = None
     external_shares_patient_ids: bool = True
@@ -120,17 +148,19 @@ class DataSettings(Accepted):
 
 
 class SplitSettings(Section):
-    train: Share = 0.7
-    val: Share = 0.2
-    test: Share = 0.1
+    train: ShareOrAuto = 0.7
+    val: ShareOrAuto = 0.2
+    test: ShareOrAuto = 0.1
+    folds: Annotated[Annotated[Count, Field(le=10)] | Literal["auto"], _or_auto("a number from 1 to 10")] = "auto"
     seed: Seed = 0
     balance: Literal["sample", "undersample"] = "sample"
 
     @model_validator(mode="after")
     def _shares_add_up(self) -> Self:
-        if not math.isclose(self.train + self.val + self.test, 1, abs_tol=1e-6):
+        given = [float(share) for share in (self.train, self.val, self.test) if share != AUTO]
+        if not (math.isclose(sum(given), 1, abs_tol=1e-6) if len(given) == 3 else sum(given) < 1 - 1e-6):
             raise ValueError(
-                f"split.train, split.val and split.test must add up to 1, "
+                f"split.train, split.val and split.test must add up to 1, with room for any that is auto, "
                 f"but are {self.train}, {self.val} and {self.test}"
             )
         return self
@@ -151,8 +181,11 @@ class TrainSettings(Section):
 
 
 class ThresholdSettings(Section):
-    method: Literal["sensitivity", "youden", "fixed"] = "sensitivity"
-    sensitivity: Annotated[float, Field(gt=0, le=1), Number] = 0.95
+    method: Literal["sensitivity", "specificity", "youden", "fixed"] = "sensitivity"
+    sensitivity: Annotated[
+        Annotated[float, Field(gt=0, le=1), Number] | Literal["auto"], _or_auto("above 0, up to 1")
+    ] = 0.95
+    specificity: Share = 0.9
     confidence: Share | None = None
     value: Share | None = None
 
@@ -174,9 +207,15 @@ class PromotionSettings(Section):
     min_sensitivity: Share = 0.90
     min_specificity: Share = 0.70
     auc_margin: Share = 0.02
-    matched_specificity_margin: Share = 0.05
     operating_point_margin: Share = 0.05
+    max_refused: Share = 0.05
     subgroup_min_patients: Count = 30
+    permitted_changes: Texts = []
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_current(cls, stored: Any) -> Any:
+        return formats.current_policy(stored) if isinstance(stored, dict) else stored
 
 
 class AutomationSettings(Section):

@@ -11,15 +11,15 @@ from cxr.files import file_digest, value_digest
 PIXEL_CACHE = "1"
 FEATURE_CACHE = "1"
 GUARD = "1"
-GATE = "1"  # with the scoring and the shortcut probes that give it its evidence
-DRIFT = "1"
+GATE = "2"  # with the scoring and the shortcut probes that give it its evidence
+DRIFT = "2"
 STAGES = {
-    "ingest": f"1.{PIXEL_CACHE}",
-    "validate": "1",
-    "split": "1",
-    "train": f"1.{FEATURE_CACHE}.{GUARD}",
-    "calibrate": "1",
-    "evaluate": "1",
+    "ingest": f"2.{PIXEL_CACHE}",
+    "validate": "2",
+    "split": "2",
+    "train": f"2.{FEATURE_CACHE}.{GUARD}",
+    "calibrate": "2",
+    "evaluate": "2",
 }
 
 

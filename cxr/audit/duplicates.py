@@ -6,7 +6,7 @@ and the mirror conjugates it.
 
 from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -26,6 +26,10 @@ _PAIRS_IN_A_SMALL_SET = 2000  # whitening learns little from few pictures, so mo
 _BENDING_WEIGHT = 3
 _BATCH = 32
 _PIXELS_IN_A_BATCH = 100_000  # larger pictures are aligned fewer at a time
+
+
+class Pictures(Protocol):
+    def __getitem__(self, rows: np.ndarray, /) -> np.ndarray: ...
 
 
 class _Level(NamedTuple):
@@ -60,10 +64,11 @@ class _Candidates(NamedTuple):
     warps: np.ndarray  # for the tilt that remains
 
 
-def near_duplicates(pixels: np.ndarray, rows: np.ndarray) -> list[tuple[int, int, float]]:
+def near_duplicates(pixels: Pictures, rows: np.ndarray, new: int | None = None) -> list[tuple[int, int, float]]:
     """Sorted `(i, j, score)` for near-duplicates among `pixels[rows]`, where `i < j` are positions in `rows`.
 
     `pixels` is uint8 (M, 224, 224) and is read a few pictures at a time, so it may be memory-mapped.
+    With `new`, only the copies of that many pictures, from the first, are looked for.
     """
     if len(rows) < 2:
         return []
@@ -85,7 +90,7 @@ def near_duplicates(pixels: np.ndarray, rows: np.ndarray) -> list[tuple[int, int
         return detail(shrunk(thumbnails[pictures] if side <= _THUMBNAIL else pixels[rows[pictures]], side))
 
     found: dict[tuple[int, int], float] = {}
-    groups, searching = np.arange(len(rows), dtype=np.int32), np.ones(len(rows), bool)
+    groups, searching = np.arange(len(rows), dtype=np.int32), order < (new or len(rows))
     while searching.any():
         queries = np.flatnonzero(searching[views.pictures])
         ends, mirrored = _shortlist(even, odd, queries, groups[views.pictures], len(rows))

@@ -173,7 +173,7 @@ def _print_import(study: "Study", result: "Imported") -> None:
     from cxr.cohort.records import Records
     from cxr.journal.entries import Journal
     from cxr.labels.task import Task
-    from cxr.reports.advice import advice_before_splitting
+    from cxr.reports.advice import advice_before_splitting, findings_left_out
     from cxr.services.dvc.files import data_version
     from cxr.study import artifacts
 
@@ -192,6 +192,8 @@ def _print_import(study: "Study", result: "Imported") -> None:
     if len(settled) > MOST_LISTED:
         print(f"  and {len(settled) - MOST_LISTED:,} more labels, which `cxr run` lists in outputs/audit.html")
     _print_waiting(study, result.added["label_text"])
+    if left_out := findings_left_out(result.added, task):
+        logger.warning(left_out)
     given = result.added["given_split"].value_counts()
     counts = {
         **{f"In a given {split} folder": count for split, count in given.items() if split},

@@ -14,7 +14,7 @@ from cxr.labels.finding_rules import Finding
 from cxr.labels.folders import folder_labels
 from cxr.labels.layouts import layouts
 from cxr.labels.tables.label_table import FIELDS
-from cxr.labels.task import UNLABELLED, Targets, Task
+from cxr.labels.task import OWN_SUBGROUP, UNLABELLED, Targets, Task
 from cxr.settings import DataSettings, Settings
 
 
@@ -31,6 +31,10 @@ def describe_images(records: Records, settings: Settings) -> pd.DataFrame:
     images["age"] = images["age"].map(attributes.age)
     for field in ("site", "scanner"):
         images[field] = attributes.one_spelling(list(images[field]))
+    for column in (OWN_SUBGROUP + name for name in settings.data.subgroups):
+        images[column] = attributes.one_spelling(
+            list(table.reindex(columns=[column], fill_value="")[column].fillna(""))
+        )
     images["exam"] = images["study_uid"]
 
     images["patient"] = patients_of(images, settings.data)
@@ -65,6 +69,19 @@ def _labels(images: pd.DataFrame, from_tables: pd.Series, finding: Finding) -> l
         else:
             labels.append(from_folders[image])
     return labels
+
+
+def kinds_of(images: pd.DataFrame, task: Task) -> list[str]:
+    """The findings that each image's label or name gives, joined by `|`."""
+    by_label = {text: "|".join(task.findings[0].kinds_of(text)) for text in set(images["label_text"])}
+    patterns = {pattern: kind for layout in layouts() for pattern, kind in layout.kinds.items()}
+    return [
+        next(
+            (kind for pattern, kind in patterns.items() if label == 1 and re.search(pattern, f"/{source}")),
+            by_label[text],
+        )
+        for source, label, text in images[["source", "label", "label_text"]].to_numpy()
+    ]
 
 
 def patients_of(files: pd.DataFrame, settings: DataSettings) -> pd.Series:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from cxr.cohort.patients import identities
 from cxr.errors import CxrError
+from cxr.files import value_digest
 
 
 class StudyKey:
@@ -44,3 +45,14 @@ class StudyKey:
         known = set(fingerprints)
         found = [any(self.fingerprint(name) in known for name in names) for names in identities(images)]
         return pd.Series(found, index=images.index, dtype=bool)
+
+    def label_mark(self, sha256: str, label: int) -> str:
+        return self.fingerprint(f"label:{sha256}:{label}")
+
+    def label_marks(self, images: pd.DataFrame) -> list[str]:
+        return sorted(set(map(self.label_mark, images["sha256"], images["label"])))
+
+
+def set_digest(images: pd.DataFrame) -> str:
+    """Names a set of images."""
+    return value_digest(sorted(images["sha256"]))[:12]

@@ -76,4 +76,4 @@ def _require_key(past: Round, key: StudyKey) -> None:
 
 
 def draw_settings(settings: SplitSettings) -> dict[str, Any]:
-    return settings.model_dump(exclude={"balance"})
+    return settings.model_dump(exclude={"balance", "folds"})

@@ -8,17 +8,17 @@ from typing import Any
 
 import pandas as pd
 
-from cxr.cohort.description import describe_images
+from cxr.cohort.description import describe_images, kinds_of
 from cxr.cohort.records import Records
 from cxr.cohort.withdrawn import Withdrawn
 from cxr.imaging.pixel_store import Decoded
 from cxr.imaging.suitability import why_unsuitable
-from cxr.labels.task import UNLABELLED, Task, finding_columns
+from cxr.labels.task import UNLABELLED, Task, finding_columns, own_subgroups
 from cxr.settings import Settings
 
 COLUMNS = [
     *("path", "status", "reason", "label", "label_text", "patient", "exam", "batch", "external", "given_split"),
-    *("date", "sex", "age", "view", "site", "scanner", "synthetic"),
+    *("date", "sex", "age", "view", "site", "scanner", "kinds", "synthetic"),
     *("width", "height", "bytes", "format", "mode", "sha256", "picture"),
 ]
 
@@ -30,6 +30,7 @@ def build_manifest(
     rows = []
     present = on_disk.to_dict("index")
     images = describe_images(records, settings)
+    images["kinds"] = kinds_of(images, Task(settings.task))
     # An id can come to light after its images did, from a later table or pattern.
     withdrawn = Withdrawn(records.withdrawn["fingerprint"], key, staying=images["patient_id"])
     images["withdrawn"] = withdrawn.patients(images["patient_id"], images["issuer"])
@@ -58,7 +59,7 @@ def build_manifest(
     rows += _other_rows(records, settings, strays=list(present))
 
     numbers = dict.fromkeys(["label", *finding_columns(images)], UNLABELLED) | {"width": 0, "height": 0, "bytes": 0}
-    blanks = dict.fromkeys(COLUMNS, "") | numbers
+    blanks = dict.fromkeys([*COLUMNS, *own_subgroups(images)], "") | numbers
     manifest = pd.DataFrame(rows, columns=list(blanks)).fillna(blanks).astype(dict.fromkeys(numbers, int))
     return manifest.sort_values("path", kind="stable", ignore_index=True)
 

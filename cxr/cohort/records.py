@@ -13,6 +13,7 @@ from cxr.imaging.reader import kind_of
 from cxr.labels import attributes
 from cxr.labels.spelling import comparable
 from cxr.labels.tables.label_table import FIELDS
+from cxr.labels.task import own_subgroups
 
 COLUMNS = {
     # One row for each file that a batch held. `skipped` says why one was not copied.
@@ -29,6 +30,11 @@ COLUMNS = {
     "withdrawn": ["fingerprint", "recorded", "reason"],
 }
 FILES = ["records.json", *(f"{name}.csv" for name in COLUMNS)]
+
+
+def _in_order(name: str, rows: pd.DataFrame) -> pd.DataFrame:
+    """The labels also have the columns that data.subgroups has asked for."""
+    return rows.reindex(columns=COLUMNS[name] + own_subgroups(rows) * (name == "labels"), fill_value="")
 
 
 def dicom_facts(file: Path) -> dict[str, str]:
@@ -67,7 +73,7 @@ class Records:
             return cls.empty()
         about = read_json(raw / "records.json")
         formats.require_known("data/raw", about["format"], formats.RECORDS)
-        tables = {name: read_csv(raw / f"{name}.csv").reindex(columns=COLUMNS[name], fill_value="") for name in COLUMNS}
+        tables = {name: _in_order(name, read_csv(raw / f"{name}.csv")) for name in COLUMNS}
         records = cls(**tables, past_issuers=set(about.get("issuers", [])), past_batch=about.get("last_batch", ""))
         formats.update_records(about["format"], tables, lambda: records._read_headers(locate or raw.joinpath))
         return records
@@ -78,14 +84,14 @@ class Records:
         self.catalog.update(pd.DataFrame.from_dict(facts, orient="index").drop(columns="skipped", errors="ignore"))
 
     def write(self, raw: Path) -> None:
-        for name, columns in COLUMNS.items():
-            write_csv(raw / f"{name}.csv", getattr(self, name)[columns])
+        for name in COLUMNS:
+            write_csv(raw / f"{name}.csv", _in_order(name, getattr(self, name)))
         about = {"format": formats.RECORDS, "issuers": sorted(self.issuers), "last_batch": self.last_batch}
         write_json(raw / "records.json", about)
 
     def append(self, name: str, rows: pd.DataFrame) -> None:
-        rows = rows.reindex(columns=COLUMNS[name], fill_value="").astype(str)
-        setattr(self, name, pd.concat([getattr(self, name), rows], ignore_index=True))
+        rows = _in_order(name, rows).astype(str)
+        setattr(self, name, pd.concat([getattr(self, name), rows], ignore_index=True).fillna(""))
 
     def forget(self, paths: set[str]) -> None:
         self.past_issuers, self.past_batch = self.issuers, self.last_batch

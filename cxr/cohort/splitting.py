@@ -5,6 +5,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cxr.cohort.ledger import SPLITS, Ledger
+from cxr.cohort.split_plan import Shares, planned_shares
 from cxr.errors import CxrError
 from cxr.files import short_digest
 from cxr.labels.task import Targets
@@ -22,7 +23,8 @@ def assign(cohort: pd.DataFrame, ledger: Ledger, settings: SplitSettings) -> pd.
     counts = pd.DataFrame(Targets.of(cohort).by_class).groupby(cohort["group"].to_numpy()).sum()
     sizes = dict(zip(counts.index, counts.to_numpy(), strict=True))
     chosen = {group: splits[0] for group, splits in allowed.items() if len(splits) == 1}
-    wanted = np.hstack([_wanted(classes, settings) for classes in counts.sum().to_numpy().reshape(-1, 2)])
+    shares = planned_shares(cohort, settings)
+    wanted = np.hstack([_wanted(classes, shares) for classes in counts.sum().to_numpy().reshape(-1, 2)])
     for group, split in chosen.items():
         wanted[SPLITS.index(split)] -= sizes[group]
 
@@ -45,11 +47,11 @@ def assign(cohort: pd.DataFrame, ledger: Ledger, settings: SplitSettings) -> pd.
     return cohort["group"].map(chosen)
 
 
-def _wanted(class_sizes: NDArray[np.int64], settings: SplitSettings) -> NDArray[np.int64]:
+def _wanted(class_sizes: NDArray[np.int64], shares: Shares) -> NDArray[np.int64]:
     """One finding's images by split and class. The held-out totals are rounded, and training gets the rest."""
     total = int(class_sizes.sum())
     held_out = []
-    for share in (settings.val, settings.test):
+    for share in (shares.val, shares.test):
         size = int(total * share + 0.5)
         positives = int(size * class_sizes[1] / total + 0.5)
         held_out.append([size - positives, positives])

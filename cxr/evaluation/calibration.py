@@ -1,9 +1,9 @@
-"""Platt scaling: from a network's logits to probabilities that hold on validation."""
+"""Platt scaling: from a network's logits to probabilities that hold on validation, or at a clinic."""
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import BaseModel, ConfigDict, Field
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from cxr.errors import CxrError
 from cxr.evaluation.cases import Floats
@@ -18,6 +18,8 @@ class Calibration(BaseModel):
 
     slope: float = Field(gt=0)
     intercept: float
+    prevalence: float | None = None  # at which the probabilities hold, if not at validation's own
+    shift: float = 0  # the part of the intercept that moves them there
 
     def score(self, logits: ArrayLike) -> Floats:
         return self.slope * np.asarray(logits, dtype=np.float64) + self.intercept
@@ -26,7 +28,7 @@ class Calibration(BaseModel):
         return np.asarray(expit(self.score(logits)))
 
 
-def fit_calibration(logits: ArrayLike, labels: ArrayLike) -> Calibration:
+def fit_calibration(logits: ArrayLike, labels: ArrayLike, prevalence: float | None = None) -> Calibration:
     """The slope stays positive, so an inverted network keeps its ranking and its poor AUC."""
     raw, positive = np.asarray(logits, dtype=np.float64), np.asarray(labels) == 1
     check_validation(raw, positive)
@@ -36,7 +38,9 @@ def fit_calibration(logits: ArrayLike, labels: ArrayLike) -> Calibration:
     slope = 1.0
     if np.ptp(raw) > 1e-12 * max(np.abs(raw).max(), 1):
         slope = max(fit_line(raw, targets)[0], LEAST_SPREAD / float(raw.std()))
-    return Calibration(slope=slope, intercept=fit_intercept(slope * raw, targets))
+    shift = float(logit(prevalence) - logit(targets.mean())) if prevalence else 0  # Bayes' rule
+    intercept = fit_intercept(slope * raw, targets) + shift
+    return Calibration(slope=slope, intercept=intercept, prevalence=prevalence, shift=shift)
 
 
 def check_validation(outputs: Floats, positive: NDArray[np.bool_]) -> None:

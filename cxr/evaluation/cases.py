@@ -1,6 +1,6 @@
 """The columns of a cases frame as arrays."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from typing import Self
 
 import numpy as np
@@ -10,43 +10,82 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 Codes = NDArray[np.intp]
+ACQUISITION = ["site", "scanner", "view"]
 
 
 @dataclass(frozen=True)
 class Cases:
-    """One entry an image. `patient` numbers the groups from 0."""
+    """One entry an image, or after `by_patient` one an examination. The codes number their kinds from 0."""
 
     positive: Flags
     patient: Codes
+    examination: Codes
+    stratum: Codes  # the AUC compares only cases of one stratum
+    weight: Floats
     score: Floats
-    probability: Floats
-    flagged: Flags
-    unscored: int
-    refused: Flags | bool = False
+    called: Flags
+    refused: Flags
+    scored: Flags
 
     @classmethod
     def of(cls, frame: pd.DataFrame) -> Self:
-        if frame.empty:
-            return cls(np.zeros(0, bool), np.zeros(0, np.intp), np.zeros(0), np.zeros(0), np.zeros(0, bool), 0)
-        label, score, probability, predicted = (
-            frame[column].to_numpy(dtype=np.float64, na_value=np.nan)
-            for column in ("label", "score", "probability", "predicted")
+        frame = frame if len(frame) else pd.DataFrame(columns=["label", "group", "score", "predicted"])
+        label, score, predicted = (
+            frame[column].to_numpy(dtype=np.float64, na_value=np.nan) for column in ("label", "score", "predicted")
         )
         if not ((label == 0) | (label == 1)).all():
             raise ValueError("every label must be 0 or 1")
         patient = pd.factorize(frame["group"], use_na_sentinel=False)[0]
-        scored = np.isfinite(score) & np.isfinite(probability) & np.isfinite(predicted)
-        refused = (frame["refusal"] != "").to_numpy(bool) if "refusal" in frame else False
-        return cls(label == 1, patient, score, probability, predicted == 1, int((~scored).sum()), refused)
+        return cls(
+            positive=label == 1,
+            patient=patient,
+            examination=_joint(_joint(_visits(frame), patient), label.astype(np.intp)),
+            stratum=np.zeros(len(frame), np.intp),
+            weight=np.ones(len(frame)),
+            score=score,
+            called=predicted == 1,
+            refused=_text(frame, "refusal") != "",
+            scored=np.isfinite(score) & np.isfinite(predicted),
+        )
 
-    @property
-    def score_for_calls(self) -> Floats:
-        """A refused image is a positive call wherever the threshold lies."""
-        return np.where(self.refused, self.score.max(initial=0) + 1, self.score)
+    def __len__(self) -> int:
+        return len(self.positive)
+
+    def __getitem__(self, rows: Flags | Codes) -> Self:
+        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    def by_patient(self) -> Self:
+        """An examination is positive if any of its views is. Each patient weighs 1 in each class that they have."""
+        _, first, position = np.unique(self.examination, return_index=True, return_inverse=True)
+        exams, score = self[first], np.full(len(first), -np.inf)
+        np.fmax.at(score, position, self.score)
+        called, refused, unscored = (
+            np.bincount(position, flags, len(first)) > 0
+            for flags in (self.called & ~self.refused, self.refused, ~self.scored)
+        )
+        member = 2 * exams.patient + exams.positive
+        weight = 1 / np.bincount(member)[member]
+        return replace(exams, weight=weight, score=score, called=called, refused=refused & ~called, scored=~unscored)
+
+    def within(self, strata: Codes) -> Self:
+        """Strata that lack a class go. The others weigh by how much they can tell, as in van Elteren's test."""
+        totals = np.array([np.bincount(strata, self.weight * (self.positive == side)) for side in (False, True)])
+        worth = totals.prod(axis=0) / np.maximum(totals.sum(axis=0), 1e-12)
+        weight = self.weight * worth[strata] / totals[self.positive.astype(int), strata]
+        return replace(self, stratum=strata, weight=weight)[weight > 0]
 
     @property
     def correct(self) -> Flags:
-        return np.asarray(self.flagged == self.positive)
+        """A refusal is wrong in both classes, so refusing can raise no figure."""
+        return np.asarray((self.called == self.positive) & ~self.refused)
+
+    @property
+    def flagged(self) -> Flags:
+        return np.asarray(self.correct == self.positive)
+
+    @property
+    def unscored(self) -> int:
+        return int((~self.scored).sum())
 
     @property
     def patients_by_class(self) -> tuple[int, int]:
@@ -58,9 +97,36 @@ class Cases:
         return bool(self.positive.any() and not self.positive.all())
 
 
-def positive_calls(probability: Floats, threshold: float, refused: Flags | bool) -> Flags:
-    """A refused image goes to a reader, so it counts as one."""
-    return np.asarray((probability >= threshold) | refused)
+def acquisitions(frame: pd.DataFrame) -> Codes:
+    """One code for each combination of site, scanner and view."""
+    codes = np.zeros(len(frame), np.intp)
+    for column in frame.columns.intersection(ACQUISITION):
+        codes = _joint(codes, pd.factorize(frame[column], use_na_sentinel=False)[0])
+    return codes
+
+
+def follow_ups(frame: pd.DataFrame) -> Flags:
+    """Which images have a later date than another of their patient's in the same class."""
+    dates = pd.Series(_text(frame, "date"), frame.index)
+    if (dates == "").all():
+        return np.zeros(len(frame), bool)
+    order = pd.Series(pd.factorize(dates, sort=True)[0], frame.index).where(dates != "")
+    return np.asarray(order > order.groupby([frame["group"], frame["label"]]).transform("min"))
+
+
+def _visits(frame: pd.DataFrame) -> Codes:
+    """A patient's images are one examination if they share its UID, or else a day."""
+    uid, date = _text(frame, "exam"), _text(frame, "date")
+    known = np.where(uid != "", uid, np.where(np.strings.str_len(date) == len("2024-01-31"), date, ""))
+    return np.where(known != "", np.unique(known, return_inverse=True)[1], len(frame) + np.arange(len(frame)))
+
+
+def _text(frame: pd.DataFrame, column: str) -> NDArray[np.str_]:
+    return np.asarray(frame[column].fillna("") if column in frame else np.full(len(frame), ""), str)
+
+
+def _joint(first: Codes, second: Codes) -> Codes:
+    return np.asarray(pd.factorize(first * (second.max(initial=0) + 1) + second)[0])
 
 
 def count_patients(patient: Codes) -> int:
@@ -74,10 +140,10 @@ def patient_totals(values: Floats | Flags, patient: Codes) -> Floats:
 
 def typical_images(patient: Codes) -> float:
     """How many images the patient of a random image has: the design effect if they all agree."""
-    sizes = np.bincount(patient)
-    return float(sizes @ sizes / sizes.sum())
+    return len(patient) / effective_patients(patient)
 
 
-def effective_patients(patient: Codes) -> float:
-    """Kish's sample size: the number of patients if all have equally many images, else fewer."""
-    return len(patient) / typical_images(patient)
+def effective_patients(patient: Codes, weight: Floats | None = None) -> float:
+    """Kish's sample size: the number of patients if all weigh the same, else fewer."""
+    totals = np.bincount(patient, weight)
+    return float(totals.sum() ** 2 / (totals @ totals))

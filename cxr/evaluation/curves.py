@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 from sklearn.metrics import precision_recall_curve, roc_curve
 
 from cxr.evaluation.cases import Cases, Floats
@@ -35,11 +36,12 @@ def reliability(cases: pd.DataFrame) -> pd.DataFrame:
     arrays = Cases.of(cases)
     rows = []
     if not arrays.unscored:
-        bins = np.minimum(arrays.probability * RELIABILITY_BINS, RELIABILITY_BINS - 1).astype(int)
+        probability = expit(arrays.score)
+        bins = np.minimum(probability * RELIABILITY_BINS, RELIABILITY_BINS - 1).astype(int)
         for index in np.unique(bins):
             inside = bins == index
             observed = Proportion.of(arrays.positive[inside], arrays.patient[inside])
-            rows.append((arrays.probability[inside].mean(), observed.value, *observed.bounds(), inside.sum()))
+            rows.append((probability[inside].mean(), observed.value, *observed.bounds(), inside.sum()))
     return pd.DataFrame(rows, columns=["probability", "observed", "low", "high", "images"])
 
 

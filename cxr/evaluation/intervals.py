@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, field_validator
 from scipy import special
 
-from cxr.evaluation.cases import Codes, Flags, Floats, count_patients, patient_totals, typical_images
+from cxr.evaluation.cases import Cases, Codes, Flags, Floats, count_patients, patient_totals, typical_images
 
 TWO_SIDED = 0.025
 ONE_SIDED = 0.05
@@ -51,6 +51,11 @@ class Proportion:
         )
         return cls(value, len(hits) / max(design_effect, 1))
 
+    @classmethod
+    def of_patients(cls, hits: Flags, exams: Cases) -> Self:
+        """The mean of the patients' own shares, which varies at most as much as one vote a patient would."""
+        return cls(float(np.average(hits, weights=exams.weight)), count_patients(exams.patient))
+
     def bounds(self, tail: float = TWO_SIDED, growth: float = 1) -> tuple[float, float]:
         """Clopper-Pearson bounds, each wrong with chance `tail`, on `growth` times as many patients."""
         hits, misses = self.value * self.size * growth, (1 - self.value) * self.size * growth
@@ -72,9 +77,9 @@ def unseen_share(patients: float, tail: float) -> float:
     return float(1 - tail ** (1 / patients))
 
 
-def critical_value(patients: float) -> float:
-    """Student's multiplier for a two-sided 95% interval."""
-    return float(special.stdtrit(max(patients - 1, 1), 1 - TWO_SIDED))
+def critical_value(patients: float, tail: float = TWO_SIDED) -> float:
+    """Student's multiplier."""
+    return float(special.stdtrit(max(patients - 1, 1), 1 - tail))
 
 
 def mean_penalty(penalties: Floats, patient: Codes, unseen: float, ceiling: float = math.inf) -> Estimate:

@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from cxr.evaluation.auc import auc, average_precision
-from cxr.evaluation.cases import Cases, count_patients, positive_calls
+from cxr.evaluation.cases import Cases, count_patients, follow_ups
 from cxr.evaluation.intervals import Estimate, Proportion, Result, mean_penalty, predictive_value, proportion
 from cxr.evaluation.miscalibration import calibration_intercept, calibration_slope
 
@@ -18,7 +19,10 @@ PREVALENCE_METRICS = ("ppv_at_prevalence", "npv_at_prevalence")
 
 
 class Summary(Result):
-    """A patient with images of both labels counts in both classes. The confusion counts are of images."""
+    """`by_patient` has the figures that the gate judges. `metrics` and the confusion counts are of images.
+
+    A patient with images of both labels counts in both classes.
+    """
 
     images: int
     patients: int
@@ -29,6 +33,7 @@ class Summary(Result):
     true_negatives: int
     false_positives: int
     metrics: dict[str, Estimate]
+    by_patient: dict[str, Estimate]
 
 
 def summarise(cases: pd.DataFrame, prevalence: float | None = None) -> Summary:
@@ -36,12 +41,18 @@ def summarise(cases: pd.DataFrame, prevalence: float | None = None) -> Summary:
     arrays = Cases.of(cases)
     positive, flagged = arrays.positive, arrays.flagged
     metrics = dict.fromkeys(METRICS + (PREVALENCE_METRICS if prevalence is not None else ()), Estimate())
+    by_patient = dict.fromkeys(("auc", "sensitivity", "specificity", "refused"), Estimate())
     if len(cases) and not arrays.unscored:
+        exams = arrays.by_patient()
+        by_patient |= _rates(exams) | {"refused": Proportion.of_patients(exams.refused, exams).estimate()}
+        if (later := follow_ups(cases)).any():
+            by_patient |= {f"first_{name}": rate for name, rate in _rates(arrays[~later].by_patient()).items()}
         metrics |= _at_threshold(arrays) | _of_probabilities(arrays)
         if arrays.has_both_classes:
             metrics |= _of_scores(arrays)
+            by_patient["auc"] = auc(exams)
             if prevalence is not None:
-                metrics |= _at_prevalence(arrays, prevalence)
+                metrics |= _at_prevalence(exams, prevalence)
     positive_patients, negative_patients = arrays.patients_by_class
     return Summary(
         images=len(cases),
@@ -53,14 +64,13 @@ def summarise(cases: pd.DataFrame, prevalence: float | None = None) -> Summary:
         true_negatives=int((~positive & ~flagged).sum()),
         false_positives=int((~positive & flagged).sum()),
         metrics=metrics,
+        by_patient=by_patient,
     )
 
 
-def performance_of(cases: pd.DataFrame) -> dict[str, tuple[float, ...]]:
-    """The value and interval of each of the three main figures that can be had."""
-    metrics = summarise(cases).metrics
-    figures = {key: tuple(metrics[key].model_dump().values()) for key in ("auc", "sensitivity", "specificity")}
-    return {key: found for key, found in figures.items() if None not in found}
+def _rates(exams: Cases) -> dict[str, Estimate]:
+    classes = {"sensitivity": exams[exams.positive], "specificity": exams[~exams.positive]}
+    return {name: Proportion.of_patients(own.correct, own).estimate() for name, own in classes.items() if len(own)}
 
 
 def _at_threshold(cases: Cases) -> dict[str, Estimate]:
@@ -80,11 +90,11 @@ def _of_probabilities(cases: Cases) -> dict[str, Estimate]:
     losses = np.logaddexp(0, np.where(cases.positive, -cases.score, cases.score))
     # Among n images, even a calibrated model may be wrong once at odds of n to 1.
     unseen_loss = max(float(losses.max()), math.log1p(len(losses)))
-    correct_at_half = positive_calls(cases.probability, 0.5, cases.refused) == cases.positive
+    correct_at_half = ((cases.score >= 0) == cases.positive) & ~cases.refused
     return {
         "accuracy_at_half": proportion(correct_at_half, cases.patient),
         "loss": mean_penalty(losses, cases.patient, unseen_loss),
-        "brier": mean_penalty((cases.probability - cases.positive) ** 2, cases.patient, unseen=1, ceiling=1),
+        "brier": mean_penalty((expit(cases.score) - cases.positive) ** 2, cases.patient, unseen=1, ceiling=1),
     }
 
 
@@ -97,10 +107,9 @@ def _of_scores(cases: Cases) -> dict[str, Estimate]:
     }
 
 
-def _at_prevalence(cases: Cases, prevalence: float) -> dict[str, Estimate]:
-    sensitivity, specificity = (
-        Proportion.of(cases.correct[rows], cases.patient[rows]) for rows in (cases.positive, ~cases.positive)
-    )
+def _at_prevalence(exams: Cases, prevalence: float) -> dict[str, Estimate]:
+    classes = exams[exams.positive], exams[~exams.positive]
+    sensitivity, specificity = (Proportion.of_patients(own.correct, own) for own in classes)
     missed, false_alarms = (Proportion(1 - rate.value, rate.size) for rate in (sensitivity, specificity))
     return {
         "ppv_at_prevalence": predictive_value(sensitivity, false_alarms, prevalence),

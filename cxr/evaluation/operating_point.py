@@ -4,7 +4,7 @@ import pandas as pd
 from pydantic import BaseModel
 
 from cxr.evaluation.calibration import Calibration
-from cxr.evaluation.cases import Flags, Floats, positive_calls
+from cxr.evaluation.cases import Flags, Floats
 from cxr.labels.finding_rules import negative_name
 
 
@@ -18,7 +18,7 @@ class OperatingPoint(BaseModel):
         return negative_name(self.finding), self.finding
 
     def scores(self, logits: Floats, refused: Flags) -> pd.DataFrame:
-        """`score` is the calibrated `logit`."""
-        probability = self.calibration.probability(logits)
-        scores = pd.DataFrame({"logit": logits, "score": self.calibration.score(logits), "probability": probability})
-        return scores.assign(predicted=positive_calls(probability, self.threshold, refused).astype(int))
+        """`score` is the calibrated `logit` at the study's prevalence. A refused image goes to a reader."""
+        probability, score = self.calibration.probability(logits), self.calibration.score(logits)
+        scores = pd.DataFrame({"logit": logits, "score": score - self.calibration.shift, "probability": probability})
+        return scores.assign(predicted=((probability >= self.threshold) | refused).astype(int))

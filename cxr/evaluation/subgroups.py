@@ -1,4 +1,4 @@
-"""The cases by sex, age band, site, view, scanner and month."""
+"""The cases by sex, age band, site, view, scanner, month, the user's own columns and the labels as given."""
 
 import bisect
 import re
@@ -10,8 +10,10 @@ import pandas as pd
 from cxr.evaluation.cases import Flags
 from cxr.evaluation.intervals import Result
 from cxr.evaluation.metrics import Summary, summarise
+from cxr.labels.task import OWN_SUBGROUP, own_subgroups
 
 UNKNOWN = "unknown"
+KIND_OF_POSITIVE, KIND_OF_NEGATIVE = "positive label", "negative label"
 AGE_BANDS = {0: "under 1", 1: "1–4", 5: "5–11", 12: "12–17", 18: "18–39", 40: "40–64", 65: "65–79", 80: "80 and over"}
 
 
@@ -23,11 +25,12 @@ class Subgroup(Result):
 
 
 def subgroups(cases: pd.DataFrame, min_patients: int) -> list[Subgroup]:
-    """A subgroup is too small when either class has fewer than `min_patients` patients."""
+    """A subgroup is too small when a class has fewer than `min_patients` patients. A label has only one class."""
     found = []
     for attribute, name, rows in memberships(cases):
         summary = summarise(cases[rows])
-        too_small = min(summary.positive_patients, summary.negative_patients) < min_patients
+        fewest = max if attribute in (KIND_OF_POSITIVE, KIND_OF_NEGATIVE) else min
+        too_small = fewest(summary.positive_patients, summary.negative_patients) < min_patients
         found.append(Subgroup(attribute=attribute, name=name, summary=summary, too_small=too_small))
     return found
 
@@ -42,6 +45,7 @@ def memberships(cases: pd.DataFrame) -> Iterator[tuple[str, str, Flags]]:
         "scanner": ("scanner", str),
         "month": ("date", _month),
     }
+    attributes |= {column.removeprefix(OWN_SUBGROUP): (column, str) for column in own_subgroups(cases)}
     for attribute, (column, name_of) in attributes.items():
         if column not in cases:
             continue
@@ -55,6 +59,17 @@ def memberships(cases: pd.DataFrame) -> Iterator[tuple[str, str, Flags]]:
         for name in [*(name for name in order if name != UNKNOWN), UNKNOWN]:
             if name in present:
                 yield attribute, name, names == name
+    if "kinds" in cases:
+        yield from _kinds(cases, KIND_OF_POSITIVE, 1)
+        yield from _kinds(cases, KIND_OF_NEGATIVE, 0)
+
+
+def _kinds(cases: pd.DataFrame, attribute: str, label: int) -> Iterator[tuple[str, str, Flags]]:
+    """An image may be of several kinds. One that a whole class shares says nothing."""
+    members = np.asarray(cases["label"] == label)
+    for name, marks in cases["kinds"].str.get_dummies("|").items():
+        if 0 < (rows := members & marks.to_numpy(bool)).sum() < members.sum():
+            yield attribute, str(name), rows
 
 
 def _age_band(age: str) -> str:

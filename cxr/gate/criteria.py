@@ -1,88 +1,90 @@
-"""One row of the gate, and the ways in which an interval and a limit give its verdict."""
+"""One row of the gate, and how an interval and a limit give its verdict."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from cxr.evaluation.cases import Cases
+from cxr.evaluation.cases import Cases, count_patients
 from cxr.evaluation.intervals import Estimate, Result
-from cxr.gate.sample_size import MOST_GROWTH, more_patients
 
 Verdict = Literal["pass", "fail", "inconclusive"]
-PAIRED = "paired 95%"
+MOST_GROWTH = 1024
 
 
 class Criterion(Result):
     key: str
     title: str
     rule: str
-    limit: float | None
-    estimate: Estimate
-    interval: str
+    limit: float | None = None
+    estimate: Estimate = Estimate()
+    interval: str = ""
     verdict: Verdict
     more_patients: int | None = None
     note: str = ""
     finding: str = ""
-    checked: bool = True  # False for a row that cannot block for want of patients, and so shows nothing
+    required: bool = True  # if not, only its fail stands in the way of a pass
 
     @property
     def result(self) -> str:
-        return self.verdict if self.checked else "not checked"
+        return "not shown" if self.verdict == "inconclusive" and not self.required else self.verdict
 
 
 @dataclass(frozen=True)
 class Question:
-    """A criterion before its evidence. Every limit is a lower one, and no interval means no pass."""
+    """A criterion before its evidence. Its lower bound, wrong with the chance `tail`, must be above the limit."""
 
     key: str
     title: str
     rule: str
-    limit: float | None
-    interval: str
-    must_clear: Literal["low", "value", "high"]
+    limit: float
+    tail: float
 
-    def verdict(self, estimate: Estimate) -> Verdict:
-        if self.limit is None or estimate.value is None or estimate.low is None or estimate.high is None:
-            return "inconclusive"
-        if estimate.high < self.limit:
-            return "fail"
-        if self.must_clear == "low":
-            met = estimate.low > self.limit
-        else:
-            # Counts can land exactly on a margin, and float rounding must not decide that.
-            met = self.must_clear == "high" or round(estimate.value - self.limit, 12) >= 0
-        return "pass" if met else "inconclusive"
+    def answer(self, estimate_at: Callable[[float, float], Estimate], cases: Cases, note: str) -> Criterion:
+        """`estimate_at(tail, growth)` is the estimate that `growth` times as many such patients would give."""
 
-    def answer(self, estimate_at: Callable[[float], Estimate], patients: int, note: str) -> Criterion:
-        """`estimate_at(growth)` is the estimate that `growth` times as many such patients would give."""
-        estimate = estimate_at(1)
-        verdict = self.verdict(estimate)
-        if verdict != "inconclusive":
-            return self.row(verdict, note, estimate)
-        more = more_patients(patients, lambda growth: self.verdict(estimate_at(growth)) != "inconclusive")
-        if more is None:
-            note += " The estimate is so near the limit that no practical number of patients would settle it."
-        elif self.verdict(estimate_at(MOST_GROWTH)) == "fail":
-            note += " The estimate is under the limit: if it holds, more patients would settle this as a fail."
-        return self.row(verdict, note, estimate, more)
+        def verdict_at(growth: float) -> Verdict:
+            return verdict_of(estimate_at(self.tail, growth), self.limit)
 
-    def unchecked(self, reason: str) -> Criterion:
-        return self.row("pass", reason, Estimate()).model_copy(update={"checked": False})
+        estimate, more = estimate_at(self.tail, 1), None
+        if (verdict := verdict_of(estimate, self.limit)) == "inconclusive":
+            if (at_most := verdict_at(MOST_GROWTH)) == "inconclusive":
+                note += " The estimate is so near the limit that no practical number of patients would settle it."
+            else:
+                more = more_patients(count_patients(cases.patient), lambda growth: verdict_at(growth) == at_most)
+            if at_most == "fail":
+                note += " The estimate is under the limit: if it holds, more patients would settle this as a fail."
+        answered = {"verdict": verdict, "estimate": estimate, "interval": bounds_text(self.tail), "more_patients": more}
+        return self.unanswered(note).model_copy(update=answered)
 
     def unanswered(self, reason: str) -> Criterion:
-        return self.row("inconclusive", reason, Estimate())
+        asked = {name: value for name, value in vars(self).items() if name != "tail"}
+        return Criterion(**asked, verdict="inconclusive", note=reason)
 
-    def row(self, verdict: Verdict, note: str, estimate: Estimate, more: int | None = None) -> Criterion:
-        asked = {name: value for name, value in vars(self).items() if name != "must_clear"}
-        return Criterion(**asked, estimate=estimate, verdict=verdict, more_patients=more, note=note)
+
+def verdict_of(estimate: Estimate, limit: float) -> Verdict:
+    if estimate.low is None or estimate.high is None:
+        return "inconclusive"
+    return "fail" if estimate.high < limit else "pass" if estimate.low > limit else "inconclusive"
+
+
+def more_patients(patients: int, settled: Callable[[float], bool]) -> int:
+    """How many more like these until `settled(growth)` holds, rounded up to two figures."""
+    too_few, enough = patients, patients * MOST_GROWTH
+    while enough - too_few > 1:
+        middle = (too_few + enough) // 2
+        too_few, enough = (too_few, middle) if settled(middle / patients) else (middle, enough)
+    more = enough - patients
+    step: int = 10 ** max(len(str(more)) - 2, 0)
+    return math.ceil(more / step) * step
 
 
 def obstacle(cases: Cases, positives: bool = True, negatives: bool = True) -> str | None:
     """Why these cases cannot answer a question that needs these classes, if they cannot."""
-    if not len(cases.positive):
+    if not len(cases):
         return "There are no images to judge this on."
     if cases.unscored:
-        return f"No valid score was given for {cases.unscored} of {len(cases.positive)} images."
+        return f"No valid score was given for {cases.unscored} of {len(cases)} examinations."
     if positives and not cases.positive.any():
         return "There are no positive images to judge this on."
     if negatives and cases.positive.all():
@@ -90,8 +92,12 @@ def obstacle(cases: Cases, positives: bool = True, negatives: bool = True) -> st
     return None
 
 
+def bounds_text(tail: float) -> str:
+    return f"each bound {100 * (1 - tail):.{max(3, math.ceil(-math.log10(tail)) + 1)}g}% sure"
+
+
 def percent(share: float) -> str:
-    return f"{100 * share:g}%"
+    return f"{100 * share:.6g}%"
 
 
 def counted(number: int, noun: str) -> str:

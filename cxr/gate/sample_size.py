@@ -1,36 +1,42 @@
-"""How many test patients the gate needs."""
+"""The chance that a good model clears both floors, on a test split of a given size."""
 
 import math
-from collections.abc import Callable
 
-from cxr.evaluation.intervals import ONE_SIDED
+import numpy as np
+from scipy import special, stats
+
+from cxr.evaluation.cases import Floats
+from cxr.evaluation.threshold import Aim
+from cxr.gate.looks import FIRST_LOOK
 from cxr.settings import PromotionSettings
 
-MOST_GROWTH = 1024
+Patients = tuple[float, float]  # positive, negative
 
 
-def patients_needed(policy: PromotionSettings) -> tuple[int, int]:
-    """The fewest positive and negative patients, one image each, that pass the floors with no error made."""
-    return _to_show(policy.min_sensitivity), _to_show(policy.min_specificity)
+def chance_of_passing(auc: float, test: Patients, policy: PromotionSettings) -> float:
+    """At the first look and the best threshold, for scores that are normal in each class."""
+    gap = math.sqrt(2) * special.ndtri(auc)
+    cuts, chance = np.linspace(-2, gap + 2, 200), np.ones(200)
+    rates = special.ndtr(gap - cuts), special.ndtr(cuts)
+    for rate, floor, patients in zip(rates, _floors(policy), map(round, test), strict=True):
+        too_few = int(stats.binom.isf(FIRST_LOOK, patients, floor))  # the most hits whose bound misses the floor
+        chance *= special.bdtrc(too_few, patients, rate) if too_few < patients else 0
+    return float(chance.max())
 
 
-def patients_needed_to_compare(policy: PromotionSettings) -> int:
-    """The fewest patients in each class with which another network of equal AUC can be non-inferior."""
-    return _to_show(1 - policy.auc_margin)
+def aim_of_threshold(validation: Patients, test: Patients, policy: PromotionSettings) -> Aim:
+    """The chance allows for the luck of both splits."""
+
+    def log_chance(*rates: Floats) -> Floats:
+        total = np.zeros(len(rates[0]))
+        for rate, floor, seen, unseen in zip(rates, _floors(policy), validation, test, strict=True):
+            # On the arcsine scale a share's standard error depends only on the number of patients.
+            lead = 2 * math.sqrt(unseen) * (np.arcsin(np.sqrt(rate.clip(0, 1))) - math.asin(math.sqrt(floor)))
+            total += special.log_ndtr((lead + special.ndtri(FIRST_LOOK)) / math.sqrt(1 + unseen / seen))
+        return total
+
+    return Aim(policy.min_sensitivity, log_chance)
 
 
-def more_patients(patients: int, settled: Callable[[float], bool]) -> int | None:
-    """How many more like these until `settled(growth)` holds, rounded up to two figures; None if too many."""
-    if not settled(MOST_GROWTH):
-        return None
-    too_few, enough = patients, patients * MOST_GROWTH
-    while enough - too_few > 1:
-        middle = (too_few + enough) // 2
-        too_few, enough = (too_few, middle) if settled(middle / patients) else (middle, enough)
-    more = enough - patients
-    step: int = 10 ** max(len(str(more)) - 2, 0)
-    return math.ceil(more / step) * step
-
-
-def _to_show(share: float) -> int:
-    return math.ceil(math.log(ONE_SIDED) / math.log(share))
+def _floors(policy: PromotionSettings) -> tuple[float, float]:
+    return policy.min_sensitivity, policy.min_specificity

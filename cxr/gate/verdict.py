@@ -7,9 +7,12 @@ import pandas as pd
 
 from cxr.evaluation.cases import Cases, Floats
 from cxr.evaluation.intervals import Result
-from cxr.gate.comparisons import Pair, against_anchor, against_champion, against_shortcuts
+from cxr.gate.comparisons import Pair, against_anchor, against_champion
+from cxr.gate.confounding import against_shortcuts, within_acquisition
 from cxr.gate.criteria import Criterion, Verdict
-from cxr.gate.floors import external_floors, floors, subgroup_floors
+from cxr.gate.floors import floors, refusals
+from cxr.gate.harm import external_floors, subgroup_floors
+from cxr.gate.looks import tail_at
 from cxr.settings import PromotionSettings
 
 
@@ -30,31 +33,46 @@ class Judgement(Result):
     verdict: Verdict
     criteria: list[Criterion]
     more_patients: int | None = None
+    look: int | None = None
 
 
-def judge(findings: Mapping[str, Evidence], policy: PromotionSettings) -> Judgement:
-    """Each finding, by name, must meet every criterion."""
+def judge(
+    findings: Mapping[str, Evidence], policy: PromotionSettings, look: int = 1, first_labels: Judgement | None = None
+) -> Judgement:
+    """Each finding, by name, must meet every criterion. `first_labels` is the judgement before any correction."""
     criteria = [
         criterion.model_copy(update={"finding": finding})
         for finding, evidence in findings.items()
-        for criterion in _criteria(evidence, policy)
+        for criterion in _criteria(evidence, policy, tail_at(look))
     ]
+    criteria += [_without_corrections(first_labels)] if first_labels else []
     if any(criterion.verdict == "fail" for criterion in criteria):
-        return Judgement(verdict="fail", criteria=criteria)
-    needs = [criterion.more_patients for criterion in criteria if criterion.verdict != "pass"]
-    if not needs:
-        return Judgement(verdict="pass", criteria=criteria)
-    more = None if None in needs else max(need for need in needs if need is not None)
-    return Judgement(verdict="inconclusive", criteria=criteria, more_patients=more)
+        return Judgement(verdict="fail", criteria=criteria, look=look)
+    needs = [criterion.more_patients for criterion in criteria if criterion.result == "inconclusive"]
+    more = None if None in needs else max(filter(None, needs), default=None)
+    return Judgement(verdict="inconclusive" if needs else "pass", criteria=criteria, more_patients=more, look=look)
 
 
-def _criteria(evidence: Evidence, policy: PromotionSettings) -> list[Criterion]:
-    test = Cases.of(evidence.test)
+def _criteria(evidence: Evidence, policy: PromotionSettings, tail: float) -> list[Criterion]:
+    frame, images = evidence.test, Cases.of(evidence.test)
     return [
-        *floors(test, policy),
-        *against_champion(evidence.champion, policy),
-        *against_anchor(evidence.anchor, policy),
-        against_shortcuts(test, evidence.probes),
-        *subgroup_floors(evidence.test, test, policy),
-        *external_floors(evidence.external, policy),
+        *floors(frame, images, policy, tail),
+        refusals(images.by_patient(), policy),
+        *against_champion(evidence.champion, policy, tail),
+        *against_anchor(evidence.anchor, policy, tail),
+        within_acquisition(frame, images, policy, tail),
+        against_shortcuts(frame, images, evidence.probes, tail),
+        *subgroup_floors(frame, images, policy, tail),
+        *external_floors(evidence.external, policy, tail),
     ]
+
+
+def _without_corrections(first: Judgement) -> Criterion:
+    """It never fails a model, since the first labels may well be the wrong ones."""
+    return Criterion(
+        key="first_labels",
+        title="Would it pass without the changes to test labels?",
+        rule="The cases that a model gets wrong are the ones that get read again, so it must also pass without that.",
+        verdict="pass" if first.verdict == "pass" else "inconclusive",
+        note=f"Under the labels as they were first scored, the verdict is {first.verdict}.",
+    )

@@ -11,7 +11,7 @@ from cxr.errors import CxrError
 from cxr.labels.spelling import comparable, without_padding
 from cxr.labels.tables.join import Join, join
 from cxr.labels.tables.label_table import FIELDS, LabelTable
-from cxr.labels.task import UNLABELLED, Task
+from cxr.labels.task import UNLABELLED, Task, own_subgroups
 from cxr.settings import Settings
 
 
@@ -20,15 +20,16 @@ def apply_labels(records: Records, labels: pd.DataFrame, settings: Settings, **o
 
     A blank label replaces the old one. Any other blank leaves the old value. `origin` fills the other columns.
     """
-    labels = labels.drop_duplicates("path").set_index("path")[FIELDS]
-    before = records.current_labels.reindex(labels.index)[FIELDS].fillna("")
+    fields = list(dict.fromkeys([*FIELDS, *own_subgroups(records.labels), *own_subgroups(labels)]))
+    labels = labels.drop_duplicates("path").set_index("path").reindex(columns=fields, fill_value="").fillna("")
+    before = records.current_labels.reindex(labels.index, columns=fields, fill_value="")
     after = labels.where(labels != "", before).assign(label=labels["label"])
     before["label"] = describe_images(records, settings).set_index("path")["label_text"].reindex(labels.index)
     differs = before.map(comparable) != after.map(comparable)
     records.append("labels", after[differs.any(axis=1)].reset_index().assign(**origin))
     changes = [
         (path, field, before.at[path, field], after.at[path, field])
-        for field in FIELDS
+        for field in fields
         for path in labels.index[differs[field].to_numpy(bool)]
     ]
     return pd.DataFrame(changes, columns=["path", "field", "before", "after"])

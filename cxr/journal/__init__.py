@@ -1,1 +1,1 @@
-"""Splits, withdrawals and decisions, kept where no checkout can take them back."""
+"""Splits, withdrawals, decisions and looks at the test split, kept where no checkout can take them back."""

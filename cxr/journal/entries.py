@@ -18,7 +18,7 @@ from cxr.services import git
 from cxr.study import Study
 
 TAGS = "cxr-journal/"
-Kind = Literal["splits", "ledgers", "withdrawals", "erased", "replaced", "decisions", "reasons"]
+Kind = Literal["splits", "ledgers", "withdrawals", "erased", "replaced", "decisions", "looks", "labels", "reasons"]
 _NEVER_IN_GIT = "reasons"  # people type these. The others are numbers and keyed hashes
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
 from cxr.formats import BLANK
-from cxr.labels.vocabulary import NEGATION, SEPARATOR, SYNONYMS, findings_in, is_answer, plain
+from cxr.labels.vocabulary import MAY_BE, NEGATION, SEPARATOR, SYNONYMS, USUAL_NAME, findings_in, is_answer, plain
 from cxr.settings import FindingSettings
 
 _UNDECIDED = re.compile(
@@ -15,6 +15,7 @@ _UNDECIDED = re.compile(
 )
 _DENIAL = re.compile(r"^(no|non|not|without|negative for) ")
 _CATCH_ALL = "*"
+OTHER_FINDINGS = "other findings"
 _IN_DOUBT = frozenset({0, 1})
 
 
@@ -28,6 +29,7 @@ class Finding:
         own = [name for name in self._names[1] if not is_answer(name) and not is_undecided(name)]
         self._findings = frozenset([*own, *map(plain, other_findings)])
         disease = {synonym for name in self._names[1] for synonym in SYNONYMS.get(name, [name])}
+        self._may_be = {kind for name in disease for kind in MAY_BE.get(name, ())}
         self._disease = re.compile("|".join(rf"\b{re.escape(name)}\b" for name in disease))
 
     def class_of(self, label: str, catch_all: bool = True) -> int | None:
@@ -41,7 +43,21 @@ class Finding:
             found = frozenset({1}) if {1} in matches else frozenset[int]().union(*matches)
         if found:
             return None if found == _IN_DOUBT else min(found)
-        return next((value for value, names in self._names.items() if catch_all and _CATCH_ALL in names), None)
+        covering = [OTHER_FINDINGS] * self.is_other_finding(label) + [_CATCH_ALL] if catch_all else []
+        return next((value for name in covering for value in self._listed(name)), None)
+
+    def is_other_finding(self, label: str) -> bool:
+        """Whether it names findings, none of which may be this one."""
+        names = findings_in(label, self._findings)
+        doubtful = (USUAL_NAME.get(name) in self._may_be or 1 in self._matching(name) for name in names)
+        return bool(names) and not any(doubtful)
+
+    def kinds_of(self, label: str) -> list[str]:
+        """For subgroups, which reach MLflow. So a label's text is given only if cxr or params.yaml spells it out."""
+        names = findings_in(label, self._findings) or [plain(label)]
+        spelt_out = (name for name in names if name in SYNONYMS or name in self._findings or self._listed(name))
+        kinds = sorted({USUAL_NAME.get(name, name) for name in spelt_out}) or ["other wording"]
+        return [*kinds, *["any other finding"] * self.is_other_finding(label)]
 
     def is_named_by(self, heading: str) -> bool:
         """Not by a column for just one kind of the disease, in which 0 does not mean negative."""

@@ -82,7 +82,7 @@ def folder_labels(batch: Sequence[str], finding: Finding) -> list[tuple[str, int
         elif len(set(found.values())) > 1:
             labels[folders] = " and ".join(found), None
         elif found:
-            labels[folders] = next(iter(found.items()))
+            labels[folders] = next(reversed(found.items()))  # the innermost says most
         else:
             first = folders.split("/")[0]
             labels[folders] = first, finding.class_of(first, catch_all)

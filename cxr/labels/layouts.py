@@ -17,6 +17,7 @@ class Layout(BaseModel):
     other_images: re.Pattern[str] | None = None
     also_has: list[str] = []
     labels: dict[str, str] = {}
+    kinds: dict[str, str] = {}
     lists_findings: bool = False
 
 

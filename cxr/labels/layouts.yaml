@@ -6,11 +6,13 @@
 #   other_images: paths of pictures that are no radiographs
 #   also_has:     more headings that the layout is known by
 #   labels:       what the set's own codes mean
+#   kinds:        the kind of disease that a pattern in the path shows, for the subgroups
 #   lists_findings: a label is always a list of findings, never prose
 
 - name: Kermany
   other_images: '/OCT(2017)? ?/'  # retina scans, in the same download
   path_pattern: '/(?P<patient>person\d+(?=_(?:bacteria|virus)_)|(?:NORMAL2-)?IM-\d+(?=-\d)|(?:BACTERIA|VIRUS|NORMAL)-\d+(?=-\d))[^/]*\.jpe?g$'
+  kinds: {'/(person\d+_bacteria_|BACTERIA-\d+-\d)': bacterial pneumonia, '/(person\d+_virus_|VIRUS-\d+-\d)': viral pneumonia}
 
 - name: NLM Shenzhen and Montgomery
   path_pattern: '/(?P<patient>(?:CHNCXR|MCUCXR)_\d+)_(?P<label>[01])\.\w+$'

@@ -11,6 +11,7 @@ from cxr.labels.finding_rules import Finding
 from cxr.settings import TaskSettings
 
 UNLABELLED = -1
+OWN_SUBGROUP = "subgroup."  # before the name of a column that data.subgroups asks for
 
 
 class Task:
@@ -71,3 +72,7 @@ def cases_of(images: pd.DataFrame, finding: int) -> pd.DataFrame:
     """The images whose label for the finding at this position is known, with that as their `label`."""
     cases = images.assign(label=images[finding_columns(images)[finding]])
     return cases[cases["label"] != UNLABELLED]
+
+
+def own_subgroups(table: pd.DataFrame) -> list[str]:
+    return [column for column in table if column.startswith(OWN_SUBGROUP)]

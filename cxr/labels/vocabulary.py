@@ -21,11 +21,16 @@ scoliosis, silicosis, staphylococcus, streptococcus, support devices,
 tuberculosis = tb = ptb = pulmonary tuberculosis, varicella,
 aspiration pneumonia, bacterial pneumonia, fungal pneumonia, mycoplasma bacterial pneumonia, viral pneumonia
 """
-SYNONYMS = {
-    name: frozenset(names)
-    for entry in _VOCABULARY.split(",")
-    for names in [[name.strip() for name in entry.split("=")]]
-    for name in names
+_ENTRIES = [[name.strip() for name in entry.split("=")] for entry in _VOCABULARY.split(",")]
+SYNONYMS = {name: frozenset(names) for names in _ENTRIES for name in names}
+USUAL_NAME = {name: names[0] for names in _ENTRIES for name in names}
+# A label that names one of these does not say that the disease is absent.
+MAY_BE = {
+    "pneumonia": {
+        *("aspergillosis", "aspiration", "chlamydophila", "covid", "e.coli", "h1n1", "herpes", "influenza"),
+        *("klebsiella", "legionella", "lipoid", "lung opacity", "mers", "mrsa", "mycoplasma", "nocardia"),
+        *("pneumocystis", "sars", "staphylococcus", "streptococcus", "varicella"),
+    },
 }
 # Labels that answer a question or qualify a finding. In a list they would turn its meaning round, or hide it.
 _ANSWER = re.compile(

@@ -14,6 +14,7 @@ SCORE_BINS = 5
 class Reference(BaseModel):
     """Features are kept as their mean, their principal axes and the variance along each. Scores are raw logits."""
 
+    members: int = 1  # how many of the model's, from the first, gave these features and scores
     images: int
     patients: float  # the effective number
     refused: int
@@ -22,7 +23,7 @@ class Reference(BaseModel):
     variances: list[float]
     score_edges: list[float]
     score_shares: list[float]
-    performance: dict[str, tuple[float, ...]] = {}  # the value and its 95% interval, at the threshold
+    performance: dict[str, tuple[float, ...]] = {}  # the value and its 95% interval
 
     def positions(self, features: NDArray[np.floating]) -> Floats:
         """Along each axis, in standard deviations."""
@@ -38,7 +39,7 @@ def patients_among(groups: pd.Series) -> float:
     return effective_patients(pd.factorize(groups)[0])
 
 
-def describe_validation(cases: pd.DataFrame, features: NDArray[np.floating]) -> Reference:
+def describe_validation(cases: pd.DataFrame, features: NDArray[np.floating], members: int = 1) -> Reference:
     """`cases` has `group`, `logit` and `refused`."""
     patients, logits = patients_among(cases["group"]), cases["logit"].to_numpy(float)
     centre = features.mean(0, dtype=np.float64)
@@ -47,9 +48,10 @@ def describe_validation(cases: pd.DataFrame, features: NDArray[np.floating]) -> 
     count = min(AXES, int(patients // PATIENTS_PER_AXIS), int((lengths > 1e-4 * lengths[0] + 1e-9).sum()))
     edges = np.unique(np.quantile(logits, np.arange(1, SCORE_BINS) / SCORE_BINS)).tolist()
     return Reference(
+        members=members,
         images=len(cases),
         patients=patients,
-        refused=int(cases["refused"].sum()),
+        refused=int((cases["refused"] > 0).sum()),
         centre=centre.tolist(),
         axes=axes[:count].round(6).tolist(),
         variances=(lengths[:count] ** 2 / (len(cases) - 1)).tolist(),

@@ -10,7 +10,7 @@ from cxr.errors import CxrError
 from cxr.evaluation.operating_point import OperatingPoint
 from cxr.files import file_digest, read_json
 from cxr.model.drift_reference import Reference
-from cxr.networks.architecture import Architecture
+from cxr.networks.architecture import Architecture, ensemble_name
 from cxr.settings import Accepted
 
 SPEC, GUARD, SELF_CHECK = "model.json", "guard.safetensors", "self_check.png"
@@ -65,7 +65,7 @@ class TrainedModel(BaseModel):
 
     @property
     def architecture(self) -> str:
-        return ", ".join(str(member.architecture) for member in self.members)
+        return ensemble_name(member.architecture for member in self.members)
 
     @property
     def weights_sha256(self) -> str:

@@ -90,20 +90,25 @@ class Model:
 
     @_room_on_the_gpu()
     def observe(self, pixels: NDArray[np.uint8], rows: NDArray[np.int64]) -> tuple[list[pd.DataFrame], Floats]:
-        """Each finding's scores for these rows of pixels, and where their features lie on the reference's axes."""
+        """Each finding's scores for these rows of pixels, and where their features lie on the reference's axes.
+
+        `drift_logit` is the highest logit of the members that gave the reference.
+        """
         reference, findings = self.spec.reference, self.spec.findings
-        logits, codes = np.empty((len(rows), len(findings))), np.zeros(len(rows), int)
+        logits, codes = np.empty((len(self.members), len(rows), len(findings)), np.float32), np.zeros(len(rows), int)
         positions = np.empty((len(rows), len(reference.axes) if reference else 0))
         for start in tqdm(range(0, len(rows), BATCH), "scoring", leave=False, delay=2, disable=None):
             part = slice(start, start + BATCH)
             batch = torch.from_numpy(pixels[rows[part]])
             answers = logits_and_features(self.members, batch.to(self.device))
-            logits[part], features = (own.cpu().numpy() for own in answers)
+            logits[:, part], features = (own.cpu().numpy() for own in answers)
             codes[part] = refusal_codes(self.guard, batch, refuses_laterals(self.spec.accepted)).numpy()
             if reference:
-                positions[part] = reference.positions(features)
-        scores = (point.scores(own, codes > 0) for point, own in zip(findings, logits.T, strict=True))
-        return [frame.assign(refusal=np.array(REFUSALS)[codes]) for frame in scores], positions
+                positions[part] = reference.positions(features[:, : len(reference.centre)])
+        mean = logits.mean(0, np.float64)
+        scores = (point.scores(own, codes > 0) for point, own in zip(findings, mean.T, strict=True))
+        drift_logit = logits[: reference and reference.members].mean(0).max(1)
+        return [frame.assign(refusal=np.array(REFUSALS)[codes], drift_logit=drift_logit) for frame in scores], positions
 
     def _predict_batch(self, sources: list[Source]) -> list[tuple[str, float, str, str]]:
         squares, faults = [], []

@@ -22,7 +22,7 @@ def answers(members: Sequence[Classifier], guard: Guard, image: Path, preprocess
     batch = torch.from_numpy(to_square(decode(image, preprocessing.reader).pixels, preprocessing.stored_side)[None])
     logits, _ = logits_and_features(members, batch.to(next(members[0].parameters()).device))
     guard_logit = guard.logits(batch)[0, 0, 0].item()
-    return SelfCheck(sha256=file_digest(image), logits=logits[0].tolist(), guard_logit=guard_logit)
+    return SelfCheck(sha256=file_digest(image), logits=logits.mean(0)[0].tolist(), guard_logit=guard_logit)
 
 
 def require_same(now: SelfCheck, then: SelfCheck, slopes: list[float]) -> None:

@@ -1,8 +1,12 @@
 """Scoring one batch of images with the champion, and recording how it compares."""
 
-import itertools
+import json
+import time
 from dataclasses import dataclass
+from datetime import timedelta
 from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO
 
 import numpy as np
 import pandas as pd
@@ -10,19 +14,21 @@ from numpy.typing import NDArray
 
 from cxr import versions
 from cxr.cohort.fingerprints import StudyKey
-from cxr.cohort.patients import patient_groups
 from cxr.errors import CxrError
 from cxr.files import timestamp, value_digest, write_text
 from cxr.imaging.pixel_store import STORED_SIDE, decode_files
 from cxr.model.predictor import Model
-from cxr.monitoring.drift import compare
+from cxr.monitoring.copies import with_what_was_seen
+from cxr.monitoring.drift import compare, labelled_and_new
+from cxr.monitoring.outcomes import Outcomes, against_floors, outcomes_of
 from cxr.monitoring.report import DriftReport, monitor_page
 from cxr.promotion.loading import registered_model
 from cxr.services.mlflow.registry import Registry
 from cxr.services.mlflow.runs import Runs
 from cxr.study import Study, artifacts
 
-CHUNK = 512
+OUTCOMES = "outcomes.json"
+POOLED_FOR = timedelta(days=366)
 
 
 @dataclass(frozen=True)
@@ -42,12 +48,13 @@ def watch_images(study: Study, registry: Registry, champion: int, images: pd.Dat
         )
     key.require_maker_of(champion, spec.key_id)
 
-    cases, positions = _scored(model, images)
-    cases["group"] = patient_groups(cases)
-    # A model from before the study had a second issuer knows its patients by the id alone.
-    by_id = cases.assign(patient=cases["patient"].str.partition("@")[0])
-    cases["seen_patient"] = key.recognises(cases, spec.seen) | key.recognises(by_id, spec.seen)
-    cases["seen_picture"] = key.recognises(cases.assign(patient="", exam=""), spec.seen)
+    study.local.mkdir(exist_ok=True)
+    with TemporaryFile(dir=study.local) as scratch:  # a batch may be larger than memory
+        cases, pixels = _decoded(model, images, scratch)
+        (scores,), positions = model.observe(pixels, np.arange(len(cases)))
+        cases = with_what_was_seen(study, spec, cases.join(scores.set_axis(cases.index)), pixels)
+    outcomes = outcomes_of(labelled_and_new(cases), key)
+    floors = against_floors([*_earlier_outcomes(study, champion), outcomes], study.settings.promotion)
     watch = DriftReport(
         model=study.model_name,
         version=champion,
@@ -59,13 +66,13 @@ def watch_images(study: Study, registry: Registry, champion: int, images: pd.Dat
         seen=int(cases["seen_patient"].sum()),
         unreadable=len(images) - len(cases),
         left_out=left_out,
-        checks=compare(spec.reference, cases, positions),
+        checks=[*compare(spec.reference, cases, positions), *floors],
     )
     page = artifacts.MONITORING.at(study) / f"version-{champion}-{run_key[:8]}.html"
     text = monitor_page(watch, spec.reference)
     write_text(page, text)
     if not is_watched(study, registry, champion, images):
-        _track(study, watch, run_key, text)
+        _track(study, watch, run_key, text, outcomes)
     return Monitored(watch, page)
 
 
@@ -80,24 +87,28 @@ def is_watched(study: Study, registry: Registry, champion: int, images: pd.DataF
         return bool(runs.finished(kind="monitor", key=_batch_key(study, registry, champion, images)))
 
 
-def _scored(model: Model, images: pd.DataFrame) -> tuple[pd.DataFrame, NDArray[np.float64]]:
-    """Only the readable ones."""
+def _decoded(model: Model, images: pd.DataFrame, scratch: IO[bytes]) -> tuple[pd.DataFrame, NDArray[np.uint8]]:
+    """Only the readable ones, each with its `picture`."""
     decoded = zip(images.index, decode_files(list(images["file"]), model.spec.preprocessing.reader), strict=True)
-    readable = ((index, facts.picture, pixels) for index, (facts, pixels) in decoded if pixels)
-    frames, positions = [], []
-    while chunk := list(itertools.islice(readable, CHUNK)):
-        indices, pictures, contents = zip(*chunk, strict=True)
-        pixels = np.frombuffer(b"".join(contents), np.uint8).reshape(-1, STORED_SIDE, STORED_SIDE)
-        (scores,), places = model.observe(pixels, np.arange(len(chunk)))
-        frames.append(scores.set_axis(indices).assign(picture=pictures))
-        positions.append(places)
-    if not frames:
+    pictures = {index: facts.picture for index, (facts, pixels) in decoded if pixels and scratch.write(pixels)}
+    if not pictures:
         raise CxrError(f"None of the {len(images):,} images can be read. See why: cxr predict PATH")
-    return pd.concat(frames).join(images.drop(columns="picture", errors="ignore")), np.concatenate(positions)
+    scratch.flush()
+    pixels = np.memmap(scratch, np.uint8, "r", shape=(len(pictures), STORED_SIDE, STORED_SIDE))
+    return images.loc[list(pictures)].assign(picture=list(pictures.values())), pixels
 
 
-def _track(study: Study, watch: DriftReport, key: str, page: str) -> None:
+def _earlier_outcomes(study: Study, champion: int) -> list[Outcomes]:
+    """Oldest first."""
+    since = 1000 * (time.time() - POOLED_FOR.total_seconds())
+    with Runs.of(study) as runs:
+        earlier = runs.finished(kind="monitor", version=champion, has_outcomes=True)[::-1]
+        return [json.loads(runs.read(run.info.run_id, OUTCOMES)) for run in earlier if run.info.start_time > since]
+
+
+def _track(study: Study, watch: DriftReport, key: str, page: str, outcomes: Outcomes) -> None:
     tags = watch.model_dump(include={"version", "result", "synthetic"}) | {"kind": "monitor", "key": key}
+    tags["has_outcomes"] = any(outcomes.values())
     figures = {"images": watch.images, "drift": watch.result == "drift"} | {
         f"{check.key}{suffix}": value
         for check in watch.checks
@@ -106,5 +117,6 @@ def _track(study: Study, watch: DriftReport, key: str, page: str) -> None:
     }
     with Runs.of(study) as runs, runs.logging(f"monitor v{watch.version}: {watch.result}", **tags) as run_id:
         files = {"monitor.html": page.encode(), "monitor.json": watch.model_dump_json(indent=1).encode()}
+        files[OUTCOMES] = json.dumps(outcomes).encode()
         metrics = [(name, float(value), 0) for name, value in figures.items()]
         runs.log(run_id, {"version": watch.version}, metrics, files)

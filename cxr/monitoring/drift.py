@@ -8,7 +8,7 @@ from scipy import stats
 
 from cxr.evaluation.cases import Floats
 from cxr.evaluation.intervals import Result
-from cxr.evaluation.metrics import performance_of
+from cxr.evaluation.metrics import summarise
 from cxr.model.drift_reference import Reference, bin_shares, patients_among
 
 CHANCE = 0.005  # for each check, so that all of them together stay well under 5%
@@ -23,7 +23,7 @@ class Check(Result):
     """`profile` is the batch's mean along each axis, or its share in each bin of scores."""
 
     key: str
-    result: Literal["drift", "steady", "not checked"]
+    result: Literal["drift", "steady", "not shown", "not checked"]
     finding: str
     value: float | None = None
     p_value: float | None = None
@@ -39,13 +39,16 @@ def compare(reference: Reference, cases: pd.DataFrame, positions: Floats) -> lis
 
     A model is surer of the images that it learnt from, so those say nothing of its scores or its performance.
     """
-    judged = cases[cases["label"].isin([0, 1]) & ~cases["seen_patient"]]
     return [
         _features(reference, cases, positions),
         _scores(reference, cases[~cases["seen_picture"]]),
         _refusals(reference, cases),
-        *_performance(reference, judged),
+        _auc(reference, labelled_and_new(cases)),
     ]
+
+
+def labelled_and_new(cases: pd.DataFrame) -> pd.DataFrame:
+    return cases[cases["label"].isin([0, 1]) & ~cases["seen_patient"]]
 
 
 def _too_few(key: str, cases: pd.DataFrame, kind: str = "") -> Check | None:
@@ -76,7 +79,7 @@ def _features(reference: Reference, cases: pd.DataFrame, positions: Floats) -> C
 def _scores(reference: Reference, cases: pd.DataFrame) -> Check:
     if unchecked := _too_few("scores", cases, " with images that are new to the model"):
         return unchecked
-    before, now = np.array(reference.score_shares), bin_shares(cases["logit"].to_numpy(), reference.score_edges)
+    before, now = np.array(reference.score_shares), bin_shares(cases["drift_logit"].to_numpy(), reference.score_edges)
     counts = np.array([before * reference.patients, now * patients_among(cases["group"])])
     p_value = float(stats.chi2_contingency(counts[:, counts.sum(0) > 0], correction=False).pvalue)
     moved = float(np.abs(now - before).sum() / 2)
@@ -95,21 +98,13 @@ def _refusals(reference: Reference, cases: pd.DataFrame) -> Check:
     return _tested("refusals", finding, float(refused.mean()), usual, p_value, np.zeros(0))
 
 
-def _performance(reference: Reference, cases: pd.DataFrame) -> list[Check]:
+def _auc(reference: Reference, cases: pd.DataFrame) -> Check:
     """Two 95% intervals that do not overlap: about as strict as the other checks."""
-    figures, checks = performance_of(cases), []
-    positive, negative = (cases.loc[cases["label"] == label, "group"].nunique() for label in (1, 0))
-    needs = {
-        "auc": (min(positive, negative), "patients of each class"),
-        "sensitivity": (positive, "positive patients"),
-        "specificity": (negative, "negative patients"),
-    }
-    for key, (patients, kind) in needs.items():
-        if patients < FEWEST_IN_A_CLASS or key not in figures.keys() & reference.performance.keys():
-            finding = f"It needs {FEWEST_IN_A_CLASS} labelled {kind} who are new to the model, and has {patients}."
-            checks.append(Check(key=key, result="not checked", finding=finding))
-            continue
-        now, before = figures[key], reference.performance[key]
-        finding = "{:.3f} ({:.3f} to {:.3f}) here, {:.3f} ({:.3f} to {:.3f}) on validation.".format(*now, *before)
-        checks.append(Check(key=key, result="drift" if now[2] < before[1] else "steady", finding=finding, value=now[0]))
-    return checks
+    summary, before = summarise(cases), reference.performance.get("auc")
+    now, patients = summary.by_patient["auc"], min(summary.positive_patients, summary.negative_patients)
+    if patients < FEWEST_IN_A_CLASS or now.high is None or not before:
+        finding = f"It needs {FEWEST_IN_A_CLASS} new, labelled patients of each class, and has {patients}."
+        return Check(key="auc", result="not checked", finding=finding)
+    figures = [*now.model_dump().values(), *before]
+    finding = "{:.3f} ({:.3f} to {:.3f}) here, {:.3f} ({:.3f} to {:.3f}) on validation.".format(*figures)
+    return Check(key="auc", result="drift" if now.high < before[1] else "steady", finding=finding, value=now.value)

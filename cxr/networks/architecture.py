@@ -1,5 +1,7 @@
 """A network's architecture as data. Reading one needs no torch."""
 
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -34,3 +36,7 @@ class Architecture:
 
 
 PUBLISHED_BACKBONE, PUBLISHED_HEAD = "vgg16.tv_in1k", 11  # the best in the tuberculosis study
+
+
+def ensemble_name(members: Iterable[Architecture]) -> str:
+    return ", ".join(f"{count} × " * (count > 1) + name for name, count in Counter(map(str, members)).items())

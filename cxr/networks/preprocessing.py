@@ -31,8 +31,8 @@ def full_precision() -> AbstractContextManager[None]:
 
 @torch.no_grad()
 def logits_and_features(members: Sequence[Classifier], pixels: Tensor) -> tuple[Tensor, Tensor]:
-    """The members' mean logits, and their features side by side, each averaged over the image."""
+    """Each member's logits, and their features side by side, each averaged over the image."""
     with full_precision():
         maps = [network.eval().features(standardised(resized(pixels, network.input_side))) for network in members]
         logits = [network.log_odds(network.head(own)) for network, own in zip(members, maps, strict=True)]
-    return torch.stack(logits).mean(0), torch.cat([own.mean((2, 3)) for own in maps], dim=1)
+    return torch.stack(logits), torch.cat([own.mean((2, 3)) for own in maps], dim=1)

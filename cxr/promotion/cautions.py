@@ -3,9 +3,13 @@
 from typing import TYPE_CHECKING
 
 from cxr.cohort.ledger import SPLITS
+from cxr.evaluation.subgroups import KIND_OF_NEGATIVE, Subgroup
+from cxr.gate.verdict import Judgement
 from cxr.promotion.decision_log import DecisionLog
+from cxr.promotion.looks import UseOfTest
 from cxr.promotion.review_record import Review, reviews_since
 from cxr.services.mlflow.registry import Registry
+from cxr.settings import PromotionSettings
 from cxr.study import Study
 
 if TYPE_CHECKING:
@@ -15,16 +19,38 @@ if TYPE_CHECKING:
 
 
 def about_labels(relabelling: "Relabelling") -> list[str]:
-    cautions = []
-    if relabelling.verdict not in (None, "pass"):
-        cautions.append(
-            f"Test labels changed since earlier reviews: {len(relabelling.altered):,}. "
-            f"Under the old labels the verdict is {relabelling.verdict}."
-        )
-    if relabelling.gone:
-        cautions.append(
-            f"Test images of earlier reviews have left the study, and cannot be scored: {relabelling.gone:,}."
-        )
+    gone = relabelling.newly_gone
+    return [f"Test images that have left the study since the last promotion, and cannot be scored: {gone:,}."] * bool(
+        gone
+    )
+
+
+def about_threshold(use: UseOfTest) -> list[str]:
+    tuned = (
+        "This network's test results were known, at another threshold, before this one was set. "
+        "A threshold that is chosen by them flatters the sensitivity and specificity shown."
+    )
+    return [tuned] if use.other_thresholds else []
+
+
+def about_changes(kinds: list[str]) -> list[str]:
+    changed = f"This is more than a retraining, and promotion.permitted_changes does not list: {', '.join(kinds)}."
+    return [changed] if kinds else []
+
+
+def about_shortfalls(judgement: Judgement, groups: list[Subgroup], policy: PromotionSettings) -> list[str]:
+    """Those that do not block."""
+    cautions = [
+        f"On the external set {row.key.partition('.')[2]} it is under a floor, though not clearly. {row.note}"
+        for row in judgement.criteria
+        if row.key.startswith("external.")
+        and row.result == "not shown"
+        and (row.estimate.value or 0) < (row.limit or 0)
+    ]
+    for group in groups:
+        rate = group.summary.by_patient["specificity"]
+        if group.attribute == KIND_OF_NEGATIVE and rate.high is not None and rate.high < policy.min_specificity:
+            cautions.append(f"Among negative patients with the label {group.name!r}, it clears only {rate.value:.1%}.")
     return cautions
 
 
@@ -41,7 +67,7 @@ def about_patients(images: "pd.DataFrame") -> list[str]:
 def about_limits(limits: dict[str, float], earlier: list[Review]) -> list[str]:
     cautions = []
     for name, value in limits.items():
-        # A floor is stricter when higher. A margin, and the size from which a subgroup counts, when lower.
+        # A floor is stricter when higher, and a margin or a ceiling when lower.
         values = [value, *(review.limits.get(name, value) for review in earlier)]
         strictest = max(values) if name.startswith("min_") else min(values)
         if strictest != value:

@@ -1,35 +1,64 @@
-"""How a candidate differs from the champion, in words."""
+"""How a candidate differs from the champion, and which of that is more than a retraining."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
+from typing import Any, NamedTuple
 
 from cxr.model.folder import ModelSpec
+
+# They say where it was trained or what is shown of it, and not what it is.
+_NO_PART_OF_THE_MODEL = (
+    "train.device",
+    "data.subgroups",
+    "data.date_format",
+    "data.max_unreadable",
+    "data.min_patients",
+)
+
+
+class Difference(NamedTuple):
+    name: str
+    before: str
+    after: str
+    kind: str  # as `promotion.permitted_changes` names it. Empty for what any retraining changes
 
 
 def differences(
     old: ModelSpec, new: ModelSpec, old_origin: Mapping[str, Any], new_origin: Mapping[str, Any]
-) -> list[tuple[str, str, str]]:
-    """What changed, from what, to what. An origin is a version's provenance, with its review's `limits`."""
+) -> list[Difference]:
+    """An origin is a version's provenance, with its review's `limits`."""
 
-    def facts(spec: ModelSpec, origin: Mapping[str, Any]) -> dict[str, str]:
+    def facts(spec: ModelSpec, origin: Mapping[str, Any]) -> dict[tuple[str, str], str]:
+        settings = {name: _text(value) for name, value in origin["settings"].items()}
         return {
-            "Architecture": spec.architecture,
-            "Weights": spec.weights_sha256[:12],
-            "Version of the image reader": str(spec.preprocessing.reader),
-            "Threshold": f"{spec.only_finding.threshold:.4f}",
-            "Data version": origin["data_version"][:12],
-            **{f"Images in {split}": f"{origin['images'][split]:,}" for split in ("train", "val", "test")},
-            **{f"Setting {name}": _text(value) for name, value in origin["settings"].items()},
-            **{f"Gate limit {name}": f"{value:g}" for name, value in origin["limits"].items()},
-            **{f"Version of the {stage} stage": digest for stage, digest in origin["code"].items()},
+            ("Architecture", "architecture"): ", ".join(sorted({str(member.architecture) for member in spec.members})),
+            ("Networks in the ensemble", ""): str(len(spec.members)),
+            ("Weights", ""): spec.weights_sha256[:12],
+            ("Version of the image reader", "software"): str(spec.preprocessing.reader),
+            ("Threshold", ""): f"{spec.only_finding.threshold:.4f}",
+            ("Prevalence of the probabilities", "evaluation.prevalence"): _text(
+                spec.only_finding.calibration.prevalence
+            ),
+            ("Data version", ""): origin["data_version"][:12],
+            **{(f"Images in {split}", ""): f"{origin['images'][split]:,}" for split in ("train", "val", "test")},
+            **{
+                (f"Setting {name}", name * (name not in _NO_PART_OF_THE_MODEL)): text for name, text in settings.items()
+            },
+            **{(f"Gate limit {name}", ""): f"{value:g}" for name, value in origin["limits"].items()},
+            **{(f"Version of the {stage} stage", "software"): digest for stage, digest in origin["code"].items()},
         }
 
     before, after = facts(old, old_origin), facts(new, new_origin)
-    rows = [(name, before.get(name, "unset"), after.get(name, "unset")) for name in after | before]
-    return [(name, was, now) for name, was, now in rows if was != now]
+    rows = (Difference(key[0], before.get(key, "unset"), after.get(key, "unset"), key[1]) for key in after | before)
+    return [row for row in rows if row.before != row.after]
+
+
+def not_permitted(changes: Sequence[tuple[str, str, str, str]], permitted: list[str]) -> list[str]:
+    kinds = dict.fromkeys(kind for *_, kind in changes if kind)
+    return [kind for kind in kinds if not any(fnmatchcase(kind, pattern) for pattern in permitted)]
 
 
 def _text(value: object) -> str:
     if isinstance(value, list):
-        return ", ".join(map(str, value))
+        return ", ".join(map(str, value)) or "unset"
     return "unset" if value is None else str(value)

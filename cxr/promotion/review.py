@@ -5,10 +5,11 @@ from importlib import metadata
 from pathlib import Path
 
 from cxr.errors import CxrError
-from cxr.files import value_digest, write_text
+from cxr.files import file_digest, value_digest, write_text
 from cxr.promotion.cautions import misses_a_loosening, objections
 from cxr.promotion.decision_log import DecisionLog, reconciled_log
-from cxr.promotion.review_record import PAGE, Review, ReviewInputs, candidate_tags, load_review, reviews_of, save_review
+from cxr.promotion.looks import all_looks
+from cxr.promotion.review_record import PAGE, Review, ReviewInputs, load_review, reviews_of, save_review
 from cxr.services.dvc import repro
 from cxr.services.dvc.pipeline import stages_until
 from cxr.services.mlflow.registry import Registry
@@ -52,10 +53,11 @@ def review_version(study: Study, registry: Registry, log: DecisionLog, version: 
             registry.show_verdict(version, review.judgement.verdict)
             return Reviewed(review, page)
 
-    shown = study.settings.model_dump(include={"evaluation", "model_card"})
-    looks = len(candidate_tags(study))
-    objected = objections(study, registry, log, version)
-    key = value_digest([version, inputs.model_dump(), shown, looks, objected, metadata.version("cxr")])[:16]
+    shown = study.settings.model_dump(include={"evaluation", "model_card", "promotion"})
+    other_models = len({look.model for look in all_looks(study)} - {inputs.weights})
+    objected, manifest = objections(study, registry, log, version), file_digest(artifacts.MANIFEST.at(study))
+    facts = [version, inputs.model_dump(), shown, manifest, other_models, objected, metadata.version("cxr")]
+    key = value_digest(facts)[:16]
     page = _page_path(study, version, key)
     # Only the newest can stand, since a review's cautions depend on those before it.
     newest = reviews_of(study, version)[:1]

@@ -19,7 +19,7 @@ RECORD, PAGE = "review.json", "review.html"
 
 
 def limits(study: Study) -> dict[str, float]:
-    return study.settings.promotion.model_dump(exclude={"approval"})
+    return study.settings.promotion.model_dump(exclude={"approval", "subgroup_min_patients", "permitted_changes"})
 
 
 class ReviewInputs(BaseModel):
@@ -76,9 +76,7 @@ def save_review(study: Study, review: Review, public_page: str, recipe: str) -> 
 
 
 def load_review(runs: Runs, run_id: str) -> Review:
-    content = json.loads(runs.read(run_id, RECORD))
-    formats.require_known("The review", content["format"], formats.REVIEW)
-    return Review(**content, run_id=run_id)
+    return Review(**formats.current_review(json.loads(runs.read(run_id, RECORD))), run_id=run_id)
 
 
 def reviews_of(study: Study, version: int) -> list[Review]:
@@ -92,9 +90,3 @@ def reviews_since(study: Study, first: str | None) -> list[Review]:
     with Runs.of(study) as runs:
         ids = [run.info.run_id for run in reversed(runs.finished(kind="review"))]
         return [load_review(runs, run_id) for run_id in ids[ids.index(first) if first in ids else 0 :]]
-
-
-def candidate_tags(study: Study) -> list[dict[str, str]]:
-    """Of each model that was scored on the test split."""
-    with Runs.of(study) as runs:
-        return [run.data.tags for run in runs.finished(kind="candidate")]

@@ -4,4 +4,4 @@ from cxr.networks.architecture import Architecture
 from cxr.recipes.recipe import Recipe
 
 CNN = Architecture("covid-cnn")
-RECIPE = Recipe(lambda data, _: [data.fit_network(CNN, epochs=20, batch_size=16, lr=5e-4, patience=10)])
+RECIPE = Recipe(lambda data, _: [data.fit_network(CNN, epochs=20, batch_size=16, lr=5e-4)])

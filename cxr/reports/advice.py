@@ -1,19 +1,22 @@
-"""What a user should settle before training: labels that wait, and a test split too small for the gate."""
+"""What a user should settle before training: labels that wait or are left out, and the chance of passing the gate."""
 
 import json
-import math
+from collections import Counter
 
 import pandas as pd
 
 from cxr.cohort.description import describe_images, suitable
 from cxr.cohort.patients import patient_groups
 from cxr.cohort.records import Records
-from cxr.gate.sample_size import patients_needed, patients_needed_to_compare
+from cxr.cohort.split_plan import planned_shares
+from cxr.gate.criteria import MOST_GROWTH, more_patients
+from cxr.gate.sample_size import chance_of_passing
+from cxr.labels.finding_rules import OTHER_FINDINGS
 from cxr.labels.task import UNLABELLED, Task
 from cxr.settings import Settings
 
-LARGEST_SENSIBLE_SHARE = 0.6
-MOST_LABELS = 200
+GOOD_AUC, EXCELLENT_AUC, FAIR_CHANCE = 0.95, 0.98, 0.8
+MOST_LABELS, MOST_FINDINGS = 200, 8
 
 
 def waiting_labels(labels: pd.Series, task: Task) -> str:
@@ -28,6 +31,23 @@ def waiting_labels(labels: pd.Series, task: Task) -> str:
     return "\n".join([f"These labels have no class, so their images wait. {advice}", *lines])
 
 
+def findings_left_out(images: pd.DataFrame, task: Task) -> str:
+    """Empty unless the task's lists leave out patients who are ill with something else."""
+    finding, labels = task.findings[0], images.loc[images["label"] == UNLABELLED, "label_text"].value_counts()
+    labels = labels[[finding.is_other_finding(text) and task.class_of(text) is None for text in labels.index]]
+    if labels.empty:
+        return ""
+    kinds = sum(
+        (Counter(dict.fromkeys(finding.kinds_of(text)[:-1], count)) for text, count in labels.items()), Counter[str]()
+    )
+    named = ", ".join(f"{kind} ({count:,})" for kind, count in kinds.most_common(MOST_FINDINGS))
+    return (
+        f"The task's lists leave out {labels.sum():,} images with other findings: {named}"
+        f"{' and more' * (len(kinds) > MOST_FINDINGS)}. A clinic sees such patients too, so its specificity will be "
+        f"lower than measured. To count them as negative, add `{OTHER_FINDINGS}` to task.negative in params.yaml."
+    )
+
+
 def advice_before_splitting(records: Records, settings: Settings) -> str:
     """Empty while no image has a label."""
     images = suitable(describe_images(records, settings), settings.data)
@@ -38,33 +58,23 @@ def advice_before_splitting(records: Records, settings: Settings) -> str:
 
 
 def advice_on_test_size(images: pd.DataFrame, test: pd.DataFrame | None, settings: Settings) -> str:
-    """Both frames have `label`, `given_split` and `group`. Without `test`, its size follows from `split.test`."""
+    """Both frames have `label`, `given_split` and `group`. Without `test`, its size follows from the shares."""
+    share = planned_shares(images, settings.split).test if test is None else 1
+    known = images if test is None else test
+    positive, negative = (round(share * known.loc[known["label"] == label, "group"].nunique()) for label in (1, 0))
 
-    def patients(part: pd.DataFrame) -> list[int]:
-        return [part.loc[part["label"] == label, "group"].nunique() for label in (1, 0)]
+    def chance(auc: float, growth: float = 1) -> float:
+        return chance_of_passing(auc, (max(positive, 0.1) * growth, max(negative, 0.1) * growth), settings.promotion)
 
-    in_all = patients(images)
-    in_test = [round(count * settings.split.test) for count in in_all] if test is None else patients(test)
-
-    def share_for(needed: tuple[int, int]) -> str:
-        if (images["given_split"] == "test").any():
-            return "The test folder is kept as it is, so add patients to it."
-        share = max(need / max(count, 1) for need, count in zip(needed, in_all, strict=True))
-        if share > LARGEST_SENSIBLE_SHARE:
-            return "No sensible share gives that many: the study needs more patients."
-        return f"A split.test of {math.ceil(share * 100) / 100} gives that many."
-
-    floors, comparison = patients_needed(settings.promotion), patients_needed_to_compare(settings.promotion)
-    about = "about " if test is None else ""
-    text = f"The test split gets {about}{in_test[0]:,} positive and {in_test[1]:,} negative patients"
-    if any(count < need for count, need in zip(in_test, floors, strict=True)):
-        return (
-            f"warning: {text}: too few for the gate ever to pass. Even a faultless model needs "
-            f"{floors[0]} and {floors[1]}. {share_for(floors)}"
-        )
-    if min(in_test) < comparison:
-        return (
-            f"{text}: enough for a first model to pass the gate. Showing that a successor is as good may take "
-            f"{comparison} of each. {share_for((comparison, comparison))}"
-        )
-    return f"{text}: enough for the gate to pass."
+    text = (
+        f"The test split gets {'about ' * (test is None)}{positive:,} positive and {negative:,} negative patients. "
+        f"A model with a true AUC of {GOOD_AUC} has about a {min(chance(GOOD_AUC), 0.99):.0%} chance of clearing both "
+        f"floors there, and one of {EXCELLENT_AUC} about {min(chance(EXCELLENT_AUC), 0.99):.0%}."
+    )
+    if chance(EXCELLENT_AUC) >= FAIR_CHANCE:
+        return text
+    if chance(EXCELLENT_AUC, MOST_GROWTH) < FAIR_CHANCE:
+        return f"warning: {text} The floors ask for a better model than that, however many patients there are."
+    more = more_patients(max(positive + negative, 1), lambda growth: chance(EXCELLENT_AUC, growth) >= FAIR_CHANCE)
+    where = "in the test folder" if (images["given_split"] == "test").any() else "in the test split"
+    return f"warning: {text} About {more:,} more such patients {where} would raise the second to {FAIR_CHANCE:.0%}."

@@ -29,14 +29,20 @@ def criterion_cells(criterion: Criterion) -> list[str]:
 
 def verdict_sentence(judgement: Judgement) -> str:
     if judgement.verdict == "pass":
-        checked = all(criterion.checked for criterion in judgement.criteria)
-        return f"The candidate meets every criterion{'' if checked else ' that could be checked'}."
-    count = sum(criterion.verdict == judgement.verdict for criterion in judgement.criteria)
+        unshown = [_subject(criterion.key) for criterion in judgement.criteria if criterion.result == "not shown"]
+        rest = f" It is not shown to hold up {' or '.join(unshown)}." if unshown else ""
+        return f"The candidate meets every {'required ' * bool(unshown)}criterion.{rest}"
+    count = sum(criterion.result == judgement.verdict for criterion in judgement.criteria)
     share = f"{count} of {len(judgement.criteria)} criteria"
     if judgement.verdict == "fail":
         return f"The candidate clearly falls short on {share}."
     more = f" About {judgement.more_patients:,} more test patients would settle it." if judgement.more_patients else ""
     return f"The test cases cannot settle {share}.{more}"
+
+
+def _subject(key: str) -> str:
+    known = {"subgroups": "in every subgroup", "auc_within_site": "across sites and scanners"}
+    return known.get(key, f"on the external set {key.partition('.')[2]}")
 
 
 def synthetic_note(synthetic: bool) -> str:

@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
 from cxr.evaluation import curves
+from cxr.evaluation.cases import Cases
 from cxr.reports.canvas import COLOURS, LINES, canvas, png
 
 
@@ -28,7 +29,7 @@ def roc(models: Mapping[str, pd.DataFrame], synthetic: bool, title: str = "ROC")
         points, style = curves.roc(cases), LINES[colour]
         axes.plot(points["false_positive_rate"], points["sensitivity"], color=colour, linestyle=style, label=name)
         if cases["predicted"].nunique() > 1:
-            rates = cases.groupby("label")["predicted"].mean()
+            rates = pd.Series(Cases.of(cases).flagged).groupby(cases["label"].to_numpy()).mean()
             axes.plot(rates.get(0), rates.get(1), "o", color=colour)
     axes.legend(frameon=False, loc="lower right")
     return png(figure)
@@ -51,7 +52,7 @@ def evaluation_plots(models: Mapping[str, pd.DataFrame], synthetic: bool) -> dic
     axes.plot(points["probability"], points["observed"], "o", color=COLOURS[0], markersize=4)
 
     confusion_figure, axes = canvas("Images, at the threshold", "Model's call", "Label", synthetic)
-    counts = np.bincount(2 * candidate["label"] + candidate["predicted"], minlength=4).reshape(2, 2)
+    counts = np.bincount(2 * candidate["label"] + Cases.of(candidate).flagged, minlength=4).reshape(2, 2)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1.3)
     for (row, column), count in np.ndenumerate(counts):

@@ -1,15 +1,18 @@
 """The review page, for the board, and its copy without images or paths, for MLflow."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
 from cxr.audit.summary import Audit
+from cxr.evaluation.cases import Cases
 from cxr.evaluation.metrics import summarise
-from cxr.evaluation.subgroups import subgroups
+from cxr.evaluation.subgroups import Subgroup, subgroups
 from cxr.gate.comparisons import Pair
-from cxr.gate.criteria import Verdict
+from cxr.gate.criteria import Verdict, percent
+from cxr.gate.looks import tail_at
 from cxr.gate.verdict import Evidence, Judgement
 from cxr.model.folder import ModelSpec
 from cxr.reports import figures
@@ -20,11 +23,12 @@ from cxr.settings import Settings
 
 @dataclass(frozen=True)
 class Relabelling:
-    """Held-out images whose label changed or went since earlier reviews; `gone` ones left the study."""
+    """Held-out images whose label changed or went since it was first scored; `gone` ones left the study."""
 
     altered: pd.DataFrame
     gone: int
-    verdict: Verdict | None
+    newly_gone: int  # since the last promotion
+    judgement: Judgement | None  # under the first labels
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,8 @@ class ChampionComparison:
     version: int
     spec: ModelSpec
     verdict: Verdict  # on which it was approved
-    changes: list[tuple[str, str, str]]
+    threshold_was: str
+    changes: Sequence[tuple[str, str, str, str]]
     pair: Pair
     is_new: pd.Series
     missed: pd.DataFrame
@@ -49,6 +54,8 @@ class ReviewContent:
     settings: Settings
     judgement: Judgement
     evidence: Evidence
+    subgroups: list[Subgroup]
+    threshold_was: str
     champion: int | None
     versus: ChampionComparison | None
     relabelling: Relabelling
@@ -57,7 +64,7 @@ class ReviewContent:
     images: pd.DataFrame
     audit: Audit
     leaderboard: list[dict[str, Any]]
-    looks: tuple[int, int]
+    looks_in_all: int
     hashes: dict[str, str]
 
 
@@ -74,7 +81,8 @@ def review_pages(content: ReviewContent) -> tuple[str, str]:
         comparisons = {
             "all": [summarise(part, prevalence) for part in (ours, theirs)],
             "new": [summarise(part[versus.is_new], prevalence) for part in (ours, theirs)],
-            "gained": int(((ours["label"] == 1) & (ours["predicted"] == 1) & (theirs["predicted"] == 0)).sum()),
+            "gained": int(((ours["label"] == 1) & Cases.of(ours).correct & ~Cases.of(theirs).correct).sum()),
+            "subgroups": {(group.attribute, group.name): group.summary for group in subgroups(theirs, smallest)},
         }
         missed = versus.missed.sort_values("probability").to_dict("records")
         cases["missed"] = [case | {"views": [thumbnail(view, 224) for view in case["views"]]} for case in missed]
@@ -88,7 +96,7 @@ def review_pages(content: ReviewContent) -> tuple[str, str]:
         "summary": summarise(test, prevalence),
         "comparisons": comparisons,
         "refused": _refused,
-        "subgroups": subgroups(test, smallest),
+        "chance": percent(float(f"{tail_at(content.judgement.look or 1):.2g}")),
         "external": {
             name: (summarise(part, prevalence), subgroups(part, smallest))
             for name, part in content.evidence.external.items()

@@ -9,9 +9,9 @@ from cxr.cohort.records import Records
 from cxr.errors import CxrError
 from cxr.files import file_digest
 from cxr.imaging.pixel_store import PixelStore
-from cxr.labels.task import Task
+from cxr.labels.task import OWN_SUBGROUP, Task
 from cxr.process.progress import logger
-from cxr.reports.advice import waiting_labels
+from cxr.reports.advice import findings_left_out, waiting_labels
 from cxr.study import Study, artifacts
 
 
@@ -32,3 +32,8 @@ def run(study: Study) -> None:
     logger.info(f"{(manifest['status'] == 'usable').sum():,} labelled radiographs among {len(manifest):,} files")
     if waiting := waiting_labels(manifest.query("status == 'pending'")["label_text"], Task(study.settings.task)):
         logger.info(waiting)
+    if left_out := findings_left_out(manifest.query("status == 'no class'"), Task(study.settings.task)):
+        logger.warning(left_out)
+    for name in study.settings.data.subgroups:
+        if (manifest[OWN_SUBGROUP + name] == "").all():
+            logger.warning(f"no table has given {name!r}, which data.subgroups names. Bring one: cxr data labels TABLE")

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cxr.files import value_digest
 from cxr.imaging.pixel_store import PixelStore
 from cxr.imaging.reader import READER_VERSION
 from cxr.labels.task import finding_columns
@@ -19,15 +18,16 @@ def images_in_use(study: Study) -> pd.DataFrame:
     return cohort.dropna(subset="split").reset_index(drop=True)
 
 
+def validation_cases(study: Study) -> pd.DataFrame:
+    """Each with every recipe's logits, from a network that did not train on it."""
+    images, scores = artifacts.DEVELOPMENT.read(study).query("fold > 0"), artifacts.VALIDATION.read(study)
+    return images.join(scores[scores.columns.difference(images.columns)].set_axis(images.index))
+
+
 def pixels_of(
     study: Study, images: pd.DataFrame, reader: int = READER_VERSION
 ) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
     return PixelStore(study.pixel_cache, reader).load(images["sha256"], [study.root / path for path in images["path"]])
-
-
-def set_digest(images: pd.DataFrame) -> str:
-    """Names a set of images, so that a review can count the models that were scored on just that set."""
-    return value_digest(sorted(images["sha256"]))[:12]
 
 
 def logit_columns(validation: pd.DataFrame, recipe: str) -> list[str]:

@@ -3,6 +3,7 @@
 import pandas as pd
 
 from cxr.cohort.ledger import SPLITS, draw_settings
+from cxr.cohort.split_plan import validation_folds
 from cxr.cohort.splitting import assign, surplus
 from cxr.errors import CxrError
 from cxr.journal.splits import open_ledger, save_ledger
@@ -25,9 +26,8 @@ def run(study: Study) -> None:
                 f"The {split} split would have {positive} positive and {negative} negative images, and needs both. "
                 f"Add images with `cxr data add`, or, unless a folder gives that split, raise split.{split}."
             )
-    if not ledger.rounds:
-        logger.info(advice_on_test_size(images, images[images["split"] == "test"], study.settings))
-    elif ledger.rounds[-1]["settings"] != draw_settings(settings):
+    logger.info(advice_on_test_size(images, images[images["split"] == "test"], study.settings))
+    if ledger.rounds and ledger.rounds[-1]["settings"] != draw_settings(settings):
         logger.info("The split's seed or shares changed. That affects new patients only: nobody moves.")
     ledger.record(images, images["split"], settings)
     save_ledger(study, ledger)
@@ -39,6 +39,9 @@ def run(study: Study) -> None:
     artifacts.SPLITS.write(study, images[columns])
     # Training reads only this, so nothing about the test split can reach it or make it stale.
     development = images[images["split"] != "test"].sort_values(["sha256", "path"])
-    artifacts.DEVELOPMENT.write(study, development[[*columns, "exam", "sha256", "picture", "synthetic"]])
-    sizes = images["split"].value_counts()
-    logger.info(", ".join(f"{sizes[split]:,} {split}" for split in SPLITS) + " images")
+    development = development.assign(fold=validation_folds(development, settings)).sort_values("fold", kind="stable")
+    more = ["fold", "exam", "date", "sha256", "picture", "synthetic"]
+    artifacts.DEVELOPMENT.write(study, development[[*columns, *more]])
+    sizes, folds = images["split"].value_counts(), development["fold"].max()
+    pooled = f". Train and val are pooled, and cross-fitted in {folds} folds" * bool(folds > 1)
+    logger.info(", ".join(f"{sizes[split]:,} {split}" for split in SPLITS) + f" images{pooled}")

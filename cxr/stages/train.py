@@ -1,26 +1,28 @@
-"""Train each recipe, and keep the model that is best on validation."""
+"""Train each recipe in each fold, and keep the model that is best on validation."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
+from itertools import product
+from operator import attrgetter
 from typing import TYPE_CHECKING
-
-import pandas as pd
-from joblib import Parallel, delayed
 
 from cxr.guard.training import cached_guard
 from cxr.labels.task import Targets
 from cxr.networks.devices import choose_device, describe
 from cxr.process.progress import logger
 from cxr.recipes import backbones_in_use, chosen_recipes
+from cxr.recipes.recipe import Recipe
 from cxr.services.dask_cluster import dask_executor
 from cxr.settings import TrainSettings
 from cxr.stages.inputs import pixels_of
 from cxr.stages.train_outputs import write_results
 from cxr.study import Study, artifacts
 from cxr.training.batches import NamedImages
+from cxr.training.cross_fitting import cross_fit
 from cxr.training.development_data import Development
 from cxr.training.jobs import Workers
-from cxr.training.results import RecipeResult
+from cxr.training.results import Fit, RecipeResult
 
 if TYPE_CHECKING:
     from cxr.networks.backbones import Backbone
@@ -29,24 +31,29 @@ if TYPE_CHECKING:
 def run(study: Study) -> None:
     settings, recipes = study.settings.train, chosen_recipes(study.settings)
     images = artifacts.DEVELOPMENT.read(study)
-    train, val = (_named(study, images[images["split"] == split]) for split in ("train", "val"))
-    backbones = _backbones(study)
+    pictures, groups = (images[column].to_numpy(str) for column in ("picture", "group"))
+    named, fold = (
+        NamedImages(*pixels_of(study, images), Targets.of(images), pictures, groups),
+        images["fold"].to_numpy(),
+    )
+    backbones, count = _backbones(study), fold.max()
     with _workers(settings) as workers:
         caches = study.checkpoints, study.feature_cache, study.local / "sweep"
-        data = Development(train, val, settings, backbones, workers, *caches)
-        for recipe, own in recipes.values():
+        folds = [
+            Development(named[fold != number], named[fold == number], settings, backbones, workers, *caches)
+            for number in range(1, count + 1)
+        ]
+        for (recipe, own), data in product(recipes.values(), folds):
             recipe.check(data, own)
-        # With Dask these threads only hand out work and wait.
-        threads = Parallel(len(recipes) if settings.scheduler else 1, backend="threading")
-        members = threads(delayed(recipe.fit)(data, own) for recipe, own in recipes.values())
-    models = [RecipeResult(name, fits, val.targets) for name, fits in zip(recipes, members, strict=True)]
-    models.sort(key=lambda model: model.merit, reverse=True)
-    write_results(study, images, models, cached_guard(train, val, settings.seed, study.local / "guard"), val)
+        fits = cross_fit({name: partial(_fit, *own) for name, own in recipes.items()}, folds)
+    val = named[fold > 0]
+    models = sorted((RecipeResult(*own, val.targets) for own in fits.items()), key=attrgetter("merit"), reverse=True)
+    guard = cached_guard(folds[0].train, folds[0].val, settings.seed, study.local / "guard")
+    write_results(study, images, models, guard, val)
 
 
-def _named(study: Study, images: pd.DataFrame) -> NamedImages:
-    pictures, groups = (images[column].to_numpy(str) for column in ("picture", "group"))
-    return NamedImages(*pixels_of(study, images), Targets.of(images), pictures, groups)
+def _fit(recipe: Recipe, own: object, data: Development) -> list[Fit]:
+    return recipe.fit(data, own)
 
 
 def _backbones(study: Study) -> dict[str, "Backbone"]:

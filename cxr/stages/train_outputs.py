@@ -5,6 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 from safetensors.torch import save
@@ -33,8 +34,8 @@ def write_results(
 ) -> None:
     """`results` has the best first."""
     synthetic = bool((images["synthetic"] != "").any())
-    refused = torch.cat([refusal_codes(guard, pixels) for pixels in Feeder(val, torch.device("cpu")).in_order(256)]) > 0
-    cases = images[images["split"] == "val"].filter(regex=r"^(group$|label)").assign(refused=refused.int().numpy())
+    codes = torch.cat([refusal_codes(guard, pixels) for pixels in Feeder(val, torch.device("cpu")).in_order(256)])
+    cases = images[images["fold"] > 0].filter(regex=r"^(group$|label)").assign(refused=codes.numpy())
     artifacts.TRAINED_MODEL.write(study, save_model(artifacts.TRAINING.at(study), results[0], guard, cases, synthetic))
     for result in results:
         cases[logit_columns(cases, result.recipe)] = result.val_logits.astype(float)
@@ -42,7 +43,8 @@ def write_results(
     history = [{"recipe": result.recipe, **asdict(epoch)} for result in results for epoch in result.members[0].history]
     artifacts.HISTORY.write(study, pd.DataFrame(history))
 
-    sizes = {f"{split}_images": int(count) for split, count in images["split"].value_counts().sort_index().items()}
+    sizes = {"train_images": int((images["fold"] != 1).sum()), "val_images": len(cases)}
+    sizes |= {"cross_fitted_folds": len(results[0].folds)} if len(results[0].folds) > 1 else {}
     summaries, rows = [], list[dict[str, Any]]()
     for result in results:
         first, own = result.members[0], {"parameters": result.parameters, **result.figures, "selected": not rows}
@@ -75,11 +77,14 @@ def save_model(folder: Path, result: RecipeResult, guard: Guard, cases: pd.DataF
         members.append(Member(architecture=fit.architecture, input_side=fit.input_side, sha256=file_digest(file)))
         networks.append(fit.architecture.build(result.val_logits.shape[1]).restored(fit.weights))
     preprocessing = Preprocessing(reader=READER_VERSION, stored_side=STORED_SIDE)
+    # No image is new to the members of every fold, so drift is judged by the first fold's alone.
+    features = np.hstack([fit.val_features for fit in result.folds[0]])
+    first_fold = cases.assign(logit=result.val_logits.max(axis=1))[: len(features)]
     return TrainedModel(
         members=members,
         preprocessing=preprocessing,
         synthetic=synthetic,
         guard=GuardSpec(sha256=file_digest(folder / GUARD)),
         self_check=self_check.answers(networks, guard, folder / SELF_CHECK, preprocessing),
-        reference=describe_validation(cases.assign(logit=result.val_logits.max(axis=1)), result.val_features),
+        reference=describe_validation(first_fold, features, len(result.folds[0])),
     )

@@ -111,14 +111,14 @@ AUDIT_PAGE = Page("audit.html", names_patients=True)
 
 LEDGER = LedgerFile("ledger.json", format=formats.LEDGER, names_patients=True)  # only an unkeyed one does
 SPLITS = Table("splits.csv", names_patients=True)
-DEVELOPMENT = Table("development.csv", names_patients=True)
+DEVELOPMENT = Table("development.csv", {"fold": int}, names_patients=True)
 UNUSED = Table("unused.csv", names_patients=True)
 
 TRAINING = Artifact("training")  # also holds the files that `model.json` will name
 TRAINED_MODEL = Document("training/trained_model.json", TrainedModel)
 FITS = Document("training/fits.json", Fits, format=formats.FITS)
 HISTORY = Table("training/history.csv")
-VALIDATION = Table("training/validation.csv", {"refused": int})
+VALIDATION = Table("training/validation.csv", {"refused": int})  # a row for each image of development.csv in a fold
 LEADERBOARD = Table("leaderboard.csv", copied_to="mlflow")
 LEADERBOARD_PAGE = Page("leaderboard.html", copied_to="mlflow")
 

@@ -1,6 +1,7 @@
 """Giving a study of an earlier release the settings, inputs and outputs that stages have gained since."""
 
 import io
+import json
 import re
 
 from ruamel.yaml import YAML
@@ -8,12 +9,14 @@ from ruamel.yaml import YAML
 from cxr.files import write_text
 from cxr.recipes import sections_in_use
 from cxr.study import Study
+from cxr.study.params import edit_settings, flattened, read_settings
 from cxr.study.preset_files import params_text, pipeline_text
 
 
 def upgrade_files(study: Study) -> list[str]:
     """Only adds, so the user's values, comments and own stages stay. Returns the files that changed."""
-    return [name for name, upgrade in (("params.yaml", _add_sections), ("dvc.yaml", _add_entries)) if upgrade(study)]
+    changed = {"params.yaml": _add_sections(study) | _add_keys(study), "dvc.yaml": _add_entries(study)}
+    return [name for name in changed if changed[name]]
 
 
 def _add_sections(study: Study) -> bool:
@@ -24,6 +27,16 @@ def _add_sections(study: Study) -> bool:
     if paragraphs:
         write_text(study.params, "\n\n".join([study.params.read_text("utf-8-sig").rstrip(), *paragraphs]) + "\n")
     return bool(paragraphs)
+
+
+def _add_keys(study: Study) -> bool:
+    """Or on a key. Each is written with the value that it has while it is left out."""
+    settings, stages = read_settings(study.params), YAML(typ="safe").load(pipeline_text())["stages"].values()
+    listed = {entry for stage in stages for entry in stage.get("params", []) if isinstance(entry, str)}
+    values, written = (flattened(settings.model_dump(exclude_unset=unset)) for unset in (False, True))
+    if absent := sorted(listed & values.keys() - written.keys()):
+        edit_settings(study.params, [f"{key}={json.dumps(values[key])}" for key in absent])
+    return bool(absent)
 
 
 def _add_entries(study: Study) -> bool:

@@ -35,6 +35,11 @@ class NamedImages(LabelledImages):
     pictures: NDArray[np.str_]
     groups: NDArray[np.str_]
 
+    def __getitem__(self, chosen: NDArray[np.bool_]) -> "NamedImages":
+        return NamedImages(
+            self.pixels, self.rows[chosen], self.targets[chosen], self.pictures[chosen], self.groups[chosen]
+        )
+
 
 def balanced_order(targets: Targets, steps: int, batch_size: int, rng: np.random.Generator) -> NDArray[np.int64]:
     """One epoch's positions. The classes take turns, and each goes through all its images before it repeats one."""

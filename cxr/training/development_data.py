@@ -1,6 +1,6 @@
 """What a recipe is given: the training and validation images, and the two ways to learn from them."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from cxr import versions
+from cxr.cohort.folds import draw_folds
 from cxr.files import value_digest
 from cxr.networks.architecture import Architecture
 from cxr.networks.devices import choose_device, describe
@@ -23,10 +24,12 @@ if TYPE_CHECKING:
     from cxr.networks.backbones import Backbone
     from cxr.training.frozen.sweep import Sweep
 
+STOPPING_FOLDS = 5  # one of them decides when to stop
+
 
 @dataclass(frozen=True)
 class Development:
-    """`backbones` has those that the recipes asked for. The three folders outlive a run."""
+    """One fold. `backbones` has those that the recipes asked for. The three folders outlive a run."""
 
     train: NamedImages
     val: NamedImages
@@ -36,6 +39,7 @@ class Development:
     checkpoints: Path
     feature_cache: Path
     finished_sweeps: Path
+    first_fold: list[Fit] = field(default_factory=list)  # what the recipe gave there, if this is a later fold
 
     def fit_network(
         self, architecture: Architecture, pretrained: "Backbone | None" = None, seed_offset: int = 0, **defaults: Any
@@ -51,12 +55,21 @@ class Development:
             makers = [versions.STAGES["train"], torch.__version__, describe(choose_device(self.settings.device))]
             content = value_digest([asdict(settings), data, makers, pretrained and pretrained.digest()])
             checkpoint = self.checkpoints / f"{architecture}-{content[:16]}"
-        job = partial(fit, architecture, settings, self.train, self.val, checkpoint=checkpoint, pretrained=pretrained)
-        return self.workers.start(job).result()
+        train, stopping = self.train, None
+        if settings.patience:  # an epoch that is chosen on validation would flatter the threshold
+            aside = draw_folds(train.targets, train.groups, STOPPING_FOLDS, settings.seed, "unset train.patience") == 0
+            train, stopping = train[~aside], train[aside]
+        job = partial(fit, architecture, settings, train, self.val)
+        return self.workers.start(
+            partial(job, checkpoint=checkpoint, pretrained=pretrained, stopping=stopping)
+        ).result()
 
     def sweep(self, backbones: list[str], heads: list[int], folds: int) -> "Sweep":
         from cxr.training.frozen.sweep import Sweep  # timm is slow to import
 
         settings = overridden(FrozenHyperparameters(backbones, heads, folds), self.settings)
         frozen = [self.backbones[entry] for entry in backbones]
+        if winners := [fit.architecture for fit in self.first_fold]:  # later folds only refit them
+            settings = replace(settings, heads=[head for head in heads if head in {own.head for own in winners}])
+            frozen = [backbone for backbone in frozen if backbone.name in {own.name for own in winners}]
         return Sweep(settings, frozen, self.train, self.val, self.feature_cache, self.finished_sweeps)

@@ -86,7 +86,8 @@ class Learner:
         batches = self._micro_batch.retrying(
             lambda: [logits_and_features([self.network], pixels) for pixels in images.in_order(self._micro_batch.size)]
         )
-        return [torch.cat(parts).cpu() for parts in zip(*batches, strict=True)]
+        logits, features = zip(*batches, strict=True)
+        return [torch.cat(logits, dim=1)[0].cpu(), torch.cat(features).cpu()]
 
     def state(self) -> dict[str, Any]:
         """With the random streams, so that what follows is what would have followed."""
@@ -132,8 +133,12 @@ def fit(
     device: torch.device,
     checkpoint: Path | None = None,
     pretrained: "Backbone | None" = None,
+    stopping: LabelledImages | None = None,
 ) -> Fit:
-    """The caller names the `checkpoint` after all that the result depends on."""
+    """The caller names the `checkpoint` after all that the result depends on.
+
+    Each epoch is measured on `stopping`, or without it on `val`.
+    """
     started = time.perf_counter()
     torch.manual_seed(settings.seed)
     rng = np.random.default_rng(settings.seed)
@@ -142,7 +147,8 @@ def fit(
     learner, parts = Learner(network, settings, device), {"backbone": architecture.name, "head": head} if head else {}
     steps = math.ceil(len(train.rows) / settings.batch_size)
     settling_order = balanced_order(train.targets, SETTLING_STEPS, settings.batch_size, rng.spawn(1)[0])
-    train_feeder, val_feeder = Feeder(train, device), Feeder(val, device)
+    watched = stopping or val
+    train_feeder, watched_feeder = Feeder(train, device), Feeder(watched, device)
 
     history: list[Epoch] = []
     if checkpoint and (state := load_checkpoint(checkpoint)):
@@ -164,9 +170,9 @@ def fit(
         if settings.patience or epoch == settings.epochs:  # then this epoch may be the one that is kept
             learner.settle(train_feeder, settling_order)
 
-        (logits, features), train_loss = learner.examine(val_feeder), learner.loss_sum.item() / steps
+        (logits, features), train_loss = learner.examine(watched_feeder), learner.loss_sum.item() / steps
         # A loss that is not finite has spoilt the weights, and so the logits too.
-        figures = measure(logits.numpy(), val.targets, title, settings.lr)
+        figures = measure(logits.numpy(), watched.targets, title, settings.lr)
         history.append(Epoch(epoch, train_loss, figures["loss"], figures["auc"], lr))
         if _kept(history, settings).epoch == epoch:
             kept = weights_of(learner.network), logits, features
@@ -176,6 +182,9 @@ def fit(
         logger.info(f"{title}: loss {train_loss:.3f}, validation AUC {figures['auc']:.4f}")
 
     weights, logits, features = kept
+    if stopping:
+        learner.network.load_state_dict(weights)
+        logits, features = learner.examine(Feeder(val, device))
     return Fit(
         architecture=architecture,
         settings=asdict(settings) | parts,

@@ -11,7 +11,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from cxr.errors import CxrError
 from cxr.labels.task import UNLABELLED, Targets
-from cxr.networks.architecture import Architecture
+from cxr.networks.architecture import Architecture, ensemble_name
 
 
 @dataclass(frozen=True)
@@ -49,14 +49,14 @@ class Fit:
 
 
 class RecipeResult:
-    """A recipe's members as one model, measured on validation."""
+    """The members of all a recipe's folds as one model. Each validation image is scored by its own fold alone."""
 
-    def __init__(self, recipe: str, members: list[Fit], targets: Targets) -> None:
-        self.recipe, self.members = recipe, members
-        self.name = ", ".join(str(fit.architecture) for fit in members)
+    def __init__(self, recipe: str, folds: list[list[Fit]], targets: Targets) -> None:
+        members = [fit for fold in folds for fit in fold]
+        self.recipe, self.folds, self.members = recipe, folds, members
+        self.name = ensemble_name(fit.architecture for fit in members)
         self.parameters = sum(fit.parameters for fit in members)
-        self.val_logits = np.mean([fit.val_logits for fit in members], axis=0)
-        self.val_features = np.hstack([fit.val_features for fit in members])
+        self.val_logits = np.concatenate([np.mean([fit.val_logits for fit in fold], axis=0) for fold in folds])
         measured, first = measure(self.val_logits, targets, recipe, members[0].settings["lr"]), members[0]
         self.merit = measured["auc"], -measured["loss"]
         self.figures = {

@@ -77,7 +77,7 @@ def test_every_way_of_scoring_agrees(first, tmp_path, monkeypatch):
 def test_monitoring_tells_home_from_elsewhere_and_trains_nothing(first, tmp_path):
     study = copied(first, tmp_path)
     home, elsewhere = tmp_path / "Testpatient home", tmp_path / "Testpatient elsewhere"
-    # The validation images as if taken again, so that no chance draw can raise an alarm.
+    # The validation images, exported again with other bytes and no ids. No chance draw can then raise an alarm.
     val, rng = output(study, "splits.csv").query("split == 'val'"), np.random.default_rng(0)
     for number, path in enumerate(val["path"]):
         pixels = np.asarray(Image.open(study.root / path))
@@ -85,8 +85,9 @@ def test_monitoring_tells_home_from_elsewhere_and_trains_nothing(first, tmp_path
     labels = val["label"].map({"0": "normal", "1": "pneumonia"})
     table = write(tmp_path / "read.csv", "file,label", *(f"{number}.png,{name}" for number, name in enumerate(labels)))
     steady = json_of(study.root, "cxr", "monitor", home, "--labels", table)
-    assert {check["result"] for check in steady["checks"]} == {"steady"}
-    assert (steady["images"], steady["labelled"], steady["seen"]) == (len(val), len(val), 0)
+    results = {check["key"]: check["result"] for check in steady["checks"]}
+    assert (steady["result"], results["features"], results["sensitivity"]) == ("steady", "steady", "not checked")
+    assert (steady["images"], steady["labelled"], steady["seen"]) == (len(val),) * 3
 
     site = Site("Elsewhere", "Another", gamma=1.8, blur=1.4, noise=0.03)
     for number in range(200):
@@ -100,7 +101,7 @@ def test_monitoring_tells_home_from_elsewhere_and_trains_nothing(first, tmp_path
         "not checked",
         1,
     )
-    assert "differ from the champion" in Path(drifted["page"]).read_text()
+    assert "raise an alarm" in Path(drifted["page"]).read_text()
     assert "Testpatient gone" in command(study.root, "cxr", "monitor", "Testpatient gone", status=1).stderr
 
     with Registry.of(study) as registry, Runs.of(study) as runs:
@@ -118,7 +119,7 @@ def test_monitoring_tells_home_from_elsewhere_and_trains_nothing(first, tmp_path
         assert b"Testpatient" not in file.read_bytes(), file
 
 
-def test_a_refused_case_counts_as_a_positive_call_and_the_review_says_how_many(first, tmp_path):
+def test_a_refused_case_counts_as_an_error_and_the_review_says_how_many(first, tmp_path):
     study = copied(first, tmp_path)
     for number in range(12):
         pixels = draw_phantom(5000 + number, 0, diseased=number >= 8)
@@ -130,7 +131,7 @@ def test_a_refused_case_counts_as_a_positive_call_and_the_review_says_how_many(f
     refused = far[far["status"] != "ok"]
     assert (len(far), list(refused["predicted"])) == (12, ["1", "1", "1"])
     figures = read_json(study.outputs / "metrics.json")["external"]["far"]
-    assert (figures["refused"], figures["sensitivity"], figures["specificity"]) == (3, 1, 0.75)
+    assert (figures["refused"], figures["sensitivity"], figures["specificity"]) == (3, 0.75, 0.75)
     page = Path(json_of(study.root, "cxr", "review")["page"]).read_text()
     assert "refused 3 of these images: 1 positive and 2 negative" in page
     assert champions(study)[0] == [1]

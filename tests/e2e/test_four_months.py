@@ -87,14 +87,16 @@ def test_the_second_month_waits_for_the_board(first, second):
     assert (review["verdict"], verdicts["auc_vs_champion"], verdicts["external.far"]) == (
         "pass",
         "pass",
-        "pass",
+        "inconclusive",
     )
+    assert review["look"] == 1  # the first was promoted on a pass
     page = Path(review["page"]).read_text()
     new_patients = output(second, "splits.csv").drop(before.index).query("split == 'test'")["patient"].nunique()
     assert f"new since the last promotion: {new_patients}<" in page
     assert "Setting train.recipes" in page
     assert "Not filled in" in page
-    assert page.count(">not checked<") == 1  # the small external set
+    assert "or on the external set far." in page  # too small to show anything
+    assert "permitted_changes does not list: " in review["cautions"][0] and "train.recipes" in review["cautions"][0]
 
 
 def test_the_champion_was_scored_on_the_new_batch_before_training(first, second):
@@ -104,7 +106,7 @@ def test_the_champion_was_scored_on_the_new_batch_before_training(first, second)
     assert watch.info.end_time < training.info.start_time
     assert watch.data.metrics["images"] == len(output(second, "splits.csv")) - len(output(first, "splits.csv"))
     assert (watch.data.params["version"], watch.data.metrics["drift"]) == ("1", 0)
-    assert watch.data.metrics["auc"] > 0.95
+    assert watch.data.metrics["auc"] > 0.95 and watch.data.metrics["sensitivity"] > 0.9
 
 
 @pytest.mark.parametrize("change", ["policy", "labels", "weights"])
@@ -144,6 +146,10 @@ def test_a_review_is_redone_and_shows_test_labels_that_changed(second, tmp_path)
     with Runs.of(study) as runs:
         assert b"phantom-0" not in runs.read(reviewed.review.run_id, "review.html")
     assert decisions.approve(study, 2, "Review board", "Accepted", override=True).override
+    # An approval forgets nothing.
+    later = review_now(study, 1)
+    assert all(name in later.page.read_text() for name in positives[:81])
+    assert (later.review.judgement.criteria[-1].key, later.review.judgement.look) == ("first_labels", 2)
 
 
 def test_a_pass_under_a_loosened_gate_waits_for_a_person(second, tmp_path):
@@ -294,9 +300,20 @@ def test_a_rejected_network_needs_an_override_under_any_version(second, tmp_path
     changes = ["threshold.method=fixed", "threshold.value=0.45", "promotion.approval=on-pass"]
     run = command(study.root, "cxr", "run", *(word for setting in changes for word in ("-S", setting)))
     assert "Caution: The same network, as version 2, was rejected" in run.stdout
+    assert "test results were known, at another threshold" in run.stdout
+    assert "was typed into params.yaml" in review_now(study, 3).page.read_text()
     assert champions(study) == ([1], {"champion": 1, "challenger": 3})
     decision = decisions.approve(study, 3, "Review board", "The new threshold finds them", override=True)
     assert (decision.override, "was rejected" in decision.cautions[-1]) == (True, True)
+
+
+def test_on_pass_promotes_only_what_the_board_permitted(second, tmp_path):
+    study = copied(second, tmp_path)
+    for permitted, is_promoted in (("[]", False), ("[architecture, train.recipes]", True)):
+        study = reopened(study, "promotion.approval=on-pass", f"promotion.permitted_changes={permitted}")
+        review = review_now(study, 2).review
+        with Registry.of(study) as registry:
+            assert bool(decisions.approve_if_due(study, registry, DecisionLog(registry), review)) == is_promoted
 
 
 def test_a_pass_without_patient_ids_waits_for_a_person(second, tmp_path):

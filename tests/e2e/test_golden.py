@@ -23,10 +23,13 @@ from studies import RELEASES, output, reopened, run_stages, unpacked, write
 
 from cxr import versions
 from cxr.evaluation import curves
-from cxr.evaluation.metrics import performance_of, summarise
+from cxr.evaluation.cases import Cases
+from cxr.evaluation.metrics import summarise
 from cxr.evaluation.subgroups import subgroups
+from cxr.evaluation.threshold import choose_threshold
 from cxr.files import file_digest, read_json, value_digest, write_json
 from cxr.gate.comparisons import Pair
+from cxr.gate.sample_size import aim_of_threshold
 from cxr.gate.verdict import Evidence, judge
 from cxr.imaging.pixel_store import PixelStore
 from cxr.intake.changes import add_images
@@ -34,7 +37,9 @@ from cxr.intake.new_study import create_study
 from cxr.model.drift_reference import describe_validation
 from cxr.model.predictor import Model
 from cxr.monitoring.drift import compare
+from cxr.monitoring.outcomes import against_floor
 from cxr.promotion.evidence import HeldOutScores
+from cxr.settings import ThresholdSettings
 from cxr.stages.inputs import images_in_use
 from cxr.study import artifacts
 from cxr.study.params import flattened
@@ -43,7 +48,7 @@ GOLDEN = Path(__file__).with_name("golden.json")
 SETTINGS = [
     *("train.recipes=[finetune, pneumonia-cnn, covid-cnn, sweep]", "train.epochs=2", "train.batch_size=8"),
     *("train.precision=fp32", "train.device=cpu", "sweep.heads=[2, 8, 11]", "sweep.folds=2"),
-    *("split.train=0.5", "split.val=0.25", "split.test=0.25", "threshold.sensitivity=0.7"),
+    *("split.train=0.5", "split.val=0.25", "split.test=0.25", "split.folds=2", "threshold.sensitivity=0.7"),
 ]
 
 
@@ -85,14 +90,14 @@ def digest(study, *names):
 def scored(seed, gap, count=400):
     rng, label = np.random.default_rng(seed), np.arange(count) // 2 % 2
     score = gap * (label - 0.5) + rng.normal(size=count)
-    cases = {"group": np.arange(count) // 2, "label": label, "logit": score, "score": score}
+    cases = {"group": np.arange(count) // 2, "label": label, "logit": score, "drift_logit": score, "score": score}
     cases |= {"probability": expit(score), "predicted": score > -0.3, "sex": np.where(np.arange(count) < 200, "F", "M")}
     return pd.DataFrame(cases).assign(refusal="", refused=False, seen_picture=False, seen_patient=False)
 
 
 def drawn_reference(rng):
     reference = describe_validation(scored(0, 3), rng.normal(size=(400, 12)) * np.arange(1, 13))
-    reference.performance = performance_of(scored(0, 3))
+    reference.performance = {"auc": tuple(summarise(scored(0, 3)).by_patient["auc"].model_dump().values())}
     return reference
 
 
@@ -123,13 +128,14 @@ def train(golden, _):
 
 def calibrate(golden, _):
     probabilities = output(golden, "predictions.csv").query("split == 'val'")["probability"].astype(float)
-    spec = artifacts.MODEL_SPEC.read(golden)
+    spec, drawn = artifacts.MODEL_SPEC.read(golden), Cases.of(scored(0, 2.5))
+    aim = aim_of_threshold((100, 100), (50, 50), golden.settings.promotion)
     return {
         "threshold": spec.only_finding.threshold,
         "val": list(probabilities),
         "accepted": spec.accepted.model_dump(mode="json"),
         "seen": len(spec.seen),
-        "performance": drawn_reference(np.random.default_rng(0)).model_dump(mode="json")["performance"],
+        "auto": choose_threshold(drawn, ThresholdSettings(sensitivity="auto"), aim),
     }
 
 
@@ -199,6 +205,7 @@ def gate(_, released):
 def drift(*_):
     reference = drawn_reference(rng := np.random.default_rng(0))
     checks = compare(reference, scored(1, 2), reference.positions(rng.normal(1, 6, size=(400, 12))))
+    checks.append(against_floor("sensitivity", [2, 6, 7], [20, 20, 20], 0.9))
     return {check.key: [check.result, check.value, check.p_value] for check in checks}
 
 

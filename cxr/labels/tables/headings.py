@@ -45,6 +45,9 @@ class Header:
     positions: dict[str, list[int]]
     layout: Layout | None
 
+    def places_of(self, heading: str) -> list[int]:
+        return [at for at, cell in enumerate(self.cells) if cell and _plain(cell) == _plain(heading)]
+
 
 def is_public_table(path: Path) -> bool:
     """Whether this is the label table that a public set comes with."""

@@ -12,7 +12,7 @@ from cxr.errors import CxrError
 from cxr.labels.spelling import comparable
 from cxr.labels.tables.label_table import FIELDS, LabelTable
 from cxr.labels.tables.mangled_ids import refuse_changed
-from cxr.labels.task import Task
+from cxr.labels.task import Task, own_subgroups
 from cxr.labels.vocabulary import as_list, plain
 
 Parts = tuple[str, ...]
@@ -21,7 +21,7 @@ Row = dict[str, str]
 
 @dataclass(frozen=True)
 class Join:
-    """`labels` has FIELDS and is indexed like the images that a row named. `unmatched` holds the other rows."""
+    """`labels` has the fields, and is indexed like the images that a row named. `unmatched` holds the other rows."""
 
     labels: pd.DataFrame
     unmatched: pd.DataFrame
@@ -48,8 +48,9 @@ def join(table: LabelTable, images: pd.DataFrame, task: Task, known_patients: It
                     "or, if that column holds no ids, set data.columns.patient to false."
                 )
             matched[image].append(row)
+    fields = [*FIELDS, *own_subgroups(table.rows)]
     return Join(
-        pd.DataFrame([_merged(table, rows, task) for rows in matched.values()], list(matched), FIELDS),
+        pd.DataFrame([_merged(table, rows, task) for rows in matched.values()], list(matched), fields),
         pd.DataFrame(unmatched, columns=table.rows.columns),
     )
 

@@ -9,20 +9,22 @@ from cxr.errors import CxrError
 from cxr.formats import BLANK
 from cxr.labels import attributes
 from cxr.labels.layouts import Layout
+from cxr.labels.spelling import comparable
 from cxr.labels.tables.headings import KEYS, Header, find_header
 from cxr.labels.tables.mangled_ids import refuse_mangled
 from cxr.labels.tables.sheets import Grid
-from cxr.labels.task import Task
+from cxr.labels.task import OWN_SUBGROUP, Task
 from cxr.labels.vocabulary import as_list, plain
 from cxr.settings import DataSettings
 
 FIELDS = ["label", "patient", "issuer", "sex", "age", "view", "modality", "site", "scanner", "date"]
+MOST_SUBGROUPS = 20
 _YES, _NO = {"1", "y", "yes", "true", "present", "positive"}, {"0", "n", "no", "false", "absent", "negative"}
 
 
 @dataclass(frozen=True)
 class LabelTable:
-    """`rows` has `line`, `key` and each of FIELDS. `key` names images in the way that `key_kind` says."""
+    """`rows` has `line`, `key`, each of FIELDS and any own subgroups. `key_kind` says how `key` names images."""
 
     name: str
     layout: Layout | None  # of the public set that it belongs to
@@ -45,11 +47,15 @@ def read_label_table(path: Path, settings: DataSettings, task: Task, correction:
         )
     key_kind = min((key for key in KEYS if key in header.positions), key=lambda key: not getattr(settings.columns, key))
     positions = {field: header.positions[field] for field in (key_kind, *FIELDS) if field in header.positions}
+    own = {OWN_SUBGROUP + name: places for name in settings.subgroups if (places := header.places_of(name))}
+    positions |= own
 
     lines = {line: cells for line, cells in header.grid.rows if any(cells) and cells != header.cells}
     if header.grid.separator:
         _require_whole_rows(header, lines, path.name, task)
     given = _rows(lines, positions, path.name).rename(columns={key_kind: "key"})
+    for column, places in own.items():
+        _require_few_values(given[column], len(places), column.removeprefix(OWN_SUBGROUP), path.name)
     used = {at for places in positions.values() for at in places}
     others = {at: cell for at, cell in enumerate(header.cells) if cell and at not in used}
     if not (settings.columns.label or header.layout) and task.are_findings(list(set(given["label"]))):
@@ -71,6 +77,17 @@ def read_label_table(path: Path, settings: DataSettings, task: Task, correction:
     }
     headings = {field: " + ".join(header.cells[at] for at in places) for field, places in positions.items()}
     return LabelTable(path.name, header.layout, header.grid, key_kind, headings, [*others.values()], rows, unread)
+
+
+def _require_few_values(values: pd.Series, columns: int, heading: str, table: str) -> None:
+    """Subgroups reach MLflow, where no column of names or numbers may."""
+    if columns > 1:
+        raise CxrError(f"{table} has {columns} columns {heading!r}, which data.subgroups names. Keep one.")
+    if (count := values[values != ""].map(comparable).nunique()) > MOST_SUBGROUPS:
+        raise CxrError(
+            f"In {table}, {heading!r} has {count:,} different values, and a column of data.subgroups may have "
+            f"{MOST_SUBGROUPS}. Group them into bands, or take the column out of data.subgroups in params.yaml."
+        )
 
 
 def _require_whole_rows(header: Header, lines: dict[int, list[str]], table: str, task: Task) -> None:

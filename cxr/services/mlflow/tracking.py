@@ -7,6 +7,7 @@ from typing import Any
 import mlflow
 import pandas as pd
 from mlflow.entities import Dataset, DatasetInput, InputTag
+from scipy.special import logit
 
 from cxr import formats
 from cxr.files import file_digest, value_digest
@@ -42,7 +43,7 @@ def _log_fit(runs: Runs, study: Study, fit: artifacts.FitSummary, tags: dict[str
     epochs = history.set_index("epoch").iterrows()
     curves = [(f"epoch.{name}", value, int(epoch)) for epoch, row in epochs for name, value in row.items()]
     validation = artifacts.VALIDATION.read(study)
-    cases = validation.assign(score=validation[fit.recipe].astype(float), probability=0.5, predicted=0)
+    cases = validation.assign(score=validation[fit.recipe].astype(float), predicted=0)
     files = {
         "loss.png": plots.learning_curves(history, tags["synthetic"]),
         "validation_roc.png": plots.roc({fit.recipe: cases}, tags["synthetic"], "Validation ROC"),
@@ -98,7 +99,9 @@ def _test_plots(study: Study, spec: ModelSpec) -> dict[str, bytes]:
 
     test = artifacts.PREDICTIONS.read(study).query("split == 'test'")
     groups = artifacts.SPLITS.read(study).set_index("path")["group"]
-    cases = {spec.architecture: test.assign(score=test["probability"], group=test["path"].map(groups))}
+    score = logit(test["probability"].clip(1e-15, 1 - 1e-15)) - spec.only_finding.calibration.shift
+    refusal = test["status"].replace("ok", "")
+    cases = {spec.architecture: test.assign(score=score, refusal=refusal, group=test["path"].map(groups))}
     return {f"test_{name}.png": png for name, png in plots.evaluation_plots(cases, spec.synthetic).items()}
 
 

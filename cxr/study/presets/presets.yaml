@@ -1,16 +1,17 @@
 # What differs between presets. The rest of a new params.yaml is in params.yaml.j2.
 pneumonia:
   positive: [pneumonia, viral pneumonia, bacterial pneumonia, bacteria, bacterial, virus, viral, positive, "yes", "true", "1"]
-  negative: [normal, healthy, no finding, no pneumonia, non-pneumonia, negative, "no", "false", "0"]
+  negative: [normal, healthy, no finding, no pneumonia, non-pneumonia, negative, "no", "false", "0", other findings]
 covid:
   positive: [covid, covid-19, covid19, covid-19 pneumonia, sars-cov-2, positive, "yes", "true", "1"]
   negative: [normal, healthy, no finding, non-covid, no covid, non-covid-19, no covid-19, negative, "no", "false", "0",
     pneumonia, viral pneumonia, bacterial pneumonia, mycoplasma bacterial pneumonia, bacterial, lung opacity, ards,
     sars, mers, influenza, varicella, pneumocystis, streptococcus, klebsiella, legionella, e.coli, chlamydophila, lipoid,
-    tuberculosis]
+    tuberculosis, other findings]
 tuberculosis:
   positive: [tuberculosis, tb, ptb, positive, "yes", "true", "1"]
-  negative: [normal, healthy, health, no finding, non-tb, no tb, no tuberculosis, negative, "no", "false", "0"]
+  negative: [normal, healthy, health, no finding, non-tb, no tb, no tuberculosis, negative, "no", "false", "0",
+    other findings]
 custom:
   positive: [positive, abnormal, "yes", "true", "1"]
   negative: [negative, normal, healthy, no finding, "no", "false", "0"]

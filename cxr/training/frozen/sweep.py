@@ -13,6 +13,7 @@ import numpy as np
 import torch
 
 from cxr import versions
+from cxr.cohort.folds import draw_folds
 from cxr.errors import CxrError
 from cxr.files import read_json, value_digest, write_json
 from cxr.networks.backbones import Backbone
@@ -21,7 +22,6 @@ from cxr.process.progress import logger
 from cxr.training.batches import LabelledImages, NamedImages
 from cxr.training.frozen.feature_store import FeatureStore
 from cxr.training.frozen.features import FeatureOrder
-from cxr.training.frozen.folds import draw_folds
 from cxr.training.frozen.ranking import ranked
 from cxr.training.frozen.worker_jobs import FrozenWork
 from cxr.training.hyperparameters import FrozenHyperparameters
@@ -50,7 +50,7 @@ class Sweep:
             names = [backbone.name for backbone in backbones]
             raise CxrError(f"sweep.backbones names {max(names, key=names.count)} twice. Remove or rename one.")
         self._digests = {name: backbone.digest() for name, backbone in self._backbones.items()}
-        self._folds = draw_folds(train.targets, train.groups, settings.folds, settings.seed)
+        self._folds = draw_folds(train.targets, train.groups, settings.folds, settings.seed, "lower sweep.folds")
         makers = [versions.FEATURE_CACHE, version("torch"), version("timm")]
         self._store = FeatureStore(features, value_digest(makers)[:12])
         data = [values.tolist() for values in (train.pictures, train.targets.labels, self._folds)]

@@ -23,7 +23,7 @@ def test_every_file_is_used_or_excluded_with_its_reason(new_study, source, capsy
     draw_classes(source, range(40))
     write(source / "NORMAL/<b>page.jpg", "<html>404</html>")
     write(source / "README.txt", "text")
-    draw(source / "Effusion/e.png", 50)
+    draw(source / "COVID/e.png", 50)
     draw(source / "PNEUMONIA/p0 again.png", 0)
     Image.fromarray(chest(2)).crop((4, 0, 156, 155)).resize((300, 310)).save(source / "NORMAL/near.jpg", quality=70)
     audit = audited(study, source)
@@ -34,7 +34,7 @@ def test_every_file_is_used_or_excluded_with_its_reason(new_study, source, capsy
         path.relative_to(source).as_posix() for path in source.rglob("*.*")
     )
     assert {path: reason.split(":")[0] for path, reason in excluded.items()} == {
-        "Effusion/e.png": "the label 'Effusion' fits no single class of the task",
+        "COVID/e.png": "the label 'COVID' fits no single class of the task",
         "NORMAL/<b>page.jpg": "unreadable",
         "NORMAL/p0.png": "conflicting labels",
         "PNEUMONIA/p0 again.png": "conflicting labels",
@@ -47,7 +47,7 @@ def test_every_file_is_used_or_excluded_with_its_reason(new_study, source, capsy
     assert "&lt;b&gt;page.jpg" in page
     assert "<b>page" not in page
     assert "http" not in page.replace("http-equiv", "")
-    assert "too few for the gate ever to pass" in capsys.readouterr().err
+    assert "about a 0% chance of clearing both floors" in capsys.readouterr().err
 
     run_stages(reopened(study, "split.seed=1", "split.balance=undersample"), "split")
     assert "affects new patients only" in capsys.readouterr().err

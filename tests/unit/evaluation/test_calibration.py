@@ -9,6 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 from cxr.errors import CxrError
 from cxr.evaluation.calibration import Calibration, fit_calibration
+from cxr.evaluation.operating_point import OperatingPoint
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -78,3 +79,15 @@ def test_extreme_logits_neither_overflow_nor_lose_their_order():
 def test_the_import_is_light():
     code = "import sys, cxr.evaluation.calibration; print(*{'scipy.optimize', 'sklearn', 'torch'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
+
+
+def test_probabilities_hold_at_the_clinics_prevalence_and_the_study_still_looks_calibrated():
+    rng = np.random.default_rng(0)
+    study, clinic = (rng.random(200_000) < prevalence for prevalence in (0.5, 0.03))
+    logits, at_clinic = (2 * ill + rng.normal(size=len(ill)) for ill in (study, clinic))
+    calibration = fit_calibration(logits, study, prevalence=0.03)
+    probability = calibration.probability(at_clinic)
+    assert probability.mean() == pytest.approx(0.03, rel=0.03)
+    assert clinic[probability > 0.3].mean() == pytest.approx(probability[probability > 0.3].mean(), rel=0.03)
+    scores = OperatingPoint(finding="ill", calibration=calibration, threshold=0.5).scores(logits, study & False)
+    assert scores["score"].to_numpy() == pytest.approx(fit_calibration(logits, study).score(logits))

@@ -10,7 +10,7 @@ from cxr.evaluation.intervals import (
     predictive_value,
     proportion,
 )
-from cxr.gate.paired_differences import rate_difference
+from cxr.gate.differences import RateDifference
 
 
 def hits(right, total):
@@ -73,11 +73,7 @@ def test_no_false_alarm_in_fifty_does_not_prove_a_high_ppv():
     assert estimate.low == pytest.approx(0.01 / (0.01 + 0.99 * (1 - 0.025 ** (1 / 50))), abs=1e-3)
 
 
-def test_a_paired_difference_is_the_adjusted_wald_interval():
-    ours, theirs = np.repeat([1, 1, 0, 0], [80, 4, 12, 4]) == 1, np.repeat([1, 0, 1, 0], [80, 4, 12, 4]) == 1
-    gained, lost = 5 / 102, 13 / 102
-    reach = stats.t.ppf(0.975, 101) * np.sqrt((gained + lost - (gained - lost) ** 2) / 102)
-    expected = {"value": -0.08, "low": gained - lost - reach, "high": gained - lost + reach}
-    assert rate_difference(ours, theirs, np.arange(100)).estimate().model_dump() == pytest.approx(expected)
-    copied = rate_difference(ours.repeat(3), theirs.repeat(3), np.arange(100).repeat(3))
-    assert copied.estimate().model_dump() == pytest.approx(expected)
+def test_a_paired_difference_has_tangos_interval():
+    """The approval ratings in Agresti's Categorical Data Analysis: 86 of 1,600 changed one way, and 150 the other."""
+    estimate = RateDifference(0.55, 0.59, 86 / 1600, 150 / 1600, 1600).estimate(0.025)
+    assert estimate.model_dump() == pytest.approx({"value": -0.04, "low": -0.059, "high": -0.021}, abs=5e-4)

@@ -182,7 +182,7 @@ def test_long_curves_are_thinned_and_keep_their_area():
 
 def test_reliability_counts_each_tenth():
     cases = frame([0, 0, 0, 1, 1, 1], special.logit([0.02, 0.04, 0.06, 0.08, 0.9, 1 - 1e-16]))
-    cases.loc[4:, "probability"] = [0.92, 1]
+    cases.loc[4:, "score"] = [special.logit(0.92), 50]
     table = curves.reliability(cases)
     assert table[["probability", "observed", "images"]].to_numpy() == pytest.approx(
         np.array([[0.05, 0.25, 4], [0.96, 1, 2]])

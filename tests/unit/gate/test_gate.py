@@ -2,12 +2,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import special, stats
-from sklearn.metrics import roc_auc_score, roc_curve
+from sklearn.metrics import roc_auc_score
 
 from cxr.evaluation.metrics import summarise
 from cxr.gate.comparisons import Pair
-from cxr.gate.sample_size import patients_needed, patients_needed_to_compare
+from cxr.gate.looks import tail_at
+from cxr.gate.sample_size import chance_of_passing
 from cxr.gate.verdict import Evidence, Judgement, judge
+from cxr.reports.figures import verdict_sentence
 from cxr.settings import PromotionSettings
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -33,10 +35,10 @@ def binormal(gap, seed, images=2000, cut=1.0):
     return scored(label, gap * label + np.random.default_rng(seed).normal(size=images), cut)
 
 
-def judged(test, champion=None, anchor=None, probes=None, external=None, policy=POLICY):
+def judged(test, champion=None, anchor=None, probes=None, external=None, policy=POLICY, **more):
     pairs = [Pair(test, rival) if isinstance(rival, pd.DataFrame) else rival for rival in (champion, anchor)]
     probes = {"size": np.zeros(len(test))} if probes is None else probes
-    judgement = judge({"pneumonia": Evidence(test, *pairs, probes, external or {})}, policy)
+    judgement = judge({"pneumonia": Evidence(test, *pairs, probes, external or {})}, policy, **more)
     assert Judgement.model_validate_json(judgement.model_dump_json()) == judgement
     return judgement
 
@@ -47,23 +49,23 @@ def row(judgement, key):
 
 
 def unmet(judgement):
-    return {criterion.key: criterion.verdict for criterion in judgement.criteria if criterion.verdict != "pass"}
+    return {own.key: own.verdict for own in judgement.criteria if own.result not in ("pass", "not shown")}
 
 
 def test_a_first_model_meets_no_rival():
     judgement = judged(cases())
     keys = [criterion.key for criterion in judgement.criteria]
-    assert keys == ["sensitivity", "specificity", "beats_shortcuts", "subgroups"]
+    assert keys == ["sensitivity", "specificity", "refused", "auc_within_site", "beats_shortcuts", "subgroups"]
     assert (judgement.verdict, judgement.more_patients) == ("pass", None)
 
 
 @pytest.mark.parametrize(
-    ("missed", "verdict"), [(12, "pass"), (13, "inconclusive"), (27, "inconclusive"), (28, "fail")]
+    ("missed", "verdict"), [(11, "pass"), (12, "inconclusive"), (28, "inconclusive"), (29, "fail")]
 )
 def test_the_sensitivity_floor_follows_scipys_one_sided_bounds(missed, verdict):
     judgement = judged(cases(200, missed=missed))
     estimate = row(judgement, "sensitivity").estimate
-    assert (estimate.low, estimate.high) == pytest.approx(stats.binomtest(200 - missed, 200).proportion_ci(0.9))
+    assert (estimate.low, estimate.high) == pytest.approx(stats.binomtest(200 - missed, 200).proportion_ci(0.94))
     assert judgement.verdict == verdict
 
 
@@ -73,10 +75,11 @@ def test_the_specificity_floor_and_the_policys_limits():
     assert judged(test, policy=PromotionSettings(min_specificity=0.5)).verdict == "pass"
 
 
-def test_patients_needed_is_the_least_that_passes():
-    assert patients_needed(POLICY) == (29, 9)
-    assert judged(cases(29, 9)).verdict == "pass"
-    assert unmet(judged(cases(28, 8))) == {"sensitivity": "inconclusive", "specificity": "inconclusive"}
+def test_the_advice_knows_the_fewest_patients_that_can_pass():
+    assert judged(cases(34, 10)).verdict == "pass"
+    assert unmet(judged(cases(33, 9))) == {"sensitivity": "inconclusive", "specificity": "inconclusive"}
+    chances = [chance_of_passing(1 - 1e-12, test, POLICY) for test in ((34, 10), (33, 10), (34, 9), (0, 0))]
+    assert chances == pytest.approx([1, 0, 0, 0], abs=1e-3)
 
 
 def test_many_images_of_few_patients_do_not_pass():
@@ -86,7 +89,7 @@ def test_many_images_of_few_patients_do_not_pass():
 def test_more_patients_would_settle_it_and_fewer_would_not():
     more = judged(cases(50, 50, missed=3)).more_patients
     positives = 50 * (100 + more) / 100
-    enough, too_few = (stats.beta.ppf(0.05, 0.94 * n, 0.06 * n + 1) for n in (positives, 0.95 * positives))
+    enough, too_few = (stats.beta.ppf(0.03, 0.94 * n, 0.06 * n + 1) for n in (positives, 0.95 * positives))
     assert too_few < 0.9 < enough
 
 
@@ -107,23 +110,22 @@ def test_two_perfect_models_pass_with_an_interval_that_has_not_collapsed(images)
     rows = np.arange(360).repeat(np.where(np.arange(360) % 4, 1, images))
     judgement = judged(cases().iloc[rows], cases(seed=1).iloc[rows], cases(seed=2).iloc[rows])
     assert judgement.verdict == "pass"
-    assert row(judgement, "auc_vs_anchor").estimate.low == pytest.approx(0.05 ** (1 / 180) - 1)
+    assert row(judgement, "auc_vs_anchor").estimate.low == pytest.approx(0.03 ** (1 / 180) - 1)
 
 
 def test_two_perfect_models_need_enough_patients():
-    assert patients_needed_to_compare(POLICY) == 149
-    assert judged(cases(149, 149), cases(149, 149, seed=1)).verdict == "pass"
-    judgement = judged(cases(140, 140), cases(140, 140, seed=1))
-    assert (unmet(judgement), judgement.more_patients) == ({"auc_vs_champion": "inconclusive"}, 17)
+    assert judged(cases(174, 174), cases(174, 174, seed=1)).verdict == "pass"
+    judgement = judged(cases(170, 170), cases(170, 170, seed=1))
+    assert (unmet(judgement), judgement.more_patients) == ({"auc_vs_champion": "inconclusive"}, 8)
 
 
 def test_the_same_network_recalibrated_is_not_blocked():
-    test = cases(40, 40)
+    test = cases(80, 80)
     assert judged(test, test.assign(score=0.7 * test.score + 0.1)).verdict == "pass"
 
 
 def test_equal_saturated_scores_are_not_taken_for_the_same_network():
-    test = cases(40, 40).assign(score=lambda frame: 9 * np.sign(frame.score))
+    test = cases(80, 80).assign(score=lambda frame: 9 * np.sign(frame.score))
     assert unmet(judged(test, test)) == {"auc_vs_champion": "inconclusive"}
 
 
@@ -138,7 +140,7 @@ def test_the_auc_difference_is_delongs():
     estimate = row(judged(ours, theirs), "auc_vs_champion").estimate
     assert estimate.value == pytest.approx(roc_auc_score(positive, ours.score) - roc_auc_score(positive, theirs.score))
     assert (estimate.value - estimate.low, estimate.high - estimate.value) == pytest.approx(
-        [1.96 * error] * 2, rel=0.02
+        [1.88 * error] * 2, rel=0.02
     )
 
 
@@ -147,37 +149,11 @@ def test_small_steps_down_fail_against_the_anchor():
     assert unmet(judged(test, binormal(2.6, 0, cut=0.8), binormal(4, 0))) == {"auc_vs_anchor": "fail"}
 
 
-def test_matched_specificity_is_read_from_both_rocs_at_the_champions_sensitivity():
-    ours, theirs = binormal(2.2, 0, cut=0.5), binormal(3, 1, cut=1.3)
-    matched = theirs.predicted[theirs.label == 1].mean()
-    alarms = []
-    for frame in (ours, theirs):
-        rates, found, _ = roc_curve(frame.label, frame.score, drop_intermediate=False)
-        alarms.append(rates[found >= matched].min())
-    criterion = row(judged(ours, theirs), "specificity_at_matched_sensitivity")
-    assert (criterion.estimate.value, criterion.verdict) == (pytest.approx(alarms[1] - alarms[0]), "fail")
-
-
-@pytest.mark.parametrize(("alarms", "verdict"), [(10, "pass"), (11, "inconclusive"), (30, "fail")])
-def test_matched_specificity_may_be_at_most_the_margin_lower(alarms, verdict):
-    test = cases(200, 200, alarms=alarms)
-    test.loc[(test.label == 0) & (test.score > 0), "score"] = 9
-    assert row(judged(test, cases(200, 200, seed=1)), "specificity_at_matched_sensitivity").verdict == verdict
-
-
-@pytest.mark.parametrize(("rate", "error"), [("sensitivity", "missed"), ("specificity", "alarms")])
-@pytest.mark.parametrize(("errors", "verdict"), [(14, "pass"), (25, "fail")])
-def test_a_loss_as_shipped_blocks_only_with_its_whole_interval(rate, error, errors, verdict):
-    criterion = row(judged(cases(200, 200, **{error: errors}), cases(200, 200)), f"{rate}_vs_champion")
-    assert (criterion.estimate.value, criterion.verdict) == (pytest.approx(-errors / 200), verdict)
-    assert ("too uncertain" in criterion.note) == (verdict == "pass")
-
-
 def test_a_comparison_on_no_cases_or_unscored_ones_does_not_pass():
     test = cases()
     for pair in (Pair(test[:0], test[:0]), Pair(test, test.assign(score=np.nan))):
         judgement = judged(test, pair, pair)
-        assert list(unmet(judgement).values()) == ["inconclusive"] * 5
+        assert list(unmet(judgement).values()) == ["inconclusive"] * 4
         assert (judgement.verdict, judgement.more_patients) == ("inconclusive", None)
 
 
@@ -217,28 +193,6 @@ def test_a_subgroup_blocks_by_its_adjusted_upper_bound():
     assert judged(with_site(30, missed=7)).verdict == "pass"
 
 
-def test_a_small_subgroup_is_not_checked_and_the_row_says_so():
-    criterion = row(judged(with_site(29, missed=20)), "subgroups")
-    assert criterion.verdict == "pass" and "Checked 1 of 2 subgroups" in criterion.note
-
-
-def test_each_external_set_has_its_row():
-    external = {
-        "sound": cases(50, 50, missed=6),
-        "misses": cases(50, 50, missed=15),
-        "alarms": cases(0, 50, alarms=30),
-        "small": cases(10, 10, missed=9),
-        "empty": cases(0, 0),
-        "unscored": cases().assign(score=np.nan),
-    }
-    judgement = judged(cases(), external=external)
-    verdicts = [row(judgement, f"external.{name}").verdict for name in external]
-    assert verdicts == ["pass", "fail", "fail", "pass", "inconclusive", "inconclusive"]
-    assert row(judgement, "external.misses").estimate.high == pytest.approx(stats.beta.ppf(1 - 0.05 / 5, 36, 15))
-    assert row(judgement, "external.alarms").limit == 0.7
-    assert "10.0%, under its floor" in row(judgement, "external.small").note
-
-
 @pytest.mark.parametrize(
     "test",
     [
@@ -257,16 +211,116 @@ def test_degenerate_evidence_never_passes(test):
     assert judged(test, test, test).verdict != "pass"
 
 
-def test_a_refused_negative_is_never_counted_as_cleared():
-    label = np.arange(400) % 2
-    score = 8.0 * label - 4 + np.random.default_rng(0).normal(size=400)
-    sound = pd.DataFrame(
-        {"group": np.arange(400), "label": label, "score": score, "probability": 1 / (1 + np.exp(-score))}
-    )
-    sound = sound.assign(predicted=label, refusal="")
-    out = (label == 0) & (np.arange(400) < 80)
-    fussy = sound.assign(predicted=label | out, refusal=np.where(out, "odd", ""))
-    assert summarise(fussy).metrics["accuracy_at_half"].value == pytest.approx(0.9)
-    judgement = judge({"": Evidence(fussy, Pair(fussy, sound), None, {})}, PromotionSettings())
-    (matched,) = (found for found in judgement.criteria if found.key == "specificity_at_matched_sensitivity")
-    assert (matched.estimate.value, matched.verdict) == (pytest.approx(-0.2), "fail")
+@pytest.mark.parametrize(("rate", "error"), [("sensitivity", "missed"), ("specificity", "alarms")])
+@pytest.mark.parametrize(("errors", "verdict"), [(4, "pass"), (5, "inconclusive"), (15, "inconclusive"), (16, "fail")])
+def test_a_rate_must_be_shown_to_be_within_the_margin_of_the_champions(rate, error, errors, verdict):
+    criterion = row(judged(cases(200, 200, **{error: errors}), cases(200, 200)), f"{rate}_vs_champion")
+    assert (criterion.estimate.value, criterion.verdict) == (pytest.approx(-errors / 200), verdict)
+    # With losses alone, Tango's bound is Wilson's.
+    assert -criterion.estimate.low == pytest.approx(stats.binomtest(errors, 200).proportion_ci(0.94, "wilson").high)
+
+
+def test_clear_harm_in_a_subgroup_blocks_at_any_size():
+    assert unmet(judged(with_site(15, missed=15)))["subgroups"] == "fail"
+    assert unmet(judged(with_site(2, missed=2))) == {"subgroups": "fail"}
+
+
+def test_what_was_not_shown_is_never_a_pass():
+    for test in (cases(), with_site(10, missed=1)):
+        judgement = judged(test)
+        assert (judgement.verdict, row(judgement, "subgroups").result) == ("pass", "not shown")
+        assert "not shown to hold up" in verdict_sentence(judgement)
+    assert row(judged(cases(sex=["F", "M"] * 180)), "subgroups").result == "pass"
+
+
+def test_kinds_of_disease_block_and_kinds_of_negative_do_not():
+    kinds = ["viral"] * 10 + ["bacterial"] * 390 + ["any other finding|pneumocystis"] * 20 + ["no finding"] * 380
+    assert "positive label viral" in row(judged(cases(400, 400, missed=10, kinds=kinds)), "subgroups").title
+    assert judged(cases(400, 400, alarms=20, kinds=kinds)).verdict == "pass"
+
+
+def test_each_external_set_has_its_own_verdict():
+    external = {
+        "sound": (cases(80, 50, missed=1), "pass"),
+        "unsure": (cases(50, 50, missed=6), "not shown"),
+        "one class": (cases(0, 200), "not shown"),
+        "misses": (cases(29, 0, missed=29), "fail"),
+        "alarms": (cases(0, 50, alarms=30), "fail"),
+        "small": (cases(4, 10, missed=4), "fail"),
+        "empty": (cases(0, 0), "inconclusive"),
+        "unscored": (cases().assign(score=np.nan), "inconclusive"),
+    }
+    judgement = judged(cases(), external={name: frame for name, (frame, _) in external.items()})
+    assert [row(judgement, f"external.{name}").result for name in external] == [own for _, own in external.values()]
+    assert row(judgement, "external.alarms").limit == 0.7
+    unsure = judged(cases(), external={"north": external["unsure"][0]})
+    assert unsure.verdict == "pass" and "on the external set north" in verdict_sentence(unsure)
+
+
+def refusing(test, rows):
+    return test.assign(refusal=np.where(rows, "odd", ""), predicted=test["predicted"] | rows)
+
+
+@pytest.mark.parametrize("refused", [0, 24, 80, 200])
+def test_refusing_the_ill_never_raises_sensitivity(refused):
+    test = refusing(cases(200, 200, missed=24), np.arange(400) < refused)
+    expected = pytest.approx(1 - max(refused, 24) / 200)
+    assert row(judged(test), "sensitivity").estimate.value == expected
+    assert summarise(test).metrics["sensitivity"].value == expected
+
+
+@pytest.mark.parametrize(("refused", "verdict"), [(20, "pass"), (21, "inconclusive"), (40, "fail")])
+def test_refusals_of_the_healthy_are_limited_and_never_count_as_cleared(refused, verdict):
+    judgement = judged(refusing(cases(200, 200), np.arange(400) >= 400 - refused))
+    assert row(judgement, "specificity").estimate.value == pytest.approx(1 - refused / 200)
+    assert (row(judgement, "refused").verdict, judgement.verdict) == (verdict, verdict)
+
+
+def test_follow_up_films_weigh_no_more_than_their_patient_and_first_films_must_hold_alone():
+    first = cases(400, 200, missed=50, date="2024-01-05")
+    later = [first[:200].assign(date=f"2024-0{month}-01", score=3.0, predicted=1) for month in range(2, 6)]
+    test = pd.concat([first, *later], ignore_index=True)
+    judgement, summary = judged(test), summarise(test)
+    assert summary.metrics["sensitivity"].value == pytest.approx(1150 / 1200)
+    assert row(judgement, "sensitivity").estimate.value == pytest.approx(1 - 50 / 5 / 400)
+    assert row(judgement, "first_sensitivity").estimate.value == summary.by_patient["first_sensitivity"].value == 0.875
+    assert unmet(judgement) == {"first_sensitivity": "inconclusive"}
+
+
+@pytest.mark.parametrize("link", [{"exam": [f"1.2.{number}" for number in range(200)]}, {"date": "2024-01-05"}])
+def test_the_views_of_one_examination_make_one_call(link):
+    one, other = cases(100, 100, missed=10, alarms=10, **link), cases(100, 100, **link)
+    judgement = judged(pd.concat([one, other], ignore_index=True))
+    assert [row(judgement, key).estimate.value for key in ("sensitivity", "specificity")] == pytest.approx([1, 0.9])
+
+
+def test_the_auc_within_sites_compares_only_patients_of_one_site():
+    test = binormal(1, 0, 600)
+    test["scanner"] = np.where(np.random.default_rng(1).random(600) < 0.1 + 0.8 * test.label, "new", "old")
+    test["score"] += 5 * (test.scanner == "new")
+    parts = [part for _, part in test.groupby("scanner")]
+    weights = [part.label.sum() * (1 - part.label).sum() / len(part) for part in parts]
+    expected = np.average([roc_auc_score(part.label, part.score) for part in parts], weights=weights)
+    criterion = row(judged(test), "auc_within_site")
+    assert criterion.estimate.value == pytest.approx(expected) and criterion.verdict != "pass"
+    assert roc_auc_score(test.label, test.score) > 0.9
+
+
+def test_a_site_for_each_class_cannot_pass():
+    judgement = judged(cases(site=["ward"] * 180 + ["screening"] * 180))
+    assert unmet(judgement) == {"auc_within_site": "inconclusive", "beats_shortcuts": "inconclusive"}
+
+
+def test_later_looks_need_more_and_all_looks_share_five_percent():
+    assert sum(map(tail_at, range(1, 10_000))) < 0.05
+    test = cases(200, missed=11)
+    assert [judged(test, look=look).verdict for look in (1, 2)] == ["pass", "inconclusive"]
+    assert unmet(judged(with_site(30, missed=8), look=40))["subgroups"] == "fail"
+
+
+def test_corrections_cannot_earn_a_pass():
+    first = cases(200, missed=22)
+    corrected = first.assign(label=first.label.mask(first.index < 14, 0))
+    assert judged(corrected).verdict == "pass"
+    assert unmet(judged(corrected, first_labels=judged(first))) == {"first_labels": "inconclusive"}
+    assert judged(corrected, first_labels=judged(cases())).verdict == "pass"

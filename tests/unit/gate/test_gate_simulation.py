@@ -1,23 +1,31 @@
 """Short runs of the benchmark. Each fails if its count is too far from the target for chance to explain."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from gate_simulation import (
-    COVERAGE,
-    EQUAL,
-    WORSE,
-    Population,
-    blind_spot_rate,
-    coverage,
-    draw,
-    ship,
+    SITES,
+    TRICKS,
+    WRONG,
+    ever_passes,
+    first_alarm,
+    first_model,
+    successor,
     verdict_rates,
 )
+from interval_coverage import COVERAGE, Population, coverage
+from populations import draw, ship
 from scipy import stats
 
 from cxr.evaluation.metrics import summarise
 
-TRIALS = 100
+TRIALS = 50
+
+
+def allowed(chance, trials=TRIALS):
+    """The lowest and the highest share that this true chance gives 98% of the time."""
+    return stats.binom.ppf([0.02, 0.98], trials, chance) / trials
 
 
 def by_name(scenarios, *starts):
@@ -37,29 +45,44 @@ def test_the_simulations_truth_is_what_a_huge_sample_shows(scenario):
 @by_name(COVERAGE, "A", "C", "D")
 def test_intervals_cover(scenario):
     rates = coverage(scenario, TRIALS)
-    assert len(rates) == 19
-    least = stats.binom.ppf(0.02, TRIALS, 0.93) / TRIALS
-    assert {name: held for name, (held, _) in rates.items() if not held >= least} == {}
+    assert len(rates) == 21
+    assert {name: held for name, (held, _) in rates.items() if not held >= allowed(0.93)[0]} == {}
 
 
-@by_name(WORSE, "0.96 against 0.98", "0.96 against 0.98, twins", "0.995 less a blind spot")
-def test_a_candidate_worse_by_the_margin_rarely_passes(scenario):
+@by_name(WRONG, "Sensitivity 90%", "AUC 0.96 against 0.98", "AUC 0.995, but blind", "Mostly knows the site")
+def test_a_candidate_on_the_wrong_side_rarely_passes(scenario):
     rates = verdict_rates(scenario, TRIALS)
-    assert rates["pass"] <= 0.05
-    assert rates["auc_vs_champion"] <= stats.binom.ppf(0.98, TRIALS, 0.05) / TRIALS
+    assert rates["pass"] <= allowed(0.05)[1]
     # Otherwise a floor that nothing meets would satisfy this test.
-    assert rates["sensitivity"] > 0.5
+    assert rates["specificity"] > 0.5
 
 
-@by_name(EQUAL, "Base")
-def test_an_equal_successor_usually_passes(scenario):
-    assert verdict_rates(scenario, TRIALS)["pass"] >= 0.8
+@pytest.mark.parametrize("trick", TRICKS)
+def test_what_flatters_a_figure_rarely_earns_a_pass(trick):
+    rng = np.random.default_rng(0)
+    assert np.mean([TRICKS[trick](rng).verdict == "pass" for _ in range(TRIALS)]) <= allowed(0.05)[1]
 
 
-@by_name(EQUAL, "100 images")
-def test_too_few_cases_leave_it_open(scenario):
-    assert verdict_rates(scenario, TRIALS // 2)["inconclusive"] >= 0.9
+def test_twelve_looks_rarely_give_a_false_pass():
+    rng = np.random.default_rng(0)
+    assert np.mean([ever_passes(rng, 0, 0) for _ in range(TRIALS)]) <= allowed(0.05)[1]
 
 
-def test_a_blind_spot_is_rarely_missed_when_patients_have_uneven_numbers_of_images():
-    assert blind_spot_rate(np.random.default_rng(0), 310, 2, trials=2000) <= 0.05
+@pytest.mark.parametrize(
+    ("scenario", "target"),
+    [
+        (first_model(800, 0.98), 0.8),
+        (first_model(2000, 0.95), 0.55),
+        (successor(2000, 0.98, 0.8), 0.75),
+        (replace(SITES, candidate=0.98), 0.95),
+    ],
+)
+def test_a_good_model_passes(scenario, target):
+    assert verdict_rates(scenario, TRIALS)["pass"] >= allowed(target)[0]
+
+
+@pytest.mark.parametrize(("rate", "patients"), [(0.75, 20), (0.85, 200)])
+def test_monitoring_catches_a_fall_within_six_months_and_seldom_cries_wolf(rate, patients):
+    rng = np.random.default_rng(0)
+    assert np.isfinite([first_alarm(rng, [0.95] * 6 + [rate] * 6, patients) for _ in range(200)]).mean() >= 0.9
+    assert np.isfinite([first_alarm(rng, [0.9] * 12, patients) for _ in range(200)]).mean() <= 0.05

@@ -55,6 +55,7 @@ def test_kermany_from_kaggle(new_study, source):
         f"chest_xray/{names[3]}": (0, "IM-0115", "test"),
     }
     assert manifest_of(study)["status"].value_counts().to_dict() == {"skipped": 10, "usable": 4}
+    assert [kinds for (kinds,) in usable(study, "kinds").values()].count("bacterial pneumonia") == 2
 
 
 def test_shenzhen_and_montgomery(new_study, source):
@@ -145,7 +146,10 @@ def test_nih(new_study, source):
     assert list(usable(study, "label", "patient", "sex", "age").values()) == [
         (1, "0", "F", "57"),
         (0, "1", "F", "57"),
+        (0, "2", "F", "57"),
     ]
+    kinds = manifest_of(study).query("status == 'usable'")["kinds"]
+    assert list(kinds) == ["effusion|pneumonia", "no finding", "mass|any other finding"]
 
 
 def test_chexpert(new_study, source):
@@ -198,7 +202,7 @@ def test_vindr_with_a_row_for_each_finding_and_reader(new_study, source):
 @pytest.mark.parametrize(
     ("paths", "labels"),
     [
-        (["Pneumonia/Normal/a.png", "Pneumonia/Pneumonia/b.png", "Pneumonia/Effusion/c.png"], [0, 1, -1]),
+        (["Pneumonia/Normal/a.png", "Pneumonia/Pneumonia/b.png", "Pneumonia/Effusion/c.png"], [0, 1, 0]),
         (["north/normal/p1/a.png", "south/PNEUMONIA/p2/b.png"], [0, 1]),
         (["PNEUMONIA/a.png", "PNEUMONIA/b.png"], [1, 1]),
         (["0/a.png", "1/b.png"], [0, 1]),

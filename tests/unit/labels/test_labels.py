@@ -5,7 +5,8 @@ from ruamel.yaml import YAML
 from studies import command, draw, manifest_of, reopened, write
 
 from cxr.errors import CxrError
-from cxr.intake.changes import add_images
+from cxr.evaluation.subgroups import memberships
+from cxr.intake.changes import add_images, correct_labels
 from cxr.labels.finding_rules import negative_name, positive_name
 from cxr.labels.folders import folder_labels
 from cxr.labels.task import Task
@@ -55,7 +56,13 @@ def test_prose_waits_until_it_is_listed(preset):
         ("pneumonia", "Effusion|Pneumonia", 1),
         ("pneumonia", "Pneumonia, viral", 1),
         ("pneumonia", "Pneumonia.", 1),
-        ("pneumonia", "Effusion|Mass", None),
+        ("pneumonia", "Effusion|Mass", 0),
+        ("pneumonia", "COVID-19, ARDS", None),
+        ("pneumonia", "Streptococcus", None),
+        ("pneumonia", "Aspiration pneumonia", None),
+        ("tuberculosis", "Pneumonia", 0),
+        ("tuberculosis", "COVID-19, ARDS", 0),
+        ("custom", "Effusion", None),
         ("tuberculosis", "TB + Pleural_Thickening", 1),
     ],
 )
@@ -148,9 +155,9 @@ def test_a_row_for_each_finding_is_a_list(new_study, source):
     ]
     labelled(study := new_study(), source, *rows)
     manifest = manifest_of(study)
-    assert list(manifest["label"]) == [1, 0, -1, -1, -1]
-    assert list(manifest["status"][2:]) == ["pending", "no class", "pending"]
-    with pytest.raises(CxrError, match="lines 2 and 4: both name 'e'"):
+    assert list(manifest["label"]) == [1, 0, -1, 0, -1]
+    assert list(manifest["status"][2:]) == ["pending", "usable", "pending"]
+    with pytest.raises(CxrError, match="lines 2 and 3: both name 'e'"):
         labelled(study, source, "e,Pneumonia", "e,Mass", "e,No finding")
 
 
@@ -169,3 +176,42 @@ def test_the_user_is_shown_what_waits_and_what_could_not_be_read(new_study, sour
     assert "If one of 'Kennung' does, set data.columns.patient" in printed
     settled = manifest_of(reopened(study, 'task.positive=["Pneumonia, day 27"]'))
     assert settled["status"].value_counts().to_dict() == {"pending": 27, "usable": 3}
+
+
+def test_a_study_is_told_which_findings_its_lists_leave_out(new_study, source, caplog):
+    study = new_study("tuberculosis", "task.negative=[normal]")
+    labelled(study, source, "a,TB", "b,normal", "c,Effusion|Mass", "d,Pleural effusion", "e,see report")
+    manifest_of(study)
+    assert "leave out 2 images with other findings: effusion (2), mass (1)." in caplog.text
+    caplog.clear()
+    manifest = manifest_of(reopened(study, "task.negative=[normal, other findings]"))
+    assert list(manifest["label"]) == [1, 0, 0, 0, -1] and "leave out" not in caplog.text
+
+
+def test_prose_never_names_a_subgroup():
+    (finding,) = Task(task_settings("tuberculosis", negative=["*"])).findings
+    assert [finding.kinds_of(text) for text in ("Mr Smith is well", '["Mass", "Smith"]', "PTB")] == [
+        ["other wording"],
+        ["mass", "any other finding"],
+        ["tuberculosis"],
+    ]
+
+
+def test_a_named_column_gives_subgroups_and_outlives_a_correction(new_study, source, tmp_path, caplog):
+    study = new_study("tuberculosis", "data.subgroups=[HIV status]")
+    for number in range(3):
+        draw(source / f"{number}.png", number)
+    rows = ["file,label,hiv_Status,Ward", "0.png,tb,Positive,A", "1.png,normal,positive,B", "2.png,tb,,B"]
+    add_images(study, source, table := write(tmp_path / "labels.csv", *rows))
+    study = reopened(study, "data.subgroups=[HIV status, ward]")
+    manifest_of(study)
+    assert "no table has given 'ward'" in caplog.text
+    correct_labels(study, table)
+    correct_labels(study, write(tmp_path / "fix.csv", "file,label", "0.png,normal"))
+    groups = {(attribute, name.lower()): rows.tolist() for attribute, name, rows in memberships(manifest_of(study))}
+    assert groups["HIV status", "positive"] == [True, True, False] and groups["ward", "b"] == [False, True, True]
+    assert groups["HIV status", "unknown"] == [False, False, True]
+
+    many = write(tmp_path / "many.csv", "file,label,ward", *(f"{number}.png,tb,bed {number}" for number in range(21)))
+    with pytest.raises(CxrError, match="'ward' has 21 different values"):
+        correct_labels(study, many)

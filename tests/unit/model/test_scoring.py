@@ -65,13 +65,14 @@ def folders(tmp_path_factory):
             architecture = Architecture(name, None if name in CNNS else 11)
             backbone = architecture.head and load_pretrained(drawn_weights(tmp_path_factory.mktemp("w"), name), Path())
             network = BackboneClassifier(backbone, Head(11, backbone.width)) if backbone else build(name)
-            outputs = (values.numpy() for values in logits_and_features([network], torch.from_numpy(pixels)))
+            (logits,), features = logits_and_features([network], torch.from_numpy(pixels))
+            outputs = logits.numpy(), features.numpy()
             history = [Epoch(1, 0, 0, 0, 0)]
             fit = Fit(
                 architecture, {"lr": 1}, weights_of(network), *outputs, *history, history, 0, network.input_side, "", ""
             )
             fits.append(fit)
-        result = RecipeResult(kind, fits, Targets(rows[:, None] % 2))
+        result = RecipeResult(kind, [fits], Targets(rows[:, None] % 2))
         trained = save_model(made[kind], result, phantom_guard(), pd.DataFrame({"group": rows, "refused": 0}), True)
         # Drawn weights tell images apart only faintly. This spreads their probabilities, and any error with them.
         slope = float(1 / result.val_logits.std())
@@ -127,7 +128,7 @@ def test_grad_cam_lights_up_the_place_that_raises_the_logit(folders, kind):
 
 def test_an_ensemble_answers_with_the_mean_of_its_members_and_scoring_imports_no_training(folders, tmp_path):
     model, pixels = cxr.load_model(folders[ENSEMBLE]), chests(range(3))
-    alone = [logits_and_features([member], torch.from_numpy(pixels))[0][:, 0] for member in model.members]
+    alone = [logits_and_features([member], torch.from_numpy(pixels))[0][0][:, 0] for member in model.members]
     np.testing.assert_allclose(model.score(pixels, np.arange(3))[0]["logit"], (alone[0] + alone[1]) / 2, atol=1e-5)
     write_overlay(model, draw(tmp_path / "a.png", 0), tmp_path / "overlay.png")
     assert Image.open(tmp_path / "overlay.png").size == (160, 160)

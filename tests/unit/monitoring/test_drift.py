@@ -3,10 +3,13 @@ import pandas as pd
 import pytest
 from studies import draw, draw_classes, write
 
-from cxr.evaluation.metrics import performance_of
+from cxr.cohort.fingerprints import StudyKey
+from cxr.evaluation.metrics import summarise
 from cxr.model.drift_reference import describe_validation
 from cxr.monitoring.drift import compare
+from cxr.monitoring.outcomes import against_floors, outcomes_of
 from cxr.monitoring.preview import preview
+from cxr.settings import PromotionSettings
 
 SPREADS = 3 / np.arange(1, 41)
 
@@ -19,13 +22,13 @@ def population(rng, count, images_each=1, shift=0.0, skill=3.0, refused=0.005):
     logit = skill * (label - 0.5) + rng.normal(size=count)[group]
     out = (rng.random(count) < refused)[group]
     cases = pd.DataFrame({"group": group, "label": label, "logit": logit, "score": logit, "refused": out})
-    cases = cases.assign(probability=1 / (1 + np.exp(-logit)), predicted=(logit > 0) | out)
+    cases = cases.assign(drift_logit=logit, predicted=(logit > 0) | out)
     return cases.assign(refusal=np.where(out, "odd", ""), seen_picture=False, seen_patient=False), features
 
 
 def results(known, batch):
     reference = describe_validation(*known)
-    reference.performance = performance_of(known[0])
+    reference.performance = {"auc": tuple(summarise(known[0]).by_patient["auc"].model_dump().values())}
     return {check.key: check.result for check in compare(reference, batch[0], reference.positions(batch[1]))}
 
 
@@ -46,12 +49,8 @@ def test_each_kind_of_change_raises_its_own_alarm():
     assert alarms(known, population(rng, 200, shift=0.5)) == {"features"}
     assert "refusals" in alarms(known, population(rng, 200, refused=0.1))
     cases, features = population(rng, 200)
-    assert alarms(known, (cases.assign(logit=cases["logit"] + 1.5), features)) == {"scores"}
-    assert alarms(known, (cases.assign(label=rng.permutation(cases["label"])), features)) == {
-        "auc",
-        "sensitivity",
-        "specificity",
-    }
+    assert alarms(known, (cases.assign(drift_logit=cases["logit"] + 1.5), features)) == {"scores"}
+    assert alarms(known, (cases.assign(label=rng.permutation(cases["label"])), features)) == {"auc"}
 
 
 def test_a_slight_change_in_a_huge_batch_is_no_alarm():
@@ -71,13 +70,13 @@ def test_what_cannot_be_judged_is_never_called_steady():
             if result == "not checked"
         ]
 
-    assert unchecked(label=-1) == unchecked(seen_patient=True) == ["auc", "sensitivity", "specificity"]
-    assert unchecked(seen_patient=True, seen_picture=True) == ["scores", "auc", "sensitivity", "specificity"]
+    assert unchecked(label=-1) == unchecked(seen_patient=True) == ["auc"]
+    assert unchecked(seen_patient=True, seen_picture=True) == ["scores", "auc"]
 
 
 def test_a_network_that_says_the_same_of_everything_still_gives_a_reference():
     cases, features = population(np.random.default_rng(0), 60)
-    flat = cases.assign(logit=0.0, score=0.0), 0 * features
+    flat = cases.assign(logit=0.0, drift_logit=0.0, score=0.0), 0 * features
     assert [results(flat, flat)[key] for key in ("features", "scores")] == ["not checked", "steady"]
 
 
@@ -92,3 +91,42 @@ def test_class_folders_give_labels_also_when_named_one_by_one(new_study, source)
         assert (labels, others) == ({f"p{number}.png": number % 2 for number in range(6)}, 2)
     images, _ = preview(study, [source], write(source.parent / "read.csv", "file,label", "p1.png,normal"))
     assert {file.name for file in images.query("label == 0")["file"]} == {"p1.png"}
+
+
+@pytest.fixture
+def month(tmp_path):
+    StudyKey.draw(tmp_path / "key")
+
+    def outcomes(patients, missed, picture="a", label=1):
+        cases = pd.DataFrame({"patient": pd.Series(patients, dtype=str), "label": label, "score": 0.0, "date": ""})
+        cases = cases.assign(
+            group=cases["patient"], picture=picture + cases["patient"], predicted=cases.index >= missed
+        )
+        return outcomes_of(cases, StudyKey(tmp_path / "key"))
+
+    return outcomes
+
+
+def sensitivity(*batches):
+    return against_floors(batches, PromotionSettings())[0]
+
+
+def test_months_that_show_nothing_alone_add_up_to_an_alarm(month):
+    months = [month(range(start, start + 20), missed=5) for start in range(0, 120, 20)]
+    assert [sensitivity(own).result for own in months] == ["not shown"] * 6
+    pooled = sensitivity(month(range(1000, 3000), missed=20), *months)
+    assert (pooled.result, pooled.value) == ("drift", 0.75) and "90 of 120" in pooled.finding
+
+
+def test_a_patient_counts_once_and_a_picture_by_its_latest_label(month):
+    once = month(range(20), missed=5)
+    assert sensitivity(*[once] * 6, month(range(20), missed=0, picture="later")) == sensitivity(once)
+    assert sensitivity(once, month(range(5), missed=5, label=0)).value == 1
+
+
+def test_only_enough_patients_show_that_a_floor_holds(month):
+    assert [sensitivity(month(range(count), 0)).result for count in (0, 10, 40)] == [
+        "not checked",
+        "not shown",
+        "steady",
+    ]

@@ -66,7 +66,7 @@ def test_one_grey_channel_and_early_pooling_give_the_published_result(name):
 def test_a_score_does_not_depend_on_its_batch(name):
     network, pixels = cxr.models.build(name), torch.randint(256, (3, 224, 224), dtype=torch.uint8)
     torch.testing.assert_close(
-        logits_and_features([network], pixels)[0][1:2], logits_and_features([network], pixels[1:2])[0]
+        logits_and_features([network], pixels)[0][:, 1:2], logits_and_features([network], pixels[1:2])[0]
     )
 
 

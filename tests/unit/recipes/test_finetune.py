@@ -49,7 +49,7 @@ def test_every_layer_learns_and_the_result_restores_without_the_pretrained_file(
     ]
     assert unmoved == []
     np.testing.assert_allclose(
-        logits_and_features([network], torch.from_numpy(val.pixels))[0], result.val_logits, atol=1e-2
+        logits_and_features([network], torch.from_numpy(val.pixels))[0][0], result.val_logits, atol=1e-2
     )
     torch.testing.assert_close(weights_of(backbone), pretrained, atol=0, rtol=0)
 
@@ -58,7 +58,7 @@ def test_it_starts_from_the_pretrained_features_and_says_nothing_yet(backbone):
     for pattern in PATTERNS:
         network = backbone.with_new_head(pattern, 1)
         torch.testing.assert_close(weights_of(network.features[0]), weights_of(backbone), atol=0, rtol=0)
-        assert logits_and_features([network], torch.from_numpy(spots(2, 0).pixels))[0].std() == 0
+        assert logits_and_features([network], torch.from_numpy(spots(2, 0).pixels))[0][0].std() == 0
 
 
 def test_the_l2_of_a_head_shrinks_its_dense_weights(backbone, monkeypatch):

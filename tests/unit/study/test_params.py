@@ -69,7 +69,10 @@ def test_editing_changes_only_the_values(params):
         ("sweep.heads=[3, 3]", r"sweep\.heads is \[3, 3\]: must name each one once"),
         ("sweep.folds=1", r"sweep\.folds is 1"),
         ("train.recipes=[covid-cnn", "not valid YAML"),
-        ("split.test=0.3", r"must add up to 1, but are 0\.7, 0\.2 and 0\.3"),
+        ("split={train: 0.7, val: 0.2, test: 0.3}", r"must add up to 1, .* are 0\.7, 0\.2 and 0\.3"),
+        ("split={train: 0.7, val: 0.3, test: auto}", r"with room for any that is auto"),
+        ("split.test=30%", r"split\.test is '30%': must be auto or a share"),
+        ("split.folds=0", r"split\.folds is 0: must be auto or a number from 1 to 10"),
         ("promotion.min_sensitivity=90", r"promotion\.min_sensitivity is 90: .*less than 1"),
         ("promotion.approval=always", r"'manual' or 'on-pass'"),
         ("threshold.value=0.5", r"threshold\.method: fixed"),
@@ -156,3 +159,9 @@ def test_a_study_without_a_recipes_section_gains_it_and_keeps_what_its_user_wrot
     assert "outputs/leaderboard.html" in pipeline.read_text()
     assert section in stage_parameters(study, "train")
     command(study.root, "dvc", "status")
+
+
+@pytest.mark.parametrize(("matched", "margin"), [(0.03, 0.03), (0.2, 0.05)])
+def test_the_stricter_margin_of_0_2_holds(new_study, matched, margin):
+    study = new_study("pneumonia", f"promotion.matched_specificity_margin={matched}")
+    assert study.settings.promotion.operating_point_margin == margin

@@ -7,6 +7,7 @@ import pytest
 import torch
 from networks import DEVICES, drawn_weights, flipped, restored, spots
 
+from cxr.cohort.folds import draw_folds
 from cxr.errors import CxrError
 from cxr.labels.task import Targets
 from cxr.networks.architecture import Architecture
@@ -15,7 +16,6 @@ from cxr.networks.pretrained import load_pretrained
 from cxr.training.batches import NamedImages
 from cxr.training.frozen import features
 from cxr.training.frozen.feature_store import FeatureStore, keep_features
-from cxr.training.frozen.folds import draw_folds
 from cxr.training.frozen.ranking import ranked
 from cxr.training.frozen.sweep import Sweep
 from cxr.training.hyperparameters import FrozenHyperparameters
@@ -66,7 +66,7 @@ def test_the_winner_is_refitted_and_scores_as_it_will_ship(sweep, device):
     assert (len(fit.trials), fit.architecture) == (6, Architecture(best["backbone"], best["head"]))
     assert best["cv_auc"] > 0.9
     assert fit.best.val_auc > 0.9
-    shipped = logits_and_features([restored(fit)], torch.from_numpy(VAL.pixels))[0]
+    shipped = logits_and_features([restored(fit)], torch.from_numpy(VAL.pixels))[0][0]
     np.testing.assert_allclose(shipped, fit.val_logits, atol=2e-3)
 
 
@@ -144,11 +144,11 @@ def test_a_withdrawn_picture_leaves_the_feature_store(tmp_path):
 
 
 def test_folds_keep_patients_whole_and_classes_even():
-    folds = draw_folds(TRAIN.targets, TRAIN.groups, 4, seed=0)
+    folds = draw_folds(TRAIN.targets, TRAIN.groups, 4, 0, "")
     assert (folds[::2] == folds[1::2]).all()
     assert [np.bincount(TRAIN.targets.labels[folds == fold, 0]).tolist() for fold in range(4)] == 4 * [[12, 4]]
-    with pytest.raises(CxrError, match=r"cannot fill 9 folds.* 8 patients.*sweep\.folds"):
-        draw_folds(TRAIN.targets, TRAIN.groups, 9, seed=0)
+    with pytest.raises(CxrError, match=r"cannot fill 9 folds.* has 8.*sweep\.folds"):
+        draw_folds(TRAIN.targets, TRAIN.groups, 9, 0, "lower sweep.folds")
 
 
 def test_the_smallest_model_within_one_standard_error_and_the_front_are_marked():

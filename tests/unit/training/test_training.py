@@ -86,7 +86,7 @@ def test_it_learns_and_returns_the_best_checkpoint(device):
     network = Tiny()
     network.load_state_dict(result.weights)
     np.testing.assert_allclose(
-        logits_and_features([network], torch.from_numpy(val.pixels))[0], result.val_logits, atol=1e-3
+        logits_and_features([network], torch.from_numpy(val.pixels))[0][0], result.val_logits, atol=1e-3
     )
 
 
@@ -98,7 +98,7 @@ def test_it_stops_early_and_keeps_the_first_epoch_when_validation_only_gets_wors
     network = Tiny()
     network.load_state_dict(result.weights)
     np.testing.assert_allclose(
-        logits_and_features([network], torch.from_numpy(val.pixels))[0], result.val_logits, atol=1e-4
+        logits_and_features([network], torch.from_numpy(val.pixels))[0][0], result.val_logits, atol=1e-4
     )
 
 

@@ -1,0 +1,45 @@
+"""Which images of a batch are copies of each other, or of images that the champion learnt from."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from cxr.audit.duplicates import near_duplicates
+from cxr.cohort.fingerprints import StudyKey
+from cxr.cohort.patients import patient_groups
+from cxr.model.folder import ModelSpec
+from cxr.stages.inputs import pixels_of
+from cxr.study import Study, artifacts
+
+
+class _Stacked:
+    """Two arrays of pictures as one, without a copy of either."""
+
+    def __init__(self, first: NDArray[np.uint8], second: NDArray[np.uint8]) -> None:
+        self._first, self._second = first, second
+
+    def __getitem__(self, rows: NDArray[np.int64]) -> NDArray[np.uint8]:
+        count = len(self._first)
+        return np.array([self._first[row] if row < count else self._second[row - count] for row in rows])
+
+
+def with_what_was_seen(study: Study, spec: ModelSpec, cases: pd.DataFrame, pixels: NDArray[np.uint8]) -> pd.DataFrame:
+    """Adds `group`, `seen_picture` and `seen_patient`. An export may give an old image new bytes and a new id."""
+    key, manifest = StudyKey(study.key), artifacts.MANIFEST.read(study)
+    own = manifest.query("picture != '' and status != 'withdrawn'").drop_duplicates("picture")
+    own = own[key.recognises(own[["picture", "sha256"]], spec.seen)]
+    own = own[np.array([(study.root / path).is_file() for path in own["path"]], bool)]
+    stored, rows = pixels_of(study, own)
+    count, pictures = len(cases), list(cases["picture"])
+    pairs = near_duplicates(_Stacked(pixels, stored), np.append(np.arange(count), count + rows), new=count)
+
+    links = [
+        [f"picture:{pictures[first]}", f"picture:{pictures[second]}"] for first, second, _ in pairs if second < count
+    ]
+    copied = np.isin(np.arange(count), [first for first, second, _ in pairs if first < count <= second])
+    cases = cases.assign(group=patient_groups(cases, links))
+    seen_picture = key.recognises(cases.assign(patient="", exam=""), spec.seen) | copied
+    # A model from before the study had a second issuer knows its patients by the id alone.
+    by_id = cases.assign(patient=cases["patient"].str.partition("@")[0])
+    seen = seen_picture | key.recognises(cases, spec.seen) | key.recognises(by_id, spec.seen)
+    return cases.assign(seen_picture=seen_picture, seen_patient=seen.groupby(cases["group"]).transform("any"))

@@ -1,0 +1,59 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from networks import drawn_weights, flipped, spots
+from studies import draw_classes, output, run_stages
+
+from cxr.files import read_json
+from cxr.intake.changes import add_images
+from cxr.model.predictor import Model
+from cxr.networks.architecture import Architecture
+from cxr.networks.preprocessing import logits_and_features
+from cxr.networks.pretrained import load_pretrained
+from cxr.settings import TrainSettings
+from cxr.stages.inputs import pixels_of, validation_cases
+from cxr.study import artifacts
+from cxr.training.development_data import Development
+from cxr.training.jobs import Workers
+
+
+@pytest.mark.parametrize("recipe", ["finetune", "sweep"])
+def test_each_image_is_validated_by_the_one_network_that_did_not_learn_it(new_study, source, tmp_path, recipe):
+    backbone = drawn_weights(tmp_path, "test_resnet.ours")
+    study = new_study(
+        *("pneumonia", f"train.recipes=[{recipe}]", "train.epochs=1", "train.precision=fp32", "train.device=cpu"),
+        *(f"finetune.backbone={backbone}", f"sweep.backbones=[{backbone}]", "sweep.heads=[2, 3]", "sweep.folds=2"),
+    )
+    add_images(study, draw_classes(source, range(30)))
+    run_stages(study, "ingest", "validate", "split", "train", "calibrate", "evaluate")
+
+    model, cases = Model(artifacts.MODEL.at(study), torch.device("cpu")), validation_cases(study)
+    assert len(model.members) == cases["fold"].max() == 3 and model.spec.architecture.startswith("3 × test_resnet")
+    assert set(cases["path"]) == set(output(study, "splits.csv").query("split != 'test'")["path"])
+    pixels, rows = pixels_of(study, cases)
+    logits = logits_and_features(model.members, torch.from_numpy(pixels[rows]))[0][..., 0].numpy()
+    own = logits[cases["fold"] - 1, np.arange(len(cases))]
+    assert list(cases[recipe].astype(float)) == pytest.approx(own, abs=1e-4)
+
+    written = output(study, "predictions.csv").set_index("path").loc[cases["path"], "probability"].astype(float)
+    assert list(written) == pytest.approx(model.spec.only_finding.calibration.probability(own), abs=1e-4)
+    assert read_json(study.outputs / "metrics.json")["val"]["by_patient"]["sensitivity"] >= 0.9
+    (scores,), positions = model.observe(pixels, rows)
+    assert list(scores["logit"]) == pytest.approx(logits.mean(0), abs=1e-4)
+    assert list(scores["drift_logit"]) == pytest.approx(logits[0], abs=1e-4)
+    assert positions[cases["fold"] == 1].mean(0) == pytest.approx(0, abs=1e-2)
+
+
+@pytest.mark.parametrize("patience", [None, 1])
+def test_validation_has_no_say_in_the_weights(tmp_path, patience):
+    backbone = load_pretrained(drawn_weights(tmp_path, "test_resnet.ours"), tmp_path)
+    settings = TrainSettings(patience=patience, device="cpu", precision="fp32")
+    data = Development(spots(48, 0), spots(16, 1), settings, {}, Workers(device="cpu"), *[tmp_path] * 3)
+    one, other = (
+        own.fit_network(Architecture(backbone.name, 2), backbone, epochs=2, batch_size=16, lr=0.01)
+        for own in (data, replace(data, val=flipped(data.val)))
+    )
+    assert one.val_logits.shape == (16, 1) and np.array_equal(one.val_logits, other.val_logits)
+    assert (one.history == other.history) == bool(patience)
