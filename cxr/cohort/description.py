@@ -32,9 +32,8 @@ def describe_images(records: Records, settings: Settings) -> pd.DataFrame:
     for field in ("site", "scanner"):
         images[field] = attributes.one_spelling(list(images[field]))
     for column in (OWN_SUBGROUP + name for name in settings.data.subgroups):
-        images[column] = attributes.one_spelling(
-            list(table.reindex(columns=[column], fill_value="")[column].fillna(""))
-        )
+        values = table.reindex(columns=[column], fill_value="")[column].fillna("")
+        images[column] = attributes.one_spelling(list(values))
     images["exam"] = images["study_uid"]
 
     images["patient"] = patients_of(images, settings.data)

@@ -84,11 +84,8 @@ def test_the_second_month_waits_for_the_board(first, second):
 
     review = json_of(second.root, "cxr", "review")
     verdicts = {criterion["key"]: criterion["verdict"] for criterion in review["criteria"]}
-    assert (review["verdict"], verdicts["auc_vs_champion"], verdicts["external.far"]) == (
-        "pass",
-        "pass",
-        "inconclusive",
-    )
+    assert (review["verdict"], verdicts["auc_vs_champion"]) == ("pass", "pass")
+    assert verdicts["external.far"] == "inconclusive"
     assert review["look"] == 1  # the first was promoted on a pass
     page = Path(review["page"]).read_text()
     new_patients = output(second, "splits.csv").drop(before.index).query("split == 'test'")["patient"].nunique()
