@@ -92,7 +92,7 @@ threshold:
   sensitivity: auto  # such as 0.95. auto gives the best chance of clearing both of the gate's floors
   specificity: 0.9  # for method specificity
   confidence: null  # such as 0.95, to hold the sensitivity with this confidence
-  value: null  # the probability, for method fixed
+  value: null  # for method fixed: a probability at the study's prevalence
 
 evaluation:
   prevalence: null  # your clinic's. The model's probabilities, PPV and NPV then hold there

@@ -17,7 +17,6 @@ from cxr.evaluation.auc import auc
 from cxr.evaluation.cases import Cases
 from cxr.gate.comparisons import Pair
 from cxr.gate.floors import floors
-from cxr.gate.looks import tail_at
 from cxr.gate.sample_size import chance_of_passing
 from cxr.gate.verdict import Evidence, Judgement, judge
 from cxr.monitoring.outcomes import against_floor
@@ -109,7 +108,7 @@ def ever_passes(rng: np.random.Generator, correlation: float, monthly_growth: in
         score = mix(shared, rng.normal(size=most), correlation)[: start + month * monthly_growth] - special.ndtri(0.7)
         well = pd.DataFrame({"label": 0, "group": np.arange(len(score)), "score": score, "predicted": 1 * (score >= 0)})
         cases = pd.concat([ill, well])
-        if all(row.verdict == "pass" for row in floors(cases, Cases.of(cases), POLICY, tail_at(month + 1))):
+        if all(row.verdict == "pass" for row in floors(Cases.of(cases), POLICY, month + 1)):
             return True
     return False
 

@@ -8,13 +8,14 @@ from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
-from populations import POLICY, Scenario, Shipped, draw, print_table, separation, ship
+from populations import Scenario, Shipped, draw, print_table, separation, ship
 from scipy import optimize, special
 
-from cxr.evaluation.cases import Floats
+from cxr.evaluation.cases import Cases, Floats
 from cxr.evaluation.intervals import TWO_SIDED, Estimate
 from cxr.evaluation.metrics import summarise
-from cxr.gate.comparisons import Pair, against_champion
+from cxr.gate.comparisons import Pair
+from cxr.gate.differences import auc_difference, rate_difference
 
 LOCAL_PREVALENCE = 0.05
 TWINS = Scenario("", images_a_patient=2, within_patient=0.9)
@@ -87,6 +88,13 @@ def _bayes(right: Floats | float, wrong: Floats | float, prior: float) -> Floats
     return np.asarray(prior * right / (prior * right + (1 - prior) * wrong))
 
 
+def differences(ours: Cases, theirs: Cases) -> dict[str, Estimate]:
+    classes = {"sensitivity": ours.positive, "specificity": ~ours.positive}
+    found = {name: rate_difference(ours[rows], theirs.correct[rows]) for name, rows in classes.items()}
+    found["auc"] = auc_difference(ours, theirs.score)
+    return {f"{name}_vs_champion": difference.estimate(TWO_SIDED) for name, difference in found.items()}
+
+
 def coverage(scenario: Scenario, trials: int) -> dict[str, tuple[float, float]]:
     """For each figure: how often its interval holds the truth when it has one, and how often it has one."""
     rng = scenario.generator()
@@ -107,7 +115,7 @@ def coverage(scenario: Scenario, trials: int) -> dict[str, tuple[float, float]]:
         estimates: dict[str, Estimate] = (
             summary.metrics
             | {f"by_patient.{key}": estimate for key, estimate in summary.by_patient.items() if key != "refused"}
-            | {criterion.key: criterion.estimate for criterion in against_champion(pair, POLICY, TWO_SIDED)}
+            | differences(*pair.by_patient())
         )
         for key, estimate in estimates.items():
             outcomes = held[key]

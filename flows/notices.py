@@ -63,7 +63,7 @@ def untold(study: Study, promotion: Decision) -> Path:
 
 
 def announce_watch(study: Study, watch: "DriftReport") -> None:
-    """As `cxr.monitor.drift`, `cxr.monitor.steady` or `cxr.monitor.not-checked`."""
+    """As `cxr.monitor.drift`, `cxr.monitor.steady`, `cxr.monitor.not-shown` or `cxr.monitor.not-checked`."""
     resource = {"prefect.resource.id": f"cxr.model.{watch.model}", "prefect.resource.name": watch.model}
     emit_event(f"cxr.monitor.{watch.result.replace(' ', '-')}", resource, payload=watch.model_dump(mode="json"))
     if watch.result == "drift":

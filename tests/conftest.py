@@ -74,6 +74,7 @@ def ward(tmp_path_factory):
     command(folder, "cxr", "init", "study", "--preset", "pneumonia")
     command(folder / "study", "cxr", "data", "add", folder / "export", "--labels", admit(folder / "export", range(50)))
     settings = ["train.recipes=[covid-cnn]", "train.epochs=3", "train.batch_size=8", "train.augmentation=light"]
+    settings += ["split.folds=1"]
     command(folder / "study", "cxr", "run", *(word for setting in settings for word in ("-S", setting)))
     command(folder / "study", "cxr", "approve", 1, "--by", "Review board", "--reason", "A start", "--override")
     commit(folder / "study")

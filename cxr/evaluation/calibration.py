@@ -24,6 +24,10 @@ class Calibration(BaseModel):
     def score(self, logits: ArrayLike) -> Floats:
         return self.slope * np.asarray(logits, dtype=np.float64) + self.intercept
 
+    def at_the_clinic(self, probability: float) -> float:
+        """From one that holds at the study's prevalence."""
+        return float(expit(logit(probability) + self.shift)) if self.shift else probability
+
     def probability(self, logits: ArrayLike) -> Floats:
         return np.asarray(expit(self.score(logits)))
 

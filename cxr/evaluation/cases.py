@@ -20,6 +20,7 @@ class Cases:
     positive: Flags
     patient: Codes
     examination: Codes
+    follow_up: Flags  # known to be later than another of its patient's in the same class
     stratum: Codes  # the AUC compares only cases of one stratum
     weight: Floats
     score: Floats
@@ -36,10 +37,12 @@ class Cases:
         if not ((label == 0) | (label == 1)).all():
             raise ValueError("every label must be 0 or 1")
         patient = pd.factorize(frame["group"], use_na_sentinel=False)[0]
+        member = 2 * patient + (label == 1)
         return cls(
             positive=label == 1,
             patient=patient,
-            examination=_joint(_joint(_visits(frame), patient), label.astype(np.intp)),
+            examination=_examinations(frame, member),
+            follow_up=_follow_ups(frame, member),
             stratum=np.zeros(len(frame), np.intp),
             weight=np.ones(len(frame)),
             score=score,
@@ -67,12 +70,13 @@ class Cases:
         weight = 1 / np.bincount(member)[member]
         return replace(exams, weight=weight, score=score, called=called, refused=refused & ~called, scored=~unscored)
 
-    def within(self, strata: Codes) -> Self:
+    def within_strata(self) -> Self:
         """Strata that lack a class go. The others weigh by how much they can tell, as in van Elteren's test."""
+        strata = self.stratum
         totals = np.array([np.bincount(strata, self.weight * (self.positive == side)) for side in (False, True)])
         worth = totals.prod(axis=0) / np.maximum(totals.sum(axis=0), 1e-12)
         weight = self.weight * worth[strata] / totals[self.positive.astype(int), strata]
-        return replace(self, stratum=strata, weight=weight)[weight > 0]
+        return replace(self, weight=weight)[weight > 0]
 
     @property
     def correct(self) -> Flags:
@@ -105,20 +109,22 @@ def acquisitions(frame: pd.DataFrame) -> Codes:
     return codes
 
 
-def follow_ups(frame: pd.DataFrame) -> Flags:
-    """Which images have a later date than another of their patient's in the same class."""
-    dates = pd.Series(_text(frame, "date"), frame.index)
-    if (dates == "").all():
-        return np.zeros(len(frame), bool)
-    order = pd.Series(pd.factorize(dates, sort=True)[0], frame.index).where(dates != "")
-    return np.asarray(order > order.groupby([frame["group"], frame["label"]]).transform("min"))
+def _follow_ups(frame: pd.DataFrame, member: Codes) -> Flags:
+    dates = _text(frame, "date")
+    order = np.where(dates != "", np.unique(dates, return_inverse=True)[1], np.nan)
+    earliest = np.full(member.max(initial=0) + 1, np.inf)
+    np.fmin.at(earliest, member, order)
+    return np.asarray(order > earliest[member])
 
 
-def _visits(frame: pd.DataFrame) -> Codes:
-    """A patient's images are one examination if they share its UID, or else a day."""
-    uid, date = _text(frame, "exam"), _text(frame, "date")
-    known = np.where(uid != "", uid, np.where(np.strings.str_len(date) == len("2024-01-31"), date, ""))
-    return np.where(known != "", np.unique(known, return_inverse=True)[1], len(frame) + np.arange(len(frame)))
+def _examinations(frame: pd.DataFrame, member: Codes) -> Codes:
+    """A patient's images are one examination if they share its UID, or else a day on which each has its own view."""
+    uid, date, view = (_text(frame, column) for column in ("exam", "date", "view"))
+    visit = _joint(member, np.unique(np.where(uid != "", uid, date), return_inverse=True)[1])
+    same_view = _joint(visit, np.unique(view, return_inverse=True)[1])
+    repeats_a_view = np.bincount(visit, np.bincount(same_view)[same_view] > 1)[visit] > 0
+    together = (uid != "") | ((np.strings.str_len(date) == len("2024-01-31")) & ~repeats_a_view)
+    return np.where(together, visit, len(frame) + np.arange(len(frame)))
 
 
 def _text(frame: pd.DataFrame, column: str) -> NDArray[np.str_]:

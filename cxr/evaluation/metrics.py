@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import expit
 
 from cxr.evaluation.auc import auc, average_precision
-from cxr.evaluation.cases import Cases, count_patients, follow_ups
+from cxr.evaluation.cases import Cases, count_patients
 from cxr.evaluation.intervals import Estimate, Proportion, Result, mean_penalty, predictive_value, proportion
 from cxr.evaluation.miscalibration import calibration_intercept, calibration_slope
 
@@ -45,8 +45,10 @@ def summarise(cases: pd.DataFrame, prevalence: float | None = None) -> Summary:
     if len(cases) and not arrays.unscored:
         exams = arrays.by_patient()
         by_patient |= _rates(exams) | {"refused": Proportion.of_patients(exams.refused, exams).estimate()}
-        if (later := follow_ups(cases)).any():
-            by_patient |= {f"first_{name}": rate for name, rate in _rates(arrays[~later].by_patient()).items()}
+        if arrays.follow_up.any():
+            by_patient |= {
+                f"first_{name}": rate for name, rate in _rates(arrays[~arrays.follow_up].by_patient()).items()
+            }
         metrics |= _at_threshold(arrays) | _of_probabilities(arrays)
         if arrays.has_both_classes:
             metrics |= _of_scores(arrays)

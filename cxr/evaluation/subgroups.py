@@ -45,7 +45,9 @@ def memberships(cases: pd.DataFrame) -> Iterator[tuple[str, str, Flags]]:
         "scanner": ("scanner", str),
         "month": ("date", _month),
     }
-    attributes |= {column.removeprefix(OWN_SUBGROUP): (column, str) for column in own_subgroups(cases)}
+    for column in own_subgroups(cases):
+        name = column.removeprefix(OWN_SUBGROUP)
+        attributes[f"the table's {name}" if name in attributes else name] = column, str
     for attribute, (column, name_of) in attributes.items():
         if column not in cases:
             continue

@@ -26,7 +26,7 @@ class Aim(NamedTuple):
 
 
 def choose_threshold(images: Cases, settings: ThresholdSettings, aim: Aim) -> float:
-    """The scores are calibrated logits. A rate that is asked for holds both by patient and by image."""
+    """The scores are calibrated logits at the study's prevalence. A rate holds by patient and by image."""
     if settings.value is not None:
         return settings.value
     check_validation(images.score, images.positive)
@@ -40,7 +40,7 @@ def choose_threshold(images: Cases, settings: ThresholdSettings, aim: Aim) -> fl
     elif settings.confidence is not None:
         cut = _cut_with_confidence(images[images.positive], sensitivity, settings.confidence)
     elif settings.sensitivity == AUTO:
-        cut = _likeliest_to_pass(patients, aim)
+        cut = _likeliest_to_pass(images[~(images.positive & images.follow_up)].by_patient(), aim)
     else:
         cut = min(_reached_by(cases[cases.positive], sensitivity) for cases in (images, patients))
     return _middle_of_gap(cut, images)
@@ -77,17 +77,18 @@ def _likeliest_to_pass(patients: Cases, aim: Aim) -> float:
     positives, negatives = patients[patients.positive], patients[~patients.positive]
     highest = _reached_by(positives, aim.least_sensitivity)
     cuts = np.linspace(min(positives.score.min(), np.median(negatives.score)), highest, CUTS_TRIED)
-    sensitivity, specificity = _smooth_share_above(positives, cuts), 1 - _smooth_share_above(negatives, cuts)
+    sensitivity, specificity = _smooth_share_right(positives, cuts), _smooth_share_right(negatives, cuts)
     chances = aim.log_chance(sensitivity, specificity)
     likely = chances >= chances.max() + math.log(NEARLY_AS_LIKELY)
     return float(cuts[likely][np.abs(sensitivity[likely] - USUAL_SENSITIVITY).argmin()])
 
 
-def _smooth_share_above(cases: Cases, cuts: Floats) -> Floats:
+def _smooth_share_right(cases: Cases, cuts: Floats) -> Floats:
     """With Silverman's bandwidth, so that the cut does not follow the few patients next to it."""
     spread = min(cases.score.std(), stats.iqr(cases.score, scale="normal"))
     width = max(0.9 * spread * count_patients(cases.patient) ** -0.2, 1e-9)
-    return np.array([np.average(special.ndtr((cases.score - cut) / width), weights=cases.weight) for cut in cuts])
+    side, weights = np.where(cases.positive, 1, -1), cases.weight * ~cases.refused / cases.weight.sum()
+    return np.array([special.ndtr(side * (cases.score - cut) / width) @ weights for cut in cuts])
 
 
 def _cut_with_confidence(positives: Cases, sensitivity: float, confidence: float) -> float:

@@ -25,23 +25,23 @@ class Pair:
         return ours.by_patient(), theirs.by_patient()
 
 
-def against_champion(champion: Pair | None, policy: PromotionSettings, tail: float) -> list[Criterion]:
+def against_champion(champion: Pair | None, policy: PromotionSettings, look: int) -> list[Criterion]:
     if champion is None:
         return []
     ours, theirs = champion.by_patient()
-    rates = (_at_shipped_thresholds(ours, theirs, rate, policy, tail) for rate in ("sensitivity", "specificity"))
-    return [*rates, _auc(ours, theirs, "champion", policy, tail)]
+    rates = (_at_shipped_thresholds(ours, theirs, rate, policy, look) for rate in ("sensitivity", "specificity"))
+    return [*rates, _auc(ours, theirs, "champion", policy, look)]
 
 
-def against_anchor(anchor: Pair | None, policy: PromotionSettings, tail: float) -> list[Criterion]:
-    return [] if anchor is None else [_auc(*anchor.by_patient(), "anchor", policy, tail)]
+def against_anchor(anchor: Pair | None, policy: PromotionSettings, look: int) -> list[Criterion]:
+    return [] if anchor is None else [_auc(*anchor.by_patient(), "anchor", policy, look)]
 
 
-def _auc(ours: Cases, theirs: Cases, rival: str, policy: PromotionSettings, tail: float) -> Criterion:
+def _auc(ours: Cases, theirs: Cases, rival: str, policy: PromotionSettings, look: int) -> Criterion:
     called = "the champion" if rival == "champion" else "the first champion (the anchor)"
     title = f"Does it tell positive from negative about as well as {called}?"
     rule = f"The lower bound must show that its AUC is less than {policy.auc_margin:g} below the {rival}'s."
-    question = Question(f"auc_vs_{rival}", title, rule, -policy.auc_margin, tail)
+    question = Question(f"auc_vs_{rival}", title, rule, -policy.auc_margin, look)
     if reason := _pair_obstacle(ours, theirs, rival):
         return question.unanswered(reason)
     difference = auc_difference(ours, theirs.score)
@@ -54,12 +54,12 @@ def _auc(ours: Cases, theirs: Cases, rival: str, policy: PromotionSettings, tail
     return question.answer(difference.estimate, ours, note)
 
 
-def _at_shipped_thresholds(ours: Cases, theirs: Cases, rate: str, policy: PromotionSettings, tail: float) -> Criterion:
+def _at_shipped_thresholds(ours: Cases, theirs: Cases, rate: str, policy: PromotionSettings, look: int) -> Criterion:
     margin, of_positives = policy.operating_point_margin, rate == "sensitivity"
     verb, kind = ("find", "positive") if of_positives else ("clear", "negative")
     title = f"Does it {verb} about as many {kind} patients as the champion?"
     rule = f"With each model at its own threshold, the lower bound must show a loss of under {100 * margin:g} points."
-    question = Question(f"{rate}_vs_champion", title, rule, -margin, tail)
+    question = Question(f"{rate}_vs_champion", title, rule, -margin, look)
     if reason := _pair_obstacle(ours, theirs, "champion", of_positives, not of_positives):
         return question.unanswered(reason)
     rows = ours.positive == of_positives

@@ -16,12 +16,12 @@ NO_PAIRS = (
 )
 
 
-def within_acquisition(frame: pd.DataFrame, images: Cases, policy: PromotionSettings, tail: float) -> Criterion:
+def within_acquisition(frame: pd.DataFrame, images: Cases, policy: PromotionSettings, look: int) -> Criterion:
     # The area under two straight lines through the floors: the least that a model which meets them can have.
     limit = round((policy.min_sensitivity + policy.min_specificity) / 2, 9)
     title = "Does it tell positive from negative within one site, scanner and view?"
     rule = f"The lower bound of that AUC must be above {limit:g}, which is the least that the two floors imply."
-    question, strata = Question("auc_within_site", title, rule, limit, tail), acquisitions(frame)
+    question, strata = Question("auc_within_site", title, rule, limit, look), acquisitions(frame)
     if len(images) and not strata.any():
         only_one = "The test images name only one site, scanner and view, or none."
         return question.unanswered(only_one).model_copy(update={"required": False})
@@ -34,11 +34,11 @@ def within_acquisition(frame: pd.DataFrame, images: Cases, policy: PromotionSett
     return question.answer(auc_of_few(alike).estimate, images, note)
 
 
-def against_shortcuts(frame: pd.DataFrame, images: Cases, probes: dict[str, Floats], tail: float) -> Criterion:
+def against_shortcuts(frame: pd.DataFrame, images: Cases, probes: dict[str, Floats], look: int) -> Criterion:
     """Every probe must be beaten, and the row shows the one that does most to prevent that."""
     title = "Does it do better than shortcuts that ignore the disease?"
     rule = "Within one site, scanner and view, the lower bound must put its AUC above every shortcut probe's."
-    question, strata = Question("beats_shortcuts", title, rule, 0.0, tail), acquisitions(frame)
+    question, strata = Question("beats_shortcuts", title, rule, 0.0, look), acquisitions(frame)
     if reason := obstacle(images.by_patient()) or (None if probes else "No shortcut probe was scored."):
         return question.unanswered(reason)
     if not len(alike := _within(images, strata)):
@@ -65,5 +65,4 @@ def against_shortcuts(frame: pd.DataFrame, images: Cases, probes: dict[str, Floa
 
 
 def _within(images: Cases, strata: Codes) -> Cases:
-    exams = replace(images, stratum=strata).by_patient()
-    return exams.within(exams.stratum)
+    return replace(images, stratum=strata).by_patient().within_strata()

@@ -7,6 +7,7 @@ from typing import Literal
 
 from cxr.evaluation.cases import Cases, count_patients
 from cxr.evaluation.intervals import Estimate, Result
+from cxr.gate.looks import tail_at
 
 Verdict = Literal["pass", "fail", "inconclusive"]
 MOST_GROWTH = 1024
@@ -26,27 +27,33 @@ class Criterion(Result):
     required: bool = True  # if not, only its fail stands in the way of a pass
 
     @property
+    def is_under_its_limit(self) -> bool:
+        return self.estimate.value is not None and self.limit is not None and self.estimate.value < self.limit
+
+    @property
     def result(self) -> str:
         return "not shown" if self.verdict == "inconclusive" and not self.required else self.verdict
 
 
 @dataclass(frozen=True)
 class Question:
-    """A criterion before its evidence. Its lower bound, wrong with the chance `tail`, must be above the limit."""
+    """A criterion before its evidence. Its lower bound at this look must be above the limit."""
 
     key: str
     title: str
     rule: str
     limit: float
-    tail: float
+    look: int
 
     def answer(self, estimate_at: Callable[[float, float], Estimate], cases: Cases, note: str) -> Criterion:
         """`estimate_at(tail, growth)` is the estimate that `growth` times as many such patients would give."""
 
         def verdict_at(growth: float) -> Verdict:
-            return verdict_of(estimate_at(self.tail, growth), self.limit)
+            """More patients make another look."""
+            return verdict_of(estimate_at(tail_at(self.look + 1), growth), self.limit)
 
-        estimate, more = estimate_at(self.tail, 1), None
+        tail = tail_at(self.look)
+        estimate, more = estimate_at(tail, 1), None
         if (verdict := verdict_of(estimate, self.limit)) == "inconclusive":
             if (at_most := verdict_at(MOST_GROWTH)) == "inconclusive":
                 note += " The estimate is so near the limit that no practical number of patients would settle it."
@@ -54,11 +61,11 @@ class Question:
                 more = more_patients(count_patients(cases.patient), lambda growth: verdict_at(growth) == at_most)
             if at_most == "fail":
                 note += " The estimate is under the limit: if it holds, more patients would settle this as a fail."
-        answered = {"verdict": verdict, "estimate": estimate, "interval": bounds_text(self.tail), "more_patients": more}
+        answered = {"verdict": verdict, "estimate": estimate, "interval": bounds_text(tail), "more_patients": more}
         return self.unanswered(note).model_copy(update=answered)
 
     def unanswered(self, reason: str) -> Criterion:
-        asked = {name: value for name, value in vars(self).items() if name != "tail"}
+        asked = {name: value for name, value in vars(self).items() if name != "look"}
         return Criterion(**asked, verdict="inconclusive", note=reason)
 
 

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-import pandas as pd
+import numpy as np
 
-from cxr.evaluation.cases import Cases, count_patients, follow_ups
+from cxr.evaluation.cases import Cases, count_patients
 from cxr.evaluation.intervals import ONE_SIDED, Proportion
 from cxr.gate.criteria import Criterion, Question, bounds_text, counted, obstacle, percent
 from cxr.settings import PromotionSettings
@@ -28,36 +28,45 @@ def rates_of(exams: Cases, policy: PromotionSettings) -> dict[str, Rate]:
         ("specificity", policy.min_specificity, exams[~exams.positive], "cleared", "negative"),
     ):
         if patients := count_patients(members.patient):
-            hits, several = members.correct, len(members) > patients
-            counts = (
-                f"It {verb} {hits.sum():,} of {counted(len(hits), kind + (' examination' if several else ' patient'))}"
-            )
-            counts += f", of {counted(patients, 'patient')} who weigh the same" * several
-            counts += f", and refused {members.refused.sum():,}" * bool(members.refused.any())
+            hits, unit = members.correct, "examination" if len(members) > patients else "patient"
+            counts = f"It {verb} {hits.sum():,} of {counted(len(hits), f'{kind} {unit}')}"
+            if len(members) > patients:
+                counts += f", of {counted(patients, 'patient')} who weigh the same"
+            if members.refused.any():
+                counts += f", and refused {members.refused.sum():,}"
             rates[name] = Rate(name, floor, Proportion.of_patients(hits, members), f"{counts}.")
     return rates
 
 
-def floors(frame: pd.DataFrame, images: Cases, policy: PromotionSettings, tail: float) -> list[Criterion]:
-    """Known disease is easier to see, so where there are follow-ups, first examinations must hold up alone too."""
-    test, later = images.by_patient(), follow_ups(frame)
-    asked = [
-        ("sensitivity", "sensitivity", test, "Does it find enough of the positive patients?"),
-        ("specificity", "specificity", test, "Does it clear enough of the negative patients?"),
-    ]
-    if (later & images.positive).any():
-        title = "Does it find enough of them at their first examination?"
-        asked.insert(1, ("first_sensitivity", "sensitivity", images[~later].by_patient(), title))
-    criteria = []
-    for key, name, exams, title in asked:
-        floor = getattr(policy, f"min_{name}")
-        question = Question(key, title, f"The lower bound of {name} must be above {percent(floor)}.", floor, tail)
+def floors(images: Cases, policy: PromotionSettings, look: int) -> list[Criterion]:
+    test = images.by_patient()
+
+    def floor(key: str, title: str, name: str, exams: Cases) -> Criterion:
+        limit = getattr(policy, f"min_{name}")
+        question = Question(key, title, f"The lower bound of {name} must be above {percent(limit)}.", limit, look)
         if reason := obstacle(exams, positives=name == "sensitivity", negatives=name == "specificity"):
-            criteria.append(question.unanswered(reason))
-        else:
-            rate = rates_of(exams, policy)[name]
-            criteria.append(question.answer(rate.share.estimate, test, rate.counts))
-    return criteria
+            return question.unanswered(reason)
+        rate = rates_of(exams, policy)[name]
+        return question.answer(rate.share.estimate, test, rate.counts)
+
+    criteria = [floor("sensitivity", "Does it find enough of the positive patients?", "sensitivity", test)]
+    if test.positive.sum() > test.patients_by_class[0]:
+        # Disease that is already known is easier to see.
+        title, first = "Does it find enough of them at their first examination?", test[test.positive & ~test.follow_up]
+        row = floor("first_sensitivity", title, "sensitivity", _worst_of_each_patient(first))
+        if len(first) > count_patients(first.patient):
+            note = f"Dates do not show every patient's first examination, so their worst stands for it. {row.note}"
+            unshown = (
+                {} if row.verdict == "pass" else {"verdict": "inconclusive", "required": False, "more_patients": None}
+            )
+            row = row.model_copy(update={"note": note, **unshown})
+        criteria.append(row)
+    return [*criteria, floor("specificity", "Does it clear enough of the negative patients?", "specificity", test)]
+
+
+def _worst_of_each_patient(exams: Cases) -> Cases:
+    misses_first = exams[np.argsort(exams.correct, kind="stable")]
+    return misses_first[np.unique(misses_first.patient, return_index=True)[1]].by_patient()
 
 
 def refusals(test: Cases, policy: PromotionSettings) -> Criterion:

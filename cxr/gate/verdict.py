@@ -12,7 +12,6 @@ from cxr.gate.confounding import against_shortcuts, within_acquisition
 from cxr.gate.criteria import Criterion, Verdict
 from cxr.gate.floors import floors, refusals
 from cxr.gate.harm import external_floors, subgroup_floors
-from cxr.gate.looks import tail_at
 from cxr.settings import PromotionSettings
 
 
@@ -43,7 +42,7 @@ def judge(
     criteria = [
         criterion.model_copy(update={"finding": finding})
         for finding, evidence in findings.items()
-        for criterion in _criteria(evidence, policy, tail_at(look))
+        for criterion in _criteria(evidence, policy, look)
     ]
     criteria += [_without_corrections(first_labels)] if first_labels else []
     if any(criterion.verdict == "fail" for criterion in criteria):
@@ -53,17 +52,17 @@ def judge(
     return Judgement(verdict="inconclusive" if needs else "pass", criteria=criteria, more_patients=more, look=look)
 
 
-def _criteria(evidence: Evidence, policy: PromotionSettings, tail: float) -> list[Criterion]:
+def _criteria(evidence: Evidence, policy: PromotionSettings, look: int) -> list[Criterion]:
     frame, images = evidence.test, Cases.of(evidence.test)
     return [
-        *floors(frame, images, policy, tail),
+        *floors(images, policy, look),
         refusals(images.by_patient(), policy),
-        *against_champion(evidence.champion, policy, tail),
-        *against_anchor(evidence.anchor, policy, tail),
-        within_acquisition(frame, images, policy, tail),
-        against_shortcuts(frame, images, evidence.probes, tail),
-        *subgroup_floors(frame, images, policy, tail),
-        *external_floors(evidence.external, policy, tail),
+        *against_champion(evidence.champion, policy, look),
+        *against_anchor(evidence.anchor, policy, look),
+        within_acquisition(frame, images, policy, look),
+        against_shortcuts(frame, images, evidence.probes, look),
+        *subgroup_floors(frame, images, policy, look),
+        *external_floors(evidence.external, policy, look),
     ]
 
 

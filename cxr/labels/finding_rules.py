@@ -15,7 +15,8 @@ _UNDECIDED = re.compile(
 )
 _DENIAL = re.compile(r"^(no|non|not|without|negative for) ")
 _CATCH_ALL = "*"
-OTHER_FINDINGS = "other findings"
+OTHER_FINDINGS = "other findings"  # in a list of labels
+ANY_OTHER_FINDING = "any other finding"  # a subgroup
 _IN_DOUBT = frozenset({0, 1})
 
 
@@ -43,8 +44,8 @@ class Finding:
             found = frozenset({1}) if {1} in matches else frozenset[int]().union(*matches)
         if found:
             return None if found == _IN_DOUBT else min(found)
-        covering = [OTHER_FINDINGS] * self.is_other_finding(label) + [_CATCH_ALL] if catch_all else []
-        return next((value for name in covering for value in self._listed(name)), None)
+        covering = [OTHER_FINDINGS, _CATCH_ALL] if self.is_other_finding(label) else [_CATCH_ALL]
+        return next((value for name in covering for value in self._listed(name) if catch_all), None)
 
     def is_other_finding(self, label: str) -> bool:
         """Whether it names findings, none of which may be this one."""
@@ -57,7 +58,7 @@ class Finding:
         names = findings_in(label, self._findings) or [plain(label)]
         spelt_out = (name for name in names if name in SYNONYMS or name in self._findings or self._listed(name))
         kinds = sorted({USUAL_NAME.get(name, name) for name in spelt_out}) or ["other wording"]
-        return [*kinds, *["any other finding"] * self.is_other_finding(label)]
+        return [*kinds, ANY_OTHER_FINDING] if self.is_other_finding(label) else kinds
 
     def is_named_by(self, heading: str) -> bool:
         """Not by a column for just one kind of the disease, in which 0 does not mean negative."""

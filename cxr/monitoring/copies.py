@@ -7,9 +7,10 @@ from numpy.typing import NDArray
 from cxr.audit.duplicates import near_duplicates
 from cxr.cohort.fingerprints import StudyKey
 from cxr.cohort.patients import patient_groups
+from cxr.cohort.records import Records
 from cxr.model.folder import ModelSpec
 from cxr.stages.inputs import pixels_of
-from cxr.study import Study, artifacts
+from cxr.study import Study
 
 
 class _Stacked:
@@ -25,9 +26,8 @@ class _Stacked:
 
 def with_what_was_seen(study: Study, spec: ModelSpec, cases: pd.DataFrame, pixels: NDArray[np.uint8]) -> pd.DataFrame:
     """Adds `group`, `seen_picture` and `seen_patient`. An export may give an old image new bytes and a new id."""
-    key, manifest = StudyKey(study.key), artifacts.MANIFEST.read(study)
-    own = manifest.query("picture != '' and status != 'withdrawn'").drop_duplicates("picture")
-    own = own[key.recognises(own[["picture", "sha256"]], spec.seen)]
+    key, own = StudyKey(study.key), Records.read(study.raw).images.drop_duplicates("sha256")
+    own = own[key.recognises(own[["sha256"]], spec.seen)]
     own = own[np.array([(study.root / path).is_file() for path in own["path"]], bool)]
     stored, rows = pixels_of(study, own)
     count, pictures = len(cases), list(cases["picture"])

@@ -9,6 +9,7 @@ from scipy import stats
 from cxr.cohort.fingerprints import StudyKey
 from cxr.cohort.patients import identities
 from cxr.evaluation.cases import Cases
+from cxr.evaluation.intervals import ONE_SIDED
 from cxr.monitoring.drift import Check
 from cxr.settings import PromotionSettings
 
@@ -57,9 +58,9 @@ def against_floor(rate: str, errors: Sequence[int], patients: Sequence[int], flo
     wrong, seen = np.cumsum(errors[::-1]), np.cumsum(patients[::-1])
     chances = stats.binom.sf(wrong - 1, seen, 1 - floor)
     fell = chances.min() < YEARLY_CHANCE / max(len(patients), FEWEST_BATCHES)
-    run = int(chances.argmin()) if fell else len(patients) - 1
+    run = int(chances.argmin()) if chances.min() < ONE_SIDED else len(patients) - 1
     value = float(1 - wrong[run] / seen[run])
-    shown = stats.binom.cdf(wrong[run], seen[run], 1 - floor) < 0.05
+    shown = stats.binom.cdf(wrong[run], seen[run], 1 - floor) < ONE_SIDED
     finding = (
         f"It {verb} {seen[run] - wrong[run]:,} of {seen[run]:,} new {kind} patients ({value:.1%}) in the last "
         f"{f'{run + 1} batches' if run else 'batch'} with any. The floor is {floor:.0%}."

@@ -30,18 +30,17 @@ class DriftReport(BaseModel):
     @property
     def result(self) -> str:
         results = {check.result for check in self.checks}
-        return next((result for result in ("drift", "steady") if result in results), "not checked")
+        return next((result for result in ("drift", "not shown", "steady") if result in results), "not checked")
 
     @property
     def sentence(self) -> str:
         if drifted := [check.title for check in self.checks if check.result == "drift"]:
             return f"These checks raise an alarm: {', '.join(drifted)}."
         checked = sum(check.result == "steady" for check in self.checks)
-        unshown = " and ".join(check.key for check in self.checks if check.result == "not shown")
-        rest = f" The labelled patients so far do not show {unshown} to be above the floor, or under it." * bool(
-            unshown
-        )
-        return (f"No drift in {checked} checks." if checked else "The batch is too small to judge.") + rest
+        sentence = f"No drift in {checked} checks." if checked else "The batch is too small to judge drift."
+        if unshown := " and ".join(check.key for check in self.checks if check.result == "not shown"):
+            sentence += f" The labelled patients so far do not show {unshown} to be above the floor, or under it."
+        return sentence
 
 
 def monitor_page(watch: DriftReport, reference: Reference) -> str:

@@ -39,4 +39,4 @@ PUBLISHED_BACKBONE, PUBLISHED_HEAD = "vgg16.tv_in1k", 11  # the best in the tube
 
 
 def ensemble_name(members: Iterable[Architecture]) -> str:
-    return ", ".join(f"{count} × " * (count > 1) + name for name, count in Counter(map(str, members)).items())
+    return ", ".join(f"{count} × {name}" if count > 1 else name for name, count in Counter(map(str, members)).items())

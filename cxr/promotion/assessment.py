@@ -72,6 +72,7 @@ def assess(
     left_out = findings_left_out(manifest.query("status == 'no class'"), Task(study.settings.task))
     to_weigh = [
         *cautions.about_limits(limits(study), earlier),
+        *cautions.about_subgroups(study.settings.data.subgroups, earlier),
         *cautions.about_labels(relabelling),
         *cautions.about_patients(images),
         *cautions.about_threshold(use),
@@ -88,6 +89,7 @@ def assess(
         judgement=judgement,
         verdict_under_old_labels=relabelling.judgement.verdict if relabelling.judgement else None,
         limits=limits(study),
+        own_subgroups=study.settings.data.subgroups,
         cautions=to_weigh + objected,
         objections=objected,
         test_labels=key.label_marks(in_use),

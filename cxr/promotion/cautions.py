@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from cxr.cohort.ledger import SPLITS
-from cxr.evaluation.subgroups import KIND_OF_NEGATIVE, Subgroup
+from cxr.evaluation.subgroups import Subgroup
 from cxr.gate.verdict import Judgement
 from cxr.promotion.decision_log import DecisionLog
 from cxr.promotion.looks import UseOfTest
@@ -19,10 +19,9 @@ if TYPE_CHECKING:
 
 
 def about_labels(relabelling: "Relabelling") -> list[str]:
-    gone = relabelling.newly_gone
-    return [f"Test images that have left the study since the last promotion, and cannot be scored: {gone:,}."] * bool(
-        gone
-    )
+    if gone := relabelling.newly_gone:
+        return [f"Test images that have left the study since the last promotion, and cannot be scored: {gone:,}."]
+    return []
 
 
 def about_threshold(use: UseOfTest) -> list[str]:
@@ -41,17 +40,25 @@ def about_changes(kinds: list[str]) -> list[str]:
 def about_shortfalls(judgement: Judgement, groups: list[Subgroup], policy: PromotionSettings) -> list[str]:
     """Those that do not block."""
     cautions = [
-        f"On the external set {row.key.partition('.')[2]} it is under a floor, though not clearly. {row.note}"
+        f"{row.title} That is not shown. {row.note}"
         for row in judgement.criteria
-        if row.key.startswith("external.")
-        and row.result == "not shown"
-        and (row.estimate.value or 0) < (row.limit or 0)
+        if row.result == "not shown" and (row.is_under_its_limit or row.key == "first_sensitivity")
     ]
-    for group in groups:
-        rate = group.summary.by_patient["specificity"]
-        if group.attribute == KIND_OF_NEGATIVE and rate.high is not None and rate.high < policy.min_specificity:
-            cautions.append(f"Among negative patients with the label {group.name!r}, it clears only {rate.value:.1%}.")
+    floors = {"sensitivity": policy.min_sensitivity, "specificity": policy.min_specificity}
+    short = [
+        f"{name} for {group.attribute} {group.name} ({rate.value:.1%})"
+        for group in groups
+        for name, floor in floors.items()
+        if (rate := group.summary.by_patient[name]).high is not None and rate.high < floor
+    ]
+    if short and judgement.verdict != "fail":
+        cautions.append(f"These have their whole 95% interval under the floor: {', '.join(short)}.")
     return cautions
+
+
+def about_subgroups(named: list[str], earlier: list[Review]) -> list[str]:
+    dropped = sorted({name for review in earlier for name in review.own_subgroups} - set(named))
+    return [f"An earlier review checked {name!r}, which data.subgroups no longer names." for name in dropped]
 
 
 def about_patients(images: "pd.DataFrame") -> list[str]:

@@ -59,6 +59,7 @@ class Review(BaseModel):
     judgement: Judgement
     verdict_under_old_labels: Verdict | None
     limits: dict[str, float]
+    own_subgroups: list[str] = []
     cautions: list[str]  # what a person must weigh before a pass counts
     objections: list[str] = []  # those of them that only an override gets past
     test_labels: list[str]  # a keyed fingerprint of each test and external image with its label

@@ -11,7 +11,7 @@ from cxr.cohort.records import Records
 from cxr.cohort.split_plan import planned_shares
 from cxr.gate.criteria import MOST_GROWTH, more_patients
 from cxr.gate.sample_size import chance_of_passing
-from cxr.labels.finding_rules import OTHER_FINDINGS
+from cxr.labels.finding_rules import ANY_OTHER_FINDING, OTHER_FINDINGS
 from cxr.labels.task import UNLABELLED, Task
 from cxr.settings import Settings
 
@@ -37,14 +37,15 @@ def findings_left_out(images: pd.DataFrame, task: Task) -> str:
     labels = labels[[finding.is_other_finding(text) and task.class_of(text) is None for text in labels.index]]
     if labels.empty:
         return ""
-    kinds = sum(
-        (Counter(dict.fromkeys(finding.kinds_of(text)[:-1], count)) for text, count in labels.items()), Counter[str]()
-    )
+    kinds = Counter[str]()
+    for text, count in labels.items():
+        kinds.update(dict.fromkeys(finding.kinds_of(text), count))
+    del kinds[ANY_OTHER_FINDING]
     named = ", ".join(f"{kind} ({count:,})" for kind, count in kinds.most_common(MOST_FINDINGS))
     return (
         f"The task's lists leave out {labels.sum():,} images with other findings: {named}"
-        f"{' and more' * (len(kinds) > MOST_FINDINGS)}. A clinic sees such patients too, so its specificity will be "
-        f"lower than measured. To count them as negative, add `{OTHER_FINDINGS}` to task.negative in params.yaml."
+        f"{' and more' if len(kinds) > MOST_FINDINGS else ''}. A clinic sees such patients too, so its specificity "
+        f"will be lower than measured. To count them as negative, add `{OTHER_FINDINGS}` to task.negative."
     )
 
 
@@ -66,10 +67,11 @@ def advice_on_test_size(images: pd.DataFrame, test: pd.DataFrame | None, setting
     def chance(auc: float, growth: float = 1) -> float:
         return chance_of_passing(auc, (max(positive, 0.1) * growth, max(negative, 0.1) * growth), settings.promotion)
 
+    good, excellent = (min(chance(auc), 0.99) for auc in (GOOD_AUC, EXCELLENT_AUC))
     text = (
-        f"The test split gets {'about ' * (test is None)}{positive:,} positive and {negative:,} negative patients. "
-        f"A model with a true AUC of {GOOD_AUC} has about a {min(chance(GOOD_AUC), 0.99):.0%} chance of clearing both "
-        f"floors there, and one of {EXCELLENT_AUC} about {min(chance(EXCELLENT_AUC), 0.99):.0%}."
+        f"The test split gets {'about ' if test is None else ''}{positive:,} positive and {negative:,} negative "
+        f"patients. At a first look, the chance of clearing both floors there is at best {good:.0%} for a model with "
+        f"a true AUC of {GOOD_AUC}, and {excellent:.0%} for one of {EXCELLENT_AUC}."
     )
     if chance(EXCELLENT_AUC) >= FAIR_CHANCE:
         return text

@@ -30,8 +30,9 @@ def criterion_cells(criterion: Criterion) -> list[str]:
 def verdict_sentence(judgement: Judgement) -> str:
     if judgement.verdict == "pass":
         unshown = [_subject(criterion.key) for criterion in judgement.criteria if criterion.result == "not shown"]
-        rest = f" It is not shown to hold up {' or '.join(unshown)}." if unshown else ""
-        return f"The candidate meets every {'required ' * bool(unshown)}criterion.{rest}"
+        if unshown:
+            return f"The candidate meets every required criterion. It is not shown to hold up {' or '.join(unshown)}."
+        return "The candidate meets every criterion."
     count = sum(criterion.result == judgement.verdict for criterion in judgement.criteria)
     share = f"{count} of {len(judgement.criteria)} criteria"
     if judgement.verdict == "fail":
@@ -41,7 +42,11 @@ def verdict_sentence(judgement: Judgement) -> str:
 
 
 def _subject(key: str) -> str:
-    known = {"subgroups": "in every subgroup", "auc_within_site": "across sites and scanners"}
+    known = {
+        "first_sensitivity": "at first examinations",
+        "auc_within_site": "across sites and scanners",
+        "subgroups": "in every subgroup",
+    }
     return known.get(key, f"on the external set {key.partition('.')[2]}")
 
 

@@ -2,6 +2,7 @@
 
 import shutil
 
+import numpy as np
 import pandas as pd
 
 from cxr.cohort.fingerprints import StudyKey
@@ -29,10 +30,13 @@ def run(study: Study) -> None:
         frame = cases_of(validation, position)
         logits = frame[logit_columns(frame, recipe)[position]].to_numpy(float)
         calibration = fit_calibration(logits, frame["label"], settings.evaluation.prevalence)
-        cases = Cases.of(frame.assign(score=calibration.score(logits), predicted=0))
+        refusal = np.where(frame["refused"] > 0, "refused", "")
+        cases = Cases.of(
+            frame.assign(score=calibration.score(logits) - calibration.shift, predicted=0, refusal=refusal)
+        )
         test = _expected_test_patients(cases_of(development, position), settings.split)
         aim = aim_of_threshold(cases.patients_by_class, test, settings.promotion)
-        threshold = choose_threshold(cases, settings.threshold, aim)
+        threshold = calibration.at_the_clinic(choose_threshold(cases, settings.threshold, aim))
         points.append(OperatingPoint(finding=finding.name, calibration=calibration, threshold=threshold))
         trained.reference.performance.setdefault("auc", tuple(auc(cases.by_patient()).model_dump().values()))
         logger.info(f"{recipe} goes forward, with the threshold {threshold:.4f}")

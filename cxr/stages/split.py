@@ -40,8 +40,8 @@ def run(study: Study) -> None:
     # Training reads only this, so nothing about the test split can reach it or make it stale.
     development = images[images["split"] != "test"].sort_values(["sha256", "path"])
     development = development.assign(fold=validation_folds(development, settings)).sort_values("fold", kind="stable")
-    more = ["fold", "exam", "date", "sha256", "picture", "synthetic"]
+    more = ["fold", "exam", "date", "view", "sha256", "picture", "synthetic"]
     artifacts.DEVELOPMENT.write(study, development[[*columns, *more]])
     sizes, folds = images["split"].value_counts(), development["fold"].max()
-    pooled = f". Train and val are pooled, and cross-fitted in {folds} folds" * bool(folds > 1)
+    pooled = f". Train and val are pooled, and cross-fitted in {folds} folds" if folds > 1 else ""
     logger.info(", ".join(f"{sizes[split]:,} {split}" for split in SPLITS) + f" images{pooled}")

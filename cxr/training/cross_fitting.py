@@ -1,8 +1,6 @@
 """Fitting each recipe in each fold."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
-from itertools import product
 
 from joblib import Parallel, delayed
 
@@ -14,18 +12,16 @@ from cxr.training.results import Fit
 def cross_fit(
     recipes: Mapping[str, Callable[[Development], list[Fit]]], folds: list[Development]
 ) -> dict[str, list[list[Fit]]]:
-    """Each recipe's members, fold by fold. The first fold goes ahead, since a recipe may choose something there."""
-    fits: dict[str, list[list[Fit]]] = {name: [] for name in recipes}
+    """Each recipe's members, fold by fold. No fold learns anything from another, not even a choice of backbone."""
 
-    def fit(name: str, position: int) -> list[Fit]:
+    def fit(name: str, number: int, data: Development) -> list[Fit]:
         if len(folds) > 1:
-            logger.info(f"{name}: fold {position + 1} of {len(folds)}")
-        return recipes[name](replace(folds[position], first_fold=fits[name][0] if position else []))
+            logger.info(f"{name}: fold {number} of {len(folds)}")
+        return recipes[name](data)
 
-    # With Dask these threads only hand out work and wait.
-    threads = Parallel(len(recipes) * len(folds) if folds[0].settings.scheduler else 1, backend="threading")
-    for positions in ([0], range(1, len(folds))):
-        jobs = list(product(recipes, positions))
-        for (name, _), members in zip(jobs, threads(delayed(fit)(*job) for job in jobs), strict=True):
-            fits[name].append(members)
-    return fits
+    def fit_folds(name: str) -> list[list[Fit]]:
+        return [fit(name, number, data) for number, data in enumerate(folds, start=1)]
+
+    # With Dask these threads only hand out work and wait. A recipe's folds share caches, so they take turns.
+    threads = Parallel(len(recipes) if folds[0].settings.scheduler else 1, backend="threading")
+    return dict(zip(recipes, threads(delayed(fit_folds)(name) for name in recipes), strict=True))

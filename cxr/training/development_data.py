@@ -1,6 +1,6 @@
 """What a recipe is given: the training and validation images, and the two ways to learn from them."""
 
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -39,7 +39,6 @@ class Development:
     checkpoints: Path
     feature_cache: Path
     finished_sweeps: Path
-    first_fold: list[Fit] = field(default_factory=list)  # what the recipe gave there, if this is a later fold
 
     def fit_network(
         self, architecture: Architecture, pretrained: "Backbone | None" = None, seed_offset: int = 0, **defaults: Any
@@ -69,7 +68,4 @@ class Development:
 
         settings = overridden(FrozenHyperparameters(backbones, heads, folds), self.settings)
         frozen = [self.backbones[entry] for entry in backbones]
-        if winners := [fit.architecture for fit in self.first_fold]:  # later folds only refit them
-            settings = replace(settings, heads=[head for head in heads if head in {own.head for own in winners}])
-            frozen = [backbone for backbone in frozen if backbone.name in {own.name for own in winners}]
         return Sweep(settings, frozen, self.train, self.val, self.feature_cache, self.finished_sweeps)

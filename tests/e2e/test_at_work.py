@@ -84,7 +84,9 @@ def test_monitoring_tells_home_from_elsewhere_and_trains_nothing(first, tmp_path
         save_phantom(pixels ^ (rng.random(pixels.shape) < 0.01), home / f"{number}.png")
     labels = val["label"].map({"0": "normal", "1": "pneumonia"})
     table = write(tmp_path / "read.csv", "file,label", *(f"{number}.png,{name}" for number, name in enumerate(labels)))
+    artifacts.MANIFEST.at(study).rename(aside := tmp_path / "manifest")  # as a withdrawal leaves the study
     steady = json_of(study.root, "cxr", "monitor", home, "--labels", table)
+    aside.rename(artifacts.MANIFEST.at(study))
     results = {check["key"]: check["result"] for check in steady["checks"]}
     assert (steady["result"], results["features"], results["sensitivity"]) == ("steady", "steady", "not checked")
     assert (steady["images"], steady["labelled"], steady["seen"]) == (len(val),) * 3

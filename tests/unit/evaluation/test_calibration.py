@@ -91,3 +91,4 @@ def test_probabilities_hold_at_the_clinics_prevalence_and_the_study_still_looks_
     assert clinic[probability > 0.3].mean() == pytest.approx(probability[probability > 0.3].mean(), rel=0.03)
     scores = OperatingPoint(finding="ill", calibration=calibration, threshold=0.5).scores(logits, study & False)
     assert scores["score"].to_numpy() == pytest.approx(fit_calibration(logits, study).score(logits))
+    assert calibration.at_the_clinic(0.5) == pytest.approx(0.03, abs=1e-3)

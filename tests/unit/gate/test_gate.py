@@ -5,10 +5,12 @@ from scipy import special, stats
 from sklearn.metrics import roc_auc_score
 
 from cxr.evaluation.metrics import summarise
+from cxr.evaluation.subgroups import subgroups
 from cxr.gate.comparisons import Pair
 from cxr.gate.looks import tail_at
 from cxr.gate.sample_size import chance_of_passing
 from cxr.gate.verdict import Evidence, Judgement, judge
+from cxr.promotion.cautions import about_shortfalls
 from cxr.reports.figures import verdict_sentence
 from cxr.settings import PromotionSettings
 
@@ -89,7 +91,7 @@ def test_many_images_of_few_patients_do_not_pass():
 def test_more_patients_would_settle_it_and_fewer_would_not():
     more = judged(cases(50, 50, missed=3)).more_patients
     positives = 50 * (100 + more) / 100
-    enough, too_few = (stats.beta.ppf(0.03, 0.94 * n, 0.06 * n + 1) for n in (positives, 0.95 * positives))
+    enough, too_few = (stats.beta.ppf(0.01, 0.94 * n, 0.06 * n + 1) for n in (positives, 0.95 * positives))
     assert too_few < 0.9 < enough
 
 
@@ -116,7 +118,7 @@ def test_two_perfect_models_pass_with_an_interval_that_has_not_collapsed(images)
 def test_two_perfect_models_need_enough_patients():
     assert judged(cases(174, 174), cases(174, 174, seed=1)).verdict == "pass"
     judgement = judged(cases(170, 170), cases(170, 170, seed=1))
-    assert (unmet(judgement), judgement.more_patients) == ({"auc_vs_champion": "inconclusive"}, 8)
+    assert (unmet(judgement), judgement.more_patients) == ({"auc_vs_champion": "inconclusive"}, 120)
 
 
 def test_the_same_network_recalibrated_is_not_blocked():
@@ -289,7 +291,7 @@ def test_follow_up_films_weigh_no_more_than_their_patient_and_first_films_must_h
 
 @pytest.mark.parametrize("link", [{"exam": [f"1.2.{number}" for number in range(200)]}, {"date": "2024-01-05"}])
 def test_the_views_of_one_examination_make_one_call(link):
-    one, other = cases(100, 100, missed=10, alarms=10, **link), cases(100, 100, **link)
+    one, other = cases(100, 100, missed=10, alarms=10, view="PA", **link), cases(100, 100, view="AP", **link)
     judgement = judged(pd.concat([one, other], ignore_index=True))
     assert [row(judgement, key).estimate.value for key in ("sensitivity", "specificity")] == pytest.approx([1, 0.9])
 
@@ -324,3 +326,29 @@ def test_corrections_cannot_earn_a_pass():
     assert judged(corrected).verdict == "pass"
     assert unmet(judged(corrected, first_labels=judged(first))) == {"first_labels": "inconclusive"}
     assert judged(corrected, first_labels=judged(cases())).verdict == "pass"
+
+
+@pytest.mark.parametrize("date", ["", "2024", "1900-01-01"])
+def test_without_true_dates_the_worst_film_stands_for_the_first(date):
+    first = cases(400, 200, missed=50, date=date)
+    judgement = judged(pd.concat([first, *[first[:200].assign(score=3.0, predicted=1)] * 4], ignore_index=True))
+    criterion = row(judgement, "first_sensitivity")
+    assert (criterion.estimate.value, criterion.result) == (0.875, "not shown")
+    assert row(judgement, "sensitivity").estimate.value == pytest.approx(0.975)
+    assert "first examination" in about_shortfalls(judgement, [], POLICY)[0]
+
+
+def test_neither_many_months_nor_a_blank_column_nor_a_large_external_set_hides_one_scanner():
+    months = [f"{2020 + month // 12}-{1 + month % 12:02}-01" for month in np.arange(720) % 36]
+    test = cases(360, 360, missed=3, scanner=["new"] * 3 + ["old"] * 717, date=months, sex=["F", "M"] * 360)
+    assert "scanner new" in row(judged(test.assign(**{"subgroup.scanner": ""})), "subgroups").title
+    external = cases(600, 100, missed=15, scanner=["new"] * 15 + ["old"] * 685)
+    criterion = row(judged(cases(), external={"north": external}), "external.north")
+    assert criterion.verdict == "fail" and "scanner new of the external set north" in criterion.title
+
+
+def test_a_likely_shortfall_that_does_not_block_is_a_caution():
+    test = cases(400, 400, alarms=20, kinds=["tb"] * 400 + ["pneumocystis"] * 20 + ["no finding"] * 380)
+    judgement = judged(test, external={"north": cases(50, 50, missed=6)})
+    external, kind = about_shortfalls(judgement, subgroups(test, 30), POLICY)
+    assert "north" in external and "specificity for negative label pneumocystis (0.0%)" in kind

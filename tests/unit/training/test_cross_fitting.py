@@ -30,7 +30,7 @@ def test_each_image_is_validated_by_the_one_network_that_did_not_learn_it(new_st
     run_stages(study, "ingest", "validate", "split", "train", "calibrate", "evaluate")
 
     model, cases = Model(artifacts.MODEL.at(study), torch.device("cpu")), validation_cases(study)
-    assert len(model.members) == cases["fold"].max() == 3 and model.spec.architecture.startswith("3 × test_resnet")
+    assert len(model.members) == cases["fold"].max() == 3
     assert set(cases["path"]) == set(output(study, "splits.csv").query("split != 'test'")["path"])
     pixels, rows = pixels_of(study, cases)
     logits = logits_and_features(model.members, torch.from_numpy(pixels[rows]))[0][..., 0].numpy()
