@@ -40,9 +40,9 @@ data:
 # A patient's split never changes, so new shares or a new seed affect new patients only.
 # auto suits the shares to the number of patients. The published ones are 0.7, 0.2 and 0.1.
 split:
-  train: 0.25
-  val: 0.15
-  test: 0.6
+  train: 0.235
+  val: 0.125
+  test: 0.64
   folds: auto  # 1 validates on val alone. More pool train and val, and the model is the mean of one network a fold
   seed: 0
   balance: sample  # sample: every image, balanced batches. undersample: equal classes in each split

@@ -11,7 +11,7 @@ from cxr.recipes import RECIPES, SECTIONS
 from cxr.study import artifacts
 
 _FOLDER = Path(__file__).with_name("presets")
-DEMO_PATIENTS = 520
+DEMO_PATIENTS = 560
 
 
 def params_text(preset: str) -> str:

@@ -10,7 +10,7 @@ from studies import champions, command, commit, copied, json_of, output, python_
 
 from cxr.errors import CxrError
 from cxr.files import read_json
-from cxr.imaging.phantoms import draw_phantom, save_phantom, write_phantoms
+from cxr.imaging.phantoms import write_phantoms
 from cxr.intake.changes import add_images, correct_labels
 from cxr.intake.withdrawal.remove import remove_patient
 from cxr.process.environment import with_own_commands
@@ -25,6 +25,7 @@ from cxr.study import artifacts
 
 pytestmark = pytest.mark.long
 SIGNED = ["--by", "Review board", "--reason", "<b>Minutes</b>, item 2"]
+ON_PASS = ["promotion.approval=on-pass", "promotion.permitted_changes=['*']"]
 
 
 def relabel(study, labels):
@@ -127,7 +128,7 @@ def test_an_approval_is_refused_after_a_change(second, tmp_path, change):
 def test_a_review_is_redone_and_shows_test_labels_that_changed(second, tmp_path):
     study = reopened(copied(second, tmp_path), "model_card.owner=<script>Radiology")
     positives = output(study, "splits.csv").query("split == 'test' and label == '1'").index
-    table = relabel(study, dict.fromkeys(positives[:80], "normal") | {positives[80]: "uncertain"})
+    table = relabel(study, dict.fromkeys(positives[:80], "normal"))
     correct_labels(study, table, by="Second reader", reason="<b>By CT")
     reviewed = review_now(study, None)
     assert (reviewed.review.judgement.verdict, reviewed.review.verdict_under_old_labels) == (
@@ -135,22 +136,23 @@ def test_a_review_is_redone_and_shows_test_labels_that_changed(second, tmp_path)
         "pass",
     )
     page = reviewed.page.read_text()
-    assert all(name in page for name in positives[:81])
-    assert "removed from the test set" in page
-    assert page.count("by Second reader: &lt;b&gt;By CT") == 81
+    assert all(name in page for name in positives[:80])
+    assert page.count("by Second reader: &lt;b&gt;By CT") == 80
     assert "<script>" not in page
     assert "&lt;script&gt;Radiology" in page
     with Runs.of(study) as runs:
         assert b"phantom-0" not in runs.read(reviewed.review.run_id, "review.html")
     assert decisions.approve(study, 2, "Review board", "Accepted", override=True).override
     # An approval forgets nothing.
+    correct_labels(study, relabel(study, {positives[80]: "uncertain"}))
     later = review_now(study, 1)
-    assert all(name in later.page.read_text() for name in positives[:81])
+    page = later.page.read_text()
+    assert all(name in page for name in positives[:81]) and "removed from the test set" in page
     assert (later.review.judgement.criteria[-1].key, later.review.judgement.look) == ("first_labels", 2)
 
 
 def test_a_pass_under_a_loosened_gate_waits_for_a_person(second, tmp_path):
-    study = reopened(copied(second, tmp_path), "promotion.approval=on-pass", "promotion.auc_margin=0.2")
+    study = reopened(copied(second, tmp_path), *ON_PASS, "promotion.auc_margin=0.2")
     reviewed = review_now(study, 2)
     assert reviewed.review.judgement.verdict == "pass"
     assert "auc_margin is 0.2, and was 0.02" in reviewed.page.read_text()
@@ -294,7 +296,7 @@ def test_a_rejected_network_needs_an_override_under_any_version(second, tmp_path
     decisions.reject(study, 2, "Review board", "It misses small lesions")
     with pytest.raises(CxrError, match=r"This version was rejected on .* by 'Review board'.*--override"):
         decisions.approve(study, 2, "Someone else", "It passed")
-    changes = ["threshold.method=fixed", "threshold.value=0.45", "promotion.approval=on-pass"]
+    changes = ["threshold.method=fixed", "threshold.value=0.45", *ON_PASS]
     run = command(study.root, "cxr", "run", *(word for setting in changes for word in ("-S", setting)))
     assert "Caution: The same network, as version 2, was rejected" in run.stdout
     assert "test results were known, at another threshold" in run.stdout
@@ -314,8 +316,10 @@ def test_on_pass_promotes_only_what_the_board_permitted(second, tmp_path):
 
 
 def test_a_pass_without_patient_ids_waits_for_a_person(second, tmp_path):
-    study = reopened(copied(second, tmp_path), "promotion.approval=on-pass")
-    save_phantom(draw_phantom(9000, 0, diseased=False), tmp_path / "new/normal/a.png")
+    study = reopened(copied(second, tmp_path), *ON_PASS)
+    # A copy of a training image, since one more test patient would make another look.
+    known = output(study, "splits.csv").query("split == 'train' and label == '0'")["path"].iloc[0]
+    write(tmp_path / "new/normal/a.png").write_bytes((study.root / known).read_bytes())
     add_images(study, tmp_path / "new")
     review = review_now(study, 2).review
     assert (review.judgement.verdict, review.cautions[0][:30]) == ("pass", "Patient ids are unknown for 1 ")

@@ -20,7 +20,7 @@ demo:
   negative: [normal]
   recipes: [pneumonia-cnn, covid-cnn]
   # The gate needs many test patients, and phantoms are learnt from few.
-  shares: [0.25, 0.15, 0.6]
+  shares: [0.235, 0.125, 0.64]
   epochs: 3
   batch_size: 8
   lr: 0.0005
