@@ -135,15 +135,18 @@ def first_alarm(rng: np.random.Generator, rates: list[float], patients: int, flo
 
 
 def print_reach(trials: int) -> None:
+    def row(title: str, scenarios: list[Scenario]) -> list[str]:
+        test = scenarios[0].positives, scenarios[0].negatives
+        advised = (chance_of_passing(own.candidate, test, POLICY) for own in scenarios)
+        passed = (verdict_rates(own, trials)["pass"] for own in scenarios)
+        sites = (verdict_rates(replace(own, confounding=0.95), trials)["pass"] for own in scenarios)
+        shares = (" / ".join(f"{share:.1%}" for share in own) for own in (passed, advised, sites))
+        return [title, "{} + {}".format(*test), *shares]
+
     def rows() -> Iterator[list[str]]:
         for patients in (400, 800, 2000, 6388):
-            scenarios = [first_model(patients, true_auc) for true_auc in (0.95, 0.98)]
-            test = scenarios[0].positives, scenarios[0].negatives
-            advised = (chance_of_passing(own.candidate, test, POLICY) for own in scenarios)
-            passed = (verdict_rates(own, trials)["pass"] for own in scenarios)
-            sites = (verdict_rates(replace(own, confounding=0.95), trials)["pass"] for own in scenarios)
-            shares = (" / ".join(f"{share:.1%}" for share in own) for own in (passed, advised, sites))
-            yield [f"{patients:,}", f"{sum(test):,}", *shares]
+            yield row(f"{patients:,}", [first_model(patients, true_auc) for true_auc in (0.95, 0.98)])
+        yield row("A given test folder", [replace(FIRST, candidate=true_auc) for true_auc in (0.95, 0.98)])
 
     print_table(["Patients in all", "In test", "Passes", "cxr's advice", "Passes, with sites 95% confounded"], rows())
 

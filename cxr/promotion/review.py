@@ -54,6 +54,7 @@ def review_version(study: Study, registry: Registry, log: DecisionLog, version: 
             return Reviewed(review, page)
 
     shown = study.settings.model_dump(include={"evaluation", "model_card", "promotion"})
+    del shown["promotion"]["approval"]
     other_models = len({look.model for look in all_looks(study)} - {inputs.weights})
     objected, manifest = objections(study, registry, log, version), file_digest(artifacts.MANIFEST.at(study))
     facts = [version, inputs.model_dump(), shown, manifest, other_models, objected, metadata.version("cxr")]

@@ -307,12 +307,12 @@ def test_a_rejected_network_needs_an_override_under_any_version(second, tmp_path
 
 
 def test_on_pass_promotes_only_what_the_board_permitted(second, tmp_path):
-    study = copied(second, tmp_path)
-    for permitted, is_promoted in (("[]", False), ("[architecture, train.recipes]", True)):
-        study = reopened(study, "promotion.approval=on-pass", f"promotion.permitted_changes={permitted}")
-        review = review_now(study, 2).review
-        with Registry.of(study) as registry:
-            assert bool(decisions.approve_if_due(study, registry, DecisionLog(registry), review)) == is_promoted
+    permitted = "promotion.permitted_changes=[architecture, train.recipes]"
+    study = reopened(copied(second, tmp_path), "promotion.approval=on-pass")
+    with Registry.of(study) as registry:
+        assert decisions.approve_if_due(study, registry, DecisionLog(registry), review_now(study, 2).review) is None
+        study = reopened(study, permitted)
+        assert decisions.approve_if_due(study, registry, DecisionLog(registry), review_now(study, 2).review)
 
 
 def test_a_pass_without_patient_ids_waits_for_a_person(second, tmp_path):

@@ -33,6 +33,7 @@ def swept(tmp_path_factory):
         drawn_weights(study.root / "weights", name, seed)
     command(study.root, "cxr", "data", "add", draw_classes(folder / "source", range(60)))
     settings = [
+        "split={train: 0.7, val: 0.2, test: 0.1}",
         "train.recipes=[sweep]",
         "train.epochs=3",
         "train.batch_size=16",
