@@ -1,12 +1,12 @@
 """Does a threshold from out-of-fold predictions hold for the mean of the folds' networks?
 
-python benchmarks/cross_fitting.py FOLDER POSITIVE_CLASS PATIENTS [REPEATS [BACKBONE]]
+python benchmarks/cross_fitting.py FOLDER POSITIVE_CLASS PATIENTS [--repeats N] [--epochs N] [--backbone NAME]
 
 FOLDER has two class folders of real images, and none of a test split. Each repeat cross-fits the default recipe on
 PATIENTS of them, half from each class, and scores all the others.
 """
 
-import sys
+import argparse
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -39,13 +39,19 @@ from cxr.training.results import RecipeResult
 NIH_PATIENT = r"^(\d{8})_"
 
 
-def repeat(images: NamedImages, patients: int, backbone: str, seed: int, scratch: Path) -> dict[tuple[str, str], float]:
-    rng, device, own = np.random.default_rng(seed), choose_device(None), finetune.FinetuneSettings(backbone=backbone)
+def repeat(
+    images: NamedImages, patients: int, backbone: str, train: TrainSettings, scratch: Path
+) -> dict[tuple[str, str], float]:
+    rng, device, own = (
+        np.random.default_rng(train.seed),
+        choose_device(None),
+        finetune.FinetuneSettings(backbone=backbone),
+    )
     drawn = [rng.permutation(np.unique(images.groups[rows]))[: patients // 2] for rows in images.targets.by_class.T]
     chosen = np.isin(images.groups, np.concatenate(drawn))
     known, new = images[chosen], images[~chosen]
-    fold = draw_folds(known.targets, known.groups, FOLDS, seed, "ask for more patients")
-    rest = TrainSettings(seed=seed), {backbone: load_pretrained(backbone, Path())}, Workers(), scratch, scratch, scratch
+    fold = draw_folds(known.targets, known.groups, FOLDS, train.seed, "ask for more patients")
+    rest = train, {backbone: load_pretrained(backbone, Path())}, Workers(), scratch, scratch, scratch
     folds = [Development(known[fold != number], known[fold == number], *rest) for number in range(FOLDS)]
     order = np.argsort(fold, kind="stable")
     fits = cross_fit({"finetune": lambda data: finetune.fit(data, own)}, folds)["finetune"]
@@ -74,18 +80,26 @@ def repeat(images: NamedImages, patients: int, backbone: str, seed: int, scratch
     return pd.concat(table).to_dict()
 
 
-def main(folder: Path, positive: str, patients: int, repeats: int, backbone: str) -> None:
+def main(folder: Path, positive: str, patients: int, repeats: int, epochs: int | None, backbone: str) -> None:
     paths = sorted(folder.glob("*/*"))
     groups = np.array([read_path(path.name, NIH_PATIENT)[0] or path.name for path in paths])
     with TemporaryDirectory() as scratch:
         labelled = stored(paths, [int(path.parent.name == positive) for path in paths], Path(scratch, "pixels"))
         images = NamedImages(labelled.pixels, labelled.rows, labelled.targets, np.array(paths, str), groups)
-        table = pd.DataFrame([repeat(images, patients, backbone, seed, Path(scratch)) for seed in range(repeats)])
+        settings = [TrainSettings(seed=seed, epochs=epochs) for seed in range(repeats)]
+        rows = []
+        for own in settings:
+            rows.append(repeat(images, patients, backbone, own, Path(scratch)))
+            print(f"Repeat {len(rows)}: {np.round(list(rows[-1].values()), 3)}", flush=True)
     print(f"{folder}: {patients} of {len(set(groups))} patients, {repeats} repeats, on {describe(choose_device(None))}")
-    print(table.agg(["mean", "sem"]).T.round(3).to_string())
+    print(pd.DataFrame(rows).agg(["mean", "sem"]).T.round(3).to_string())
 
 
 if __name__ == "__main__":
-    folder, positive, patients, *more = sys.argv[1:]
-    repeats, backbone = [*more, *["8", finetune.FinetuneSettings().backbone][len(more) :]]
-    main(Path(folder), positive, int(patients), int(repeats), backbone)
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name, kind in {"folder": Path, "positive": str, "patients": int}.items():
+        parser.add_argument(name, type=kind)
+    parser.add_argument("--repeats", type=int, default=8)
+    parser.add_argument("--epochs", type=int)
+    parser.add_argument("--backbone", default=finetune.FinetuneSettings().backbone)
+    main(**vars(parser.parse_args()))

@@ -28,6 +28,8 @@ WRONG = [
     replace(FIRST, name="Sensitivity 90%", sensitivity=0.9),
     replace(FIRST, name="Specificity 70%", specificity=0.7),
     replace(FIRST, name="Sensitivity 90%, two images a patient", sensitivity=0.9, images_a_patient=2),
+    Scenario("Sensitivity 94% against 99%", 0.995, 0.995, sensitivity=0.94, behind=0.05),
+    Scenario("Specificity 85% against 90%", 0.995, 0.995, specificity=0.85, behind=0.05),
     Scenario("AUC 0.96 against 0.98", candidate=0.96),
     Scenario("AUC 0.96 against 0.98, models correlated 0.5", candidate=0.96, between_models=0.5),
     Scenario("AUC 0.97, as the champion's, against an anchor of 0.99", 0.97, 0.97, anchor=0.99),

@@ -49,6 +49,8 @@ class Scenario:
     # The candidate's true sensitivity or specificity, in place of a threshold from validation.
     sensitivity: float | None = None
     specificity: float | None = None
+    # How much higher the champion's is.
+    behind: float = 0
 
     @property
     def prevalence(self) -> float:
@@ -144,10 +146,11 @@ class Shipped:
 def ship(rng: np.random.Generator, scenario: Scenario) -> dict[str, Shipped]:
     validation = draw(rng, scenario, scenario.validation)
     shipped = {name: tuned(validation, name, scenario) for name in validation.outputs if name != "probe"}
-    if scenario.sensitivity:
-        shipped["candidate"] = Shipped.cut_at(separation(scenario.candidate) - special.ndtri(scenario.sensitivity))
-    if scenario.specificity:
-        shipped["candidate"] = Shipped.cut_at(special.ndtri(scenario.specificity))
+    for name, lead in {"candidate": 0, **({"champion": scenario.behind} if scenario.behind else {})}.items():
+        if scenario.sensitivity:
+            shipped[name] = Shipped.cut_at(separation(scenario.candidate) - special.ndtri(scenario.sensitivity + lead))
+        if scenario.specificity:
+            shipped[name] = Shipped.cut_at(special.ndtri(scenario.specificity + lead))
     return shipped
 
 

@@ -15,7 +15,7 @@ from cxr.settings import PromotionSettings
 
 def subgroup_floors(frame: pd.DataFrame, images: Cases, policy: PromotionSettings, look: int) -> list[Criterion]:
     """A row for each subgroup's rate that blocks, or one row if none does."""
-    overall = _unshown("subgroups", "Does it hold up in every subgroup?", policy)
+    overall = _unshown("subgroups", "Does it hold up in every known subgroup?", policy)
     if reason := obstacle(images, positives=False, negatives=False):
         return [overall.model_copy(update={"note": reason, "required": True})]
     rows = _subgroup_rows(overall, frame, images, policy, look, ONE_SIDED)

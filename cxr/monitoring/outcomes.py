@@ -63,7 +63,7 @@ def against_floor(rate: str, errors: Sequence[int], patients: Sequence[int], flo
     shown = stats.binom.cdf(wrong[run], seen[run], 1 - floor) < ONE_SIDED
     finding = (
         f"It {verb} {seen[run] - wrong[run]:,} of {seen[run]:,} new {kind} patients ({value:.1%}) in the last "
-        f"{f'{run + 1} batches' if run else 'batch'} with any. The floor is {floor:.0%}."
+        f"{f'{run + 1} batches' if run else 'batch'} that had any. The floor is {floor:.0%}."
     )
     result = "drift" if fell else "steady" if shown else "not shown"
     return Check(key=rate, result=result, finding=finding, value=value, p_value=float(chances.min()))
