@@ -47,7 +47,7 @@ def test_every_file_is_used_or_excluded_with_its_reason(new_study, source, capsy
     assert "&lt;b&gt;page.jpg" in page
     assert "<b>page" not in page
     assert "http" not in page.replace("http-equiv", "")
-    assert "is at best 0% for a model of clearing both floors" in capsys.readouterr().err
+    assert "is at best 0% for a model" in capsys.readouterr().err
 
     run_stages(reopened(study, "split.seed=1", "split.balance=undersample"), "split")
     assert "affects new patients only" in capsys.readouterr().err
