@@ -46,9 +46,7 @@ def summarise(cases: pd.DataFrame, prevalence: float | None = None) -> Summary:
         exams = arrays.by_patient()
         by_patient |= _rates(exams) | {"refused": Proportion.of_patients(exams.refused, exams).estimate()}
         if arrays.follow_up.any():
-            by_patient |= {
-                f"first_{name}": rate for name, rate in _rates(arrays[~arrays.follow_up].by_patient()).items()
-            }
+            by_patient |= _rates(arrays[~arrays.follow_up].by_patient(), "first_")
         metrics |= _at_threshold(arrays) | _of_probabilities(arrays)
         if arrays.has_both_classes:
             metrics |= _of_scores(arrays)
@@ -70,9 +68,14 @@ def summarise(cases: pd.DataFrame, prevalence: float | None = None) -> Summary:
     )
 
 
-def _rates(exams: Cases) -> dict[str, Estimate]:
+def rates_by_patient(exams: Cases) -> dict[str, Proportion]:
+    """Sensitivity and specificity. A class with no patients has no rate."""
     classes = {"sensitivity": exams[exams.positive], "specificity": exams[~exams.positive]}
-    return {name: Proportion.of_patients(own.correct, own).estimate() for name, own in classes.items() if len(own)}
+    return {name: Proportion.of_patients(own.correct, own) for name, own in classes.items() if len(own)}
+
+
+def _rates(exams: Cases, prefix: str = "") -> dict[str, Estimate]:
+    return {prefix + name: rate.estimate() for name, rate in rates_by_patient(exams).items()}
 
 
 def _at_threshold(cases: Cases) -> dict[str, Estimate]:
@@ -110,8 +113,7 @@ def _of_scores(cases: Cases) -> dict[str, Estimate]:
 
 
 def _at_prevalence(exams: Cases, prevalence: float) -> dict[str, Estimate]:
-    classes = exams[exams.positive], exams[~exams.positive]
-    sensitivity, specificity = (Proportion.of_patients(own.correct, own) for own in classes)
+    sensitivity, specificity = rates_by_patient(exams).values()
     missed, false_alarms = (Proportion(1 - rate.value, rate.size) for rate in (sensitivity, specificity))
     return {
         "ppv_at_prevalence": predictive_value(sensitivity, false_alarms, prevalence),

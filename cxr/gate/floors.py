@@ -6,6 +6,7 @@ import numpy as np
 
 from cxr.evaluation.cases import Cases, count_patients
 from cxr.evaluation.intervals import ONE_SIDED, Proportion
+from cxr.evaluation.metrics import rates_by_patient
 from cxr.gate.criteria import Criterion, Question, bounds_text, counted, obstacle, percent
 from cxr.settings import PromotionSettings
 
@@ -22,7 +23,7 @@ class Rate:
 
 def rates_of(exams: Cases, policy: PromotionSettings) -> dict[str, Rate]:
     """A class with no patients has no rate."""
-    rates = {}
+    rates, shares = {}, rates_by_patient(exams)
     for name, floor, members, verb, kind in (
         ("sensitivity", policy.min_sensitivity, exams[exams.positive], "found", "positive"),
         ("specificity", policy.min_specificity, exams[~exams.positive], "cleared", "negative"),
@@ -34,7 +35,7 @@ def rates_of(exams: Cases, policy: PromotionSettings) -> dict[str, Rate]:
                 counts += f", of {counted(patients, 'patient')} who weigh the same"
             if members.refused.any():
                 counts += f", and refused {members.refused.sum():,}"
-            rates[name] = Rate(name, floor, Proportion.of_patients(hits, members), f"{counts}.")
+            rates[name] = Rate(name, floor, shares[name], f"{counts}.")
     return rates
 
 
