@@ -36,6 +36,7 @@ stages:
     deps: [outputs/cohort.csv]
     params:
       - split
+      - data.min_patients
       - code.yaml: [split]
     outs:
       - outputs/ledger.json:
@@ -66,17 +67,17 @@ stages:
     cmd: cxr stage calibrate
     deps: [outputs/development.csv, outputs/training, data/key]
     params:
-      - task.name
-      - task.positive
+      - task
       - data.views
       - data.keep_secondary_captures
       - threshold
       - split.train
       - split.val
       - split.test
-      - evaluation.prevalence
+      - evaluation
       - promotion.min_sensitivity
       - promotion.min_specificity
+      - promotion.floors
       - code.yaml: [calibrate]
     outs: [outputs/model]
 
@@ -94,16 +95,19 @@ stages:
 
 plots:
   - ROC on test:
+      template: curve_by_finding
       x: false_positive_rate
       y: {outputs/plots/roc.csv: sensitivity}
   - Precision and recall on test:
+      template: curve_by_finding
       x: sensitivity
       y: {outputs/plots/precision_recall.csv: ppv}
   - Reliability on test:
+      template: curve_by_finding
       x: probability
       y: {outputs/plots/reliability.csv: observed}
   - Confusion on test:
-      template: confusion
+      template: confusion_by_finding
       x: predicted
       y: {outputs/plots/confusion.csv: actual}
   - Validation AUC by epoch:

@@ -8,6 +8,8 @@ task:
   # `cxr data add` shows the labels that are in neither list, and their images are not used.
   positive: ["pneumonia"]
   negative: ["normal"]
+  findings: {}  # for several, in place of those two: {Effusion: {positive: [...], negative: [...]}, Mass: ...}
+  readers: majority  # how several readers' rows for one image are combined: majority, any or unanimous
   other_findings: []  # more names of findings, so that a label such as "pneumonia|Erguss" counts as a list
 
 data:
@@ -18,7 +20,9 @@ data:
     instance_uid: null
     accession: null
     study_uid: null
-    label: null
+    label: null  # unset, a column for each finding serves too
+    answer: null  # yes or no, in a table with a row for each finding
+    reader: null
     patient: null
     issuer: null  # who gave the patient's id, if hospitals number their patients each on their own
     sex: null
@@ -28,6 +32,7 @@ data:
     site: null
     scanner: null
     date: null
+    box_x: null  # a box is box_x and box_y, with box_width and box_height or with box_right and box_bottom
   subgroups: []  # more headings to give the figures by, such as [HIV status, ward]
   date_format: null  # such as "%d/%m/%Y", for a table whose dates could be read two ways
   patient_pattern: null  # a regular expression for the patient in an image's path, such as '^(P\d+)_'
@@ -35,7 +40,7 @@ data:
   keep_secondary_captures: false  # screen captures can show the label
   external_shares_patient_ids: true  # false if an external set numbers its patients on its own
   max_unreadable: 0.01  # a larger share of unreadable or missing files stops the run
-  min_patients: 10  # in each class
+  min_patients: 10  # in each class. Of several findings, one with fewer is set aside
 
 # A patient's split never changes, so new shares or a new seed affect new patients only.
 # auto suits the shares to the number of patients. The published ones are 0.7, 0.2 and 0.1.
@@ -102,6 +107,7 @@ promotion:
   approval: on-pass  # manual, or on-pass to promote each candidate that passes
   min_sensitivity: 0.9
   min_specificity: 0.7
+  floors: {}  # with task.findings, a finding's own, such as {Pneumothorax: {min_sensitivity: 0.95}}
   auc_margin: 0.02
   operating_point_margin: 0.05  # the most sensitivity or specificity that may be lost against the champion
   max_refused: 0.05

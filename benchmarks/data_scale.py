@@ -1,26 +1,52 @@
-"""Time and private memory of ingest, validate and split, at 6,000 and 60,000 synthetic images. Linux only.
+"""Time and private memory of each step on a synthetic set of the size and shape of NIH ChestX-ray14. Linux only.
 
-python benchmarks/data_scale.py SCRATCH_FOLDER [SIZE...]
+python benchmarks/data_scale.py SCRATCH_FOLDER [--share 0.05] [--train]
 """
 
+import argparse
 import subprocess
 import sys
 import time
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import psutil
 from joblib import Parallel, delayed
 
 from cxr.imaging.phantoms import SITES, draw_phantom, save_phantom
 from cxr.process.environment import with_own_commands
+from cxr.study.params import edit_settings
+
+IMAGES, PATIENTS = 112_120, 30_805
+# Images with each finding, as the set's makers count them.
+FINDINGS = {
+    **{"Atelectasis": 11_559, "Cardiomegaly": 2_776, "Consolidation": 4_667, "Edema": 2_303, "Effusion": 13_317},
+    **{"Emphysema": 2_516, "Fibrosis": 1_686, "Hernia": 227, "Infiltration": 19_894, "Mass": 5_782, "Nodule": 6_331},
+    **{"Pleural_Thickening": 3_385, "Pneumonia": 1_431, "Pneumothorax": 5_302},
+}
+SHORT_TRAINING = ["train.recipes=[pneumonia-cnn]", "train.epochs=1"]
 
 
-def draw(folder: Path, numbers: range) -> None:
-    for number in numbers:
-        diseased = number % 2 == 1
-        pixels = draw_phantom(number, 0, diseased, SITES[number // 2 % 2])
-        save_phantom(pixels, folder / ("pneumonia" if diseased else "normal") / f"{number}.png")
+def drawn_table(images: int, patients: int) -> pd.DataFrame:
+    """Most patients have one image and a few have dozens. Each finding stays with a part of the patients."""
+    rng = np.random.default_rng(0)
+    visits = rng.lognormal(sigma=1.4, size=patients)
+    patient = np.sort(np.append(np.arange(patients), rng.choice(patients, images - patients, p=visits / visits.sum())))
+    shares = np.array(list(FINDINGS.values())) / IMAGES
+    has = (rng.random((patients, len(shares))) < 2 * shares)[patient] & (rng.random((images, len(shares))) < 0.5)
+    labels = ["|".join(np.array(list(FINDINGS))[row]) or "No Finding" for row in has]
+    table = pd.DataFrame({"Finding Labels": labels, "Patient ID": patient + 1})
+    table["Follow-up #"] = table.groupby("Patient ID").cumcount()
+    names = [f"{patient:08}_{visit:03}.png" for patient, visit in table[["Patient ID", "Follow-up #"]].to_numpy()]
+    return table.assign(**{"Image Index": names})
+
+
+def draw(folder: Path, rows: pd.DataFrame) -> None:
+    """Every image has an anatomy of its own, or a patient's would all be near-duplicates."""
+    for number, name, label in rows[["Image Index", "Finding Labels"]].itertuples():
+        save_phantom(draw_phantom(number, 0, "Infiltration" in label, SITES[number % 2]), folder / "images" / name)
 
 
 def private_bytes(process: psutil.Process) -> int:
@@ -45,24 +71,27 @@ def measure(folder: Path, *words: object) -> tuple[float, float]:
     return time.perf_counter() - started, peak / 1e9
 
 
-def main(scratch: Path, sizes: list[int]) -> None:
-    totals = []
-    for size in sizes:
-        images, study = scratch / f"images-{size}", scratch / f"study-{size}"
-        if not images.exists():
-            Parallel(-1)(delayed(draw)(images, range(start, size, 20)) for start in range(20))
-        measure(scratch, "cxr", "init", study, "--preset", "pneumonia")
-        results = {"data add": measure(study, "cxr", "data", "add", images)}
-        results |= {stage: measure(study, "dvc", "repro", "-s", stage) for stage in ("ingest", "validate", "split")}
-        for step, (seconds, peak) in results.items():
-            print(f"{size:>7,} images  {step:<9}{seconds:7.1f} s {peak:6.2f} GB", flush=True)
-        totals.append(sum(seconds for step, (seconds, _) in results.items() if step != "data add"))
-    print(
-        "ingest, validate and split:",
-        ", ".join(f"{total:.0f} s" for total in totals),
-        f"({totals[-1] / totals[0]:.1f} times)",
-    )
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("scratch", type=lambda text: Path(text).resolve())
+    parser.add_argument("--share", type=float, default=1, help="of the full set's size")
+    parser.add_argument("--train", action="store_true", help="also train for one epoch")
+    arguments = parser.parse_args()
+    size, patients = round(IMAGES * arguments.share), round(PATIENTS * arguments.share)
+    images, study = arguments.scratch / f"images-{size}", arguments.scratch / f"study-{size}"
+    if not images.exists():
+        table = drawn_table(size, patients)
+        Parallel(-1)(delayed(draw)(images, table[start::20]) for start in range(20))
+        table.to_csv(images / "Data_Entry_2017.csv", index=False)
+    measure(arguments.scratch, "cxr", "init", study, "--preset", "findings")
+    edit_settings(study / "params.yaml", SHORT_TRAINING)
+    stages = ["ingest", "validate", "split", *["train"] * arguments.train]
+    steps = {"data add": ["cxr", "data", "add", images]} | {stage: ["dvc", "repro", "-s", stage] for stage in stages}
+    for step, words in steps.items():
+        seconds, peak = measure(study, *words)
+        print(f"{size:,} images of {patients:,} patients  {step:<9}{seconds:7.1f} s {peak:6.2f} GB", flush=True)
+    print(f"Decoded pixels: {sum(file.stat().st_size for file in study.glob('.cxr/pixels/*/*/*.u8')) / 1e9:.2f} GB")
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]).resolve(), [int(size) for size in sys.argv[2:]] or [6_000, 60_000])
+    main()

@@ -47,6 +47,27 @@ def _each_once(values: list[Any]) -> list[Any]:
     return values
 
 
+def _as_map(value: Any) -> Any:
+    """A finding that needs no settings may be given by its name alone."""
+    if isinstance(value, list) and all(isinstance(name, str) for name in value):
+        value = dict.fromkeys(_each_once(value))
+    if not isinstance(value, dict):
+        return {} if value is None else value
+    _each_once([_spelt_alike(str(name)) for name in value])
+    return {name: {} if own is None else own for name, own in value.items()}
+
+
+def _spelt_alike(name: str) -> str:
+    return re.sub(r"[\s_-]+", " ", name.casefold())
+
+
+def _fit_to_name_a_finding(name: str) -> str:
+    """It becomes part of the names of metrics, columns and files."""
+    if not re.fullmatch(r"[^\W\d_][\w -]{0,59}", name):
+        raise ValueError("a finding's name starts with a letter, and has up to 60 letters, digits, spaces, - and _")
+    return name
+
+
 def _or_auto(allowed: str) -> WrapValidator:
     def checked(value: Any, check: Callable[[Any], Any]) -> Any:
         try:
@@ -72,6 +93,9 @@ BlockSlug = Annotated[str, Field(pattern=r"^[a-z0-9-]+/[a-z0-9-]+$")]
 Heading = str | Literal[False] | None
 Several = Annotated[list[Item], Field(min_length=1), BeforeValidator(_as_list), AfterValidator(_each_once)]
 HeadNumber = Annotated[int, Field(ge=1, le=15), Number]
+ReaderRule = Literal["majority", "any", "unanimous"]
+FindingName = Annotated[str, AfterValidator(_fit_to_name_a_finding)]
+ByFinding = Annotated[dict[FindingName, Item], BeforeValidator(_as_map)]
 WEIGHTS_SUFFIX = ".safetensors"
 
 
@@ -80,26 +104,39 @@ class Section(BaseModel):
 
 
 class FindingSettings(Section):
-    positive: Labels
-    negative: Labels
+    """Unset, the finding is positive under its own name, and negative where a label names others or none."""
+
+    positive: Labels | None = None
+    negative: Labels | None = None
 
     @model_validator(mode="after")
     def _classes_differ(self) -> Self:
-        both = {name.casefold() for name in self.positive} & {name.casefold() for name in self.negative}
-        if both:
+        positive, negative = ({name.casefold() for name in names or []} for names in (self.positive, self.negative))
+        if both := positive & negative:
             raise ValueError(f"a label may be in positive or in negative, but {min(both)!r} is in both")
-        if "" in self.positive:
+        if "" in positive:
             raise ValueError("a blank label may be negative, but not positive")
         return self
 
 
 class TaskSettings(FindingSettings):
-    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,59}$")]
-    other_findings: Texts = []
+    """`positive` and `negative` are the short way to write one finding."""
 
-    @property
-    def findings(self) -> list[FindingSettings]:
-        return [self]
+    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,59}$")]
+    findings: ByFinding[FindingSettings] = {}
+    other_findings: Texts = []
+    readers: ReaderRule = "majority"
+
+    @model_validator(mode="after")
+    def _is_written_one_way(self) -> Self:
+        if self.findings and (self.positive or self.negative):
+            raise ValueError(
+                "task.positive and task.negative cannot stand beside task.findings. "
+                "Move them into task.findings, under their finding's name, and leave null in their place"
+            )
+        if not (self.findings or (self.positive and self.negative)):
+            raise ValueError("it needs both task.positive and task.negative, or else task.findings")
+        return self
 
 
 class Columns(Section):
@@ -110,6 +147,8 @@ class Columns(Section):
     study_uid: Heading = None
     instance_uid: Heading = None
     label: Heading = None
+    answer: Heading = None
+    reader: Heading = None
     patient: Heading = None
     issuer: Heading = None
     sex: Heading = None
@@ -119,6 +158,12 @@ class Columns(Section):
     site: Heading = None
     scanner: Heading = None
     date: Heading = None
+    box_x: Heading = None
+    box_y: Heading = None
+    box_width: Heading = None
+    box_height: Heading = None
+    box_right: Heading = None
+    box_bottom: Heading = None
 
 
 class Accepted(Section):
@@ -180,7 +225,7 @@ class TrainSettings(Section):
     mirror: bool = False
 
 
-class ThresholdSettings(Section):
+class ThresholdRule(Section):
     method: Literal["sensitivity", "specificity", "youden", "fixed"] = "sensitivity"
     sensitivity: Annotated[
         Annotated[float, Field(gt=0, le=1), Number] | Literal["auto"], _or_auto("above 0, up to 1")
@@ -198,8 +243,24 @@ class ThresholdSettings(Section):
         return self
 
 
+class ThresholdSettings(ThresholdRule):
+    findings: ByFinding[ThresholdRule] = {}  # a finding's own rule stands in place of the whole of this one
+
+    def of(self, finding: str) -> ThresholdRule:
+        return self.findings.get(finding, self)
+
+
 class EvaluationSettings(Section):
     prevalence: Share | None = None
+    prevalences: ByFinding[Share] = {}
+
+    def prevalence_of(self, finding: str) -> float | None:
+        return self.prevalences.get(finding, self.prevalence)
+
+
+class Floors(Section):
+    min_sensitivity: Share | None = None
+    min_specificity: Share | None = None
 
 
 class PromotionSettings(Section):
@@ -211,6 +272,12 @@ class PromotionSettings(Section):
     max_refused: Share = 0.05
     subgroup_min_patients: Count = 30
     permitted_changes: Texts = []
+    findings: Annotated[Texts, AfterValidator(_each_once)] = []  # those that gate promotion
+    floors: ByFinding[Floors] = {}
+
+    def of(self, finding: str) -> Self:
+        """With that finding's floors."""
+        return self.model_copy(update=self.floors.get(finding, Floors()).model_dump(exclude_none=True))
 
     @model_validator(mode="before")
     @classmethod
@@ -249,3 +316,22 @@ class Settings(Section):
     promotion: PromotionSettings
     automation: AutomationSettings = AutomationSettings()  # `cxr run` writes it into a file that lacks it
     model_card: ModelCard = ModelCard()
+
+    @model_validator(mode="after")
+    def _names_the_tasks_findings(self) -> Self:
+        named = {
+            "threshold.findings": self.threshold.findings,
+            "evaluation.prevalences": self.evaluation.prevalences,
+            "promotion.findings": self.promotion.findings,
+            "promotion.floors": self.promotion.floors,
+        }
+        for key, names in named.items():
+            if unknown := [name for name in names if name not in self.task.findings]:
+                allowed = ", ".join(self.task.findings) or "none"
+                raise ValueError(f"{key} names {unknown[0]!r}. The names in task.findings are: {allowed}")
+        if len(self.task.findings) > 1 and self.evaluation.prevalence:
+            raise ValueError(
+                "each finding has a prevalence of its own, so unset evaluation.prevalence and give "
+                f"evaluation.prevalences, such as {{{next(iter(self.task.findings))}: 0.05}}"
+            )
+        return self

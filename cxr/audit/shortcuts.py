@@ -18,6 +18,7 @@ from cxr.audit.alignment import shrunk
 FOLDS = 5
 THUMBNAIL = 32
 FRAME = 3
+MOST_IN_A_CLASS = 5000  # in the audit, which only warns. The gate fits its probes on every image
 
 Features = dict[str, NDArray[np.floating]]
 
@@ -47,9 +48,9 @@ def _one_hot(columns: pd.DataFrame) -> Any:
 def probe_scores(
     features: Features, labels: NDArray[np.int64], fit_on: Any, score: Any
 ) -> dict[str, NDArray[np.float64]]:
-    """Fits each probe on the rows `fit_on`, and scores the rows `score`."""
+    """Fits each probe on the rows `fit_on`, and scores the rows `score`. None can be fitted on one class."""
     scores = {}
-    for name, values in features.items():
+    for name, values in features.items() if len(set(labels[fit_on])) == 2 else ():
         probe = (
             make_pipeline(StandardScaler(), LogisticRegression(C=0.1, solver="newton-cholesky"))
             if name == "border"
@@ -62,9 +63,11 @@ def probe_scores(
 
 
 def cross_validated_aucs(features: Features, labels: NDArray[np.int64], groups: pd.Series) -> dict[str, float]:
-    """The mean over folds that keep each patient together."""
-    aucs = []
-    for fit_on, score in StratifiedGroupKFold(FOLDS, shuffle=True, random_state=0).split(labels, labels, groups):
+    """The mean over folds that keep each patient together. The images are in no meaningful order."""
+    rows = np.sort(np.concatenate([np.flatnonzero(labels == label)[:MOST_IN_A_CLASS] for label in (0, 1)]))
+    splitter, aucs = StratifiedGroupKFold(FOLDS, shuffle=True, random_state=0), []
+    for parts in splitter.split(rows, labels[rows], groups.iloc[rows]):
+        fit_on, score = (rows[part] for part in parts)
         if len(set(labels[score])) == len(set(labels[fit_on])) == 2:
             scores = probe_scores(features, labels, fit_on, score)
             aucs.append({name: roc_auc_score(labels[score], values) for name, values in scores.items()})

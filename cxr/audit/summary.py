@@ -1,10 +1,14 @@
 """What the audit found, as aggregates. Nothing here names a patient or a file, so it may go to MLflow."""
 
+from typing import Self
+
 import pandas as pd
 from pydantic import BaseModel
 
-from cxr.cohort.selection import BOTH_SIDES, CONFLICTING, JOINS_SPLITS, OVERLAPS, Selection
+from cxr.cohort.selection import BOTH_SIDES, CONFLICTING, JOINS_SPLITS, OVERLAPS, Selection, conflicting
 from cxr.imaging.suitability import LOOKS_LATERAL
+from cxr.labels.finding_rules import Finding
+from cxr.labels.task import UNLABELLED
 
 PROBES = {
     "border": "the outer tenth of the image",
@@ -12,6 +16,7 @@ PROBES = {
     "metadata": "site, view, scanner, age and sex",
 }
 WARNING_AUC = 0.7
+CLASSES = {"positive": 1, "negative": 0, "unknown": UNLABELLED}
 _LOSSES = {
     "unreadable": "Unreadable files: {}.",
     "missing": "Labelled files that are missing: {}.",
@@ -36,6 +41,22 @@ class Check(BaseModel):
     remedy: str
 
 
+class FindingAudit(BaseModel):
+    """Of the study's own images. `shortcuts` is empty for a finding that is too rare to learn."""
+
+    images: dict[str, int]
+    patients: dict[str, int]
+    too_rare: bool
+    shortcuts: dict[str, float] = {}
+
+    @classmethod
+    def of(cls, images: pd.DataFrame, finding: Finding, least: int) -> Self:
+        classes = {name: images[images[finding.column] == label] for name, label in CLASSES.items()}
+        patients = {name: members["group"].nunique() for name, members in classes.items()}
+        too_rare = min(patients["positive"], patients["negative"]) < least
+        return cls(images={name: len(own) for name, own in classes.items()}, patients=patients, too_rare=too_rare)
+
+
 class Audit(BaseModel):
     passed: bool
     synthetic: bool
@@ -46,21 +67,30 @@ class Audit(BaseModel):
     duplicate_sets: int
     near_duplicate_pairs: int
     laterals: int = 0  # known by their pixels alone
-    shortcuts: dict[str, float]
+    shortcuts: dict[str, float]  # the highest over the findings
+    findings: dict[str, FindingAudit] = {}
     warnings: list[str]
 
 
 def summarise_audit(
-    manifest: pd.DataFrame, selection: Selection, near_pairs: int, checks: list[Check], shortcuts: dict[str, float]
+    manifest: pd.DataFrame,
+    selection: Selection,
+    near_pairs: int,
+    checks: list[Check],
+    findings: dict[str, FindingAudit],
 ) -> Audit:
     """`manifest` has the statuses that `selection` gave."""
     cohort = selection.cohort
     files = manifest["status"].value_counts().to_dict()
+    aucs = pd.DataFrame({name: finding.shortcuts for name, finding in findings.items()}).T
     warnings = [
-        f"A probe that sees only {PROBES[name]} reaches an AUC of {auc:.2f}. A model can learn the same shortcut."
-        for name, auc in shortcuts.items()
-        if auc >= WARNING_AUC
+        f"A probe that sees only {PROBES[probe]} reaches an AUC of {_listed(high, len(findings) > 1)}. "
+        "A model can learn the same shortcut."
+        for probe, own in aucs.items()
+        if len(high := own[own >= WARNING_AUC])
     ]
+    if len(findings) > 1 and (rare := [name for name, finding in findings.items() if finding.too_rare]):
+        warnings.append(f"Findings with too few patients to learn from, which are set aside: {', '.join(rare)}.")
     if anonymous := int((cohort["patient"] == "").sum()):
         warnings.append(
             f"Patient ids are unknown for {anonymous:,} of {len(cohort):,} images. Each counts as its own patient, "
@@ -69,7 +99,7 @@ def summarise_audit(
     warnings += [text.format(f"{files[status]:,}") for status, text in _LOSSES.items() if status in files]
     if laterals := int((manifest["reason"] == LOOKS_LATERAL).sum()):
         warnings.append(f"Images left out because they look like lateral radiographs: {laterals:,}.")
-    if disputed := int((cohort.groupby("copies")["label"].nunique() > 1).sum()):
+    if disputed := int(cohort.loc[conflicting(cohort), "copies"].nunique()):
         warnings.append(f"Sets of duplicates with conflicting labels that the given test folder keeps: {disputed:,}.")
     if selection.pooled_validation:
         warnings.append(
@@ -91,6 +121,11 @@ def summarise_audit(
         duplicate_sets=(selection.images["copies"].value_counts() > 1).sum(),
         near_duplicate_pairs=near_pairs,
         laterals=laterals,
-        shortcuts=shortcuts,
+        shortcuts=aucs.max().to_dict(),
+        findings=findings,
         warnings=warnings,
     )
+
+
+def _listed(aucs: pd.Series, with_names: bool) -> str:
+    return ", ".join(f"{auc:.2f}{f' for {name}' * with_names}" for name, auc in aucs.items())

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
     from cxr.intake.batch import Imported
     from cxr.labels.tables.label_table import LabelTable
+    from cxr.labels.task import Task
     from cxr.study import Study
 
 app = typer.Typer(no_args_is_help=True)
@@ -66,11 +67,12 @@ def labels(
     """Correct labels from a table. Images that it does not name are left alone."""
     study = current_study()
     from cxr.intake.changes import correct_labels
+    from cxr.labels.readings import in_words
 
     corrected = correct_labels(study, table, dry_run, by=by, reason=reason)
-    _print_table_notes(corrected.table)
-    if len(corrected.changes):
-        print_table([["Image", "Field", "Was", "Is"], *corrected.changes.replace("", "(none)").to_numpy().tolist()])
+    _print_table_notes(study, corrected.table)
+    if len(shown := corrected.changes.query("field != 'boxes'")):
+        print_table([["Image", "Field", "Was", "Is"], *shown.map(in_words).replace("", "(none)").to_numpy().tolist()])
     _print_waiting(study, corrected.changes.query("field == 'label'")["after"])
     _print_list("Rows that match no image", corrected.without_image, most=None)
     count = corrected.changes["path"].nunique()
@@ -151,8 +153,12 @@ def _print_list(title: str, items: list[str], most: int | None = MOST_LISTED) ->
         print(f"  and {len(items) - most:,} more, which `cxr run` lists in outputs/excluded.csv")
 
 
-def _print_table_notes(table: "LabelTable") -> None:
+def _print_table_notes(study: "Study", table: "LabelTable") -> None:
     print(f"Columns of {table.name}: " + ", ".join(f"{field} = {name!r}" for field, name in table.headings.items()))
+    if "reader" in table.headings:
+        print(f"Several readers of one image are combined by task.readers, which is {study.settings.task.readers}.")
+    if boxes := int((table.rows["boxes"] != "").sum()):
+        print(f"Boxes: {boxes:,}.{' They take no finding out of any label.' * table.has_only_boxes}")
     if "patient" not in table.headings and table.other_headings and not table.layout:
         others = ", ".join(map(repr, table.other_headings[:MOST_LISTED]))
         print(f"None is known to name the patient. If one of {others} does, set data.columns.patient and add it again.")
@@ -169,6 +175,30 @@ def _print_waiting(study: "Study", labels: "pd.Series") -> None:
         print(text)
 
 
+def _print_labels(images: "pd.DataFrame", task: "Task") -> None:
+    from cxr.labels.readings import in_words
+
+    kinds = {1: "positive", 0: "negative"}
+    settled = [
+        f"  {count:>7,}  {kinds.get(label, 'not used' if text else 'pending')}: {in_words(text) or 'no label yet'}"
+        for (label, text), count in images.value_counts(["label", "label_text"]).items()
+        if not (text and task.waits(text) and task.undecided_in(text))
+    ]
+    for line in settled[:MOST_LISTED]:
+        print(line)
+    if len(settled) > MOST_LISTED:
+        print(f"  and {len(settled) - MOST_LISTED:,} more labels, which `cxr run` lists in outputs/audit.html")
+
+
+def _print_findings(images: "pd.DataFrame", task: "Task") -> None:
+    from cxr.audit.summary import CLASSES
+
+    if len(images):
+        print(*(f"{name.capitalize():>10}" for name in CLASSES), " Finding")
+        for finding in task.findings:
+            print(*(f"{(images[finding.column] == label).sum():>10,}" for label in CLASSES.values()), "", finding.name)
+
+
 def _print_import(study: "Study", result: "Imported") -> None:
     from cxr.cohort.records import Records
     from cxr.journal.entries import Journal
@@ -179,18 +209,10 @@ def _print_import(study: "Study", result: "Imported") -> None:
 
     settings = study.settings
     for table in result.tables:
-        _print_table_notes(table)
+        _print_table_notes(study, table)
     print(f"Images added: {len(result.added):,}")
-    kinds, task = {1: "positive", 0: "negative"}, Task(settings.task)
-    settled = [
-        f"  {count:>7,}  {kinds.get(label, 'not used' if text else 'pending')}: {text or 'no label yet'}"
-        for (label, text), count in result.added.value_counts(["label", "label_text"]).items()
-        if not (text and task.waits(text))
-    ]
-    for line in settled[:MOST_LISTED]:
-        print(line)
-    if len(settled) > MOST_LISTED:
-        print(f"  and {len(settled) - MOST_LISTED:,} more labels, which `cxr run` lists in outputs/audit.html")
+    task = Task(settings.task)
+    (_print_findings if task.has_several else _print_labels)(result.added, task)
     _print_waiting(study, result.added["label_text"])
     if left_out := findings_left_out(result.added, task):
         logger.warning(left_out)

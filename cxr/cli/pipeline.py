@@ -20,6 +20,7 @@ class Preset(StrEnum):
     pneumonia = "pneumonia"
     covid = "covid"
     tuberculosis = "tuberculosis"
+    findings = "findings"
     custom = "custom"
     demo = "demo"
 

@@ -1,5 +1,7 @@
 """Dividing patients into folds."""
 
+import warnings
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -8,16 +10,20 @@ from cxr.labels.task import Targets
 
 
 def draw_folds(targets: Targets, groups: NDArray[np.str_], count: int, seed: int, remedy: str) -> NDArray[np.int64]:
-    """The fold that holds each image out, from 0. A patient has one fold, and every fold has every class."""
+    """The fold that holds each image out, from 0. A patient has one fold, and every class is spread over them.
+
+    A rare finding may leave some folds without a class, but not every finding may.
+    """
     from sklearn.model_selection import StratifiedGroupKFold  # slow to import
 
-    fewest = fewest_patients(targets, groups)
-    folds, strata = np.zeros(len(groups), np.int64), np.unique(targets.labels, axis=0, return_inverse=True)[1]
+    fewest = int(targets.patients(groups).min(axis=1).max())
+    folds, strata = np.zeros(len(groups), np.int64), rarest_class(targets.by_class)
     if fewest >= count:
         splitter = StratifiedGroupKFold(count, shuffle=True, random_state=seed)
-        for fold, (_, held_out) in enumerate(splitter.split(strata, strata, groups)):
-            folds[held_out] = fold
-    if any(len(set(folds[members])) < count for members in targets.by_class.T):
+        with warnings.catch_warnings(action="ignore"):  # of a class that is smaller than the number of folds
+            for fold, (_, held_out) in enumerate(splitter.split(strata, strata, groups)):
+                folds[held_out] = fold
+    if not np.all([targets[folds == fold].has_both_classes for fold in range(count)], axis=0).any():
         raise CxrError(
             f"The patients for training cannot fill {count} folds with both classes: the smaller has {fewest}. "
             f"Add images, or {remedy}."
@@ -25,6 +31,6 @@ def draw_folds(targets: Targets, groups: NDArray[np.str_], count: int, seed: int
     return folds
 
 
-def fewest_patients(targets: Targets, groups: NDArray[np.str_]) -> int:
-    """In any class."""
-    return min(len(set(groups[members])) for members in targets.by_class.T)
+def rarest_class(members: NDArray[np.bool_]) -> NDArray[np.intp]:
+    """For each row, the column that has the fewest members among those that it belongs to."""
+    return np.asarray(np.where(members, members.sum(axis=0), len(members) + 1).argmin(axis=1))

@@ -8,17 +8,20 @@ from typing import Any
 
 import pandas as pd
 
-from cxr.cohort.description import describe_images, kinds_of
+from cxr.cohort.description import describe_images
+from cxr.cohort.image_labels import kinds_of
 from cxr.cohort.records import Records
 from cxr.cohort.withdrawn import Withdrawn
 from cxr.imaging.pixel_store import Decoded
 from cxr.imaging.suitability import why_unsuitable
+from cxr.labels.readings import in_words
 from cxr.labels.task import UNLABELLED, Task, finding_columns, own_subgroups
 from cxr.settings import Settings
 
+RADIOGRAPHS = ["usable", "pending", "no class"]  # the statuses of readable and suitable images
 COLUMNS = [
     *("path", "status", "reason", "label", "label_text", "patient", "exam", "batch", "external", "given_split"),
-    *("date", "sex", "age", "view", "site", "scanner", "kinds", "synthetic"),
+    *("date", "sex", "age", "view", "site", "scanner", "kinds", "boxes", "synthetic"),
     *("width", "height", "bytes", "format", "mode", "sha256", "picture"),
 ]
 
@@ -49,7 +52,7 @@ def build_manifest(
         elif image["label"] != UNLABELLED:
             status, reason = "usable", ""
         elif waits(image["label_text"]):
-            detail = f"the label is {image['label_text']!r}" if image["label_text"] else "no label yet"
+            detail = f"the label is {in_words(image['label_text'])!r}" if image["label_text"] else "no label yet"
             status, reason = "pending", f"pending: {detail}"
         else:
             status, reason = "no class", f"the label {image['label_text']!r} fits no single class of the task"

@@ -23,7 +23,7 @@ COLUMNS = {
         *("sex", "age", "view", "modality", "site", "scanner"),
     ],
     # An image's last row holds. `batch` is the one that the table came with, and is empty for a correction.
-    "labels": ["path", *FIELDS, "recorded", "table", "batch", "by", "account", "reason"],
+    "labels": ["path", *FIELDS, "boxes", "recorded", "table", "batch", "by", "account", "reason"],
     # Rows of label tables that named no image.
     "unmatched": ["key_kind", "key", *FIELDS, "table", "line", "batch"],
     # Keyed fingerprints of withdrawn patients and their pictures.

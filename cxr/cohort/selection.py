@@ -47,9 +47,7 @@ def select(images: pd.DataFrame, near_pairs: Iterable[tuple[str, str]], ledger: 
     images["new_tie"] = (new_picture & has_copies) | (new_patient & (images["patient"] != ""))
 
     labelled = images[images["status"] == "usable"]
-    labels = labelled[finding_columns(labelled)]
-    classes = labels.where(labels != UNLABELLED).groupby(labelled["copies"]).transform("nunique")
-    disputed = (classes > 1).any(axis=1) & (labelled["given_split"] != "test")
+    disputed = conflicting(labelled) & (labelled["given_split"] != "test")
     _leave_out(images, labelled.index[disputed], CONFLICTING, "a duplicate has the other label")
 
     pooled = _pool_small_validation(images)
@@ -73,14 +71,20 @@ def select(images: pd.DataFrame, near_pairs: Iterable[tuple[str, str]], ledger: 
     return Selection(images.drop(columns=["ledgered", "new_tie"]), pooled)
 
 
+def conflicting(images: pd.DataFrame) -> pd.Series:
+    """Which images have a copy that is of the other class for some finding."""
+    labels = images[finding_columns(images)]
+    return (labels.where(labels != UNLABELLED).groupby(images["copies"]).transform("nunique") > 1).any(axis=1)
+
+
 def _leave_out(images: pd.DataFrame, index: Iterable[int], status: str, reason: str) -> None:
     images.loc[list(index), ["status", "reason"]] = status, f"{status}: {reason}"
 
 
 def _pool_small_validation(images: pd.DataFrame) -> int:
     given = (images["given_split"] == "val") & (images["status"] == "usable") & (images["external"] == "")
-    sizes = [images.loc[given & members, "group"].nunique() for members in Targets.of(images).by_class.T]
-    if min(sizes) >= SMALLEST_GIVEN_VALIDATION:
+    sizes = Targets.of(images[given]).patients(images.loc[given, "group"]).min(axis=1)
+    if np.median(sizes) >= SMALLEST_GIVEN_VALIDATION:
         return 0
     images.loc[given, "given_split"] = "train"
     return int(given.sum())

@@ -1,17 +1,18 @@
 """The shares and the number of folds that `auto` stands for. They follow from the patients, never from the machine."""
 
 import math
+from statistics import median_high
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cxr.cohort.folds import draw_folds, fewest_patients
+from cxr.cohort.folds import draw_folds
 from cxr.labels.task import Targets
 from cxr.settings import AUTO, SplitSettings
 
-# Every count of patients here is of the smaller class.
+# Every count of patients here is of the smaller class, and with several findings it is that of the median one.
 MOST_FOR_TEST, LEAST_FOR_TEST, SMALL_STUDY = 0.35, 0.1, 2500
 VALIDATION_OF_THE_REST = 0.2
 AMPLE_VALIDATION = 200
@@ -61,4 +62,6 @@ def validation_folds(development: pd.DataFrame, settings: SplitSettings) -> NDAr
 
 
 def _patients(images: pd.DataFrame) -> int:
-    return fewest_patients(Targets.of(images), images["group"].to_numpy(str))
+    """Findings that hardly occur have no say."""
+    counts = Targets.of(images).patients(images["group"]).min(axis=1).tolist()
+    return int(median_high([count for count in counts if count >= LEAST_IN_A_FOLD] or counts))

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from cxr.cohort.folds import rarest_class
 from cxr.cohort.ledger import SPLITS, Ledger
 from cxr.cohort.split_plan import Shares, planned_shares
 from cxr.errors import CxrError
@@ -28,19 +29,21 @@ def assign(cohort: pd.DataFrame, ledger: Ledger, settings: SplitSettings) -> pd.
     for group, split in chosen.items():
         wanted[SPLITS.index(split)] -= sizes[group]
 
-    # Groups of one image come last, to make the totals exact.
+    # The groups of the rarest classes choose first. Groups of one image come last, to make the totals exact.
+    totals, images = counts.sum().to_numpy().clip(1), cohort["group"].value_counts().to_dict()
+    rarity = dict(zip(counts.index, totals[rarest_class(counts.to_numpy() > 0)], strict=True))
     free = sorted(
         allowed.keys() - chosen.keys(),
-        key=lambda group: (sizes[group].sum() <= counts.shape[1] // 2, short_digest(f"{settings.seed}:{group}")),
+        key=lambda group: (rarity[group], images[group] == 1, short_digest(f"{settings.seed}:{group}")),
     )
     reachable = {split for group in free for split in allowed[group]}
     wanted = wanted.clip(0) * np.array([[split in reachable] for split in SPLITS])
     wanted[0] = (sum(sizes[group] for group in free) - wanted[1:].sum(axis=0)).clip(0)
     at_first = wanted.copy()
     for group in free:
-        # The split that is furthest from full in this group's classes. The group's size plays no part, or patients
-        # with many images would shun the small splits, unless it would fill a held-out split on its own.
-        need = (wanted / np.maximum(at_first, 1e-6)) @ sizes[group]
+        # The split that is furthest from full in this group's classes, the rare ones above all. The group's size plays
+        # no part, or patients with many images would shun the small splits, unless it would fill one on its own.
+        need = (wanted / np.maximum(at_first, 1e-6)) @ (sizes[group] / totals)
         need[1:][at_first[1:].sum(axis=1) < sizes[group].sum()] = -np.inf
         chosen[group] = max(allowed[group], key=lambda split: need[SPLITS.index(split)])
         wanted[SPLITS.index(chosen[group])] -= sizes[group]
@@ -53,8 +56,8 @@ def _wanted(class_sizes: NDArray[np.int64], shares: Shares) -> NDArray[np.int64]
     held_out = []
     for share in (shares.val, shares.test):
         size = int(total * share + 0.5)
-        positives = int(size * class_sizes[1] / total + 0.5)
-        held_out.append([size - positives, positives])
+        positives = int(size * class_sizes[1] / max(total, 1) + 0.5)
+        held_out.append(np.maximum([size - positives, positives], class_sizes >= len(SPLITS)))
     return np.array([class_sizes - np.sum(held_out, axis=0), *held_out])
 
 

@@ -24,6 +24,11 @@ def chance_of_passing(auc: float, test: Patients, policy: PromotionSettings) -> 
     return float(chance.max())
 
 
+def can_be_judged(test: Patients, policy: PromotionSettings) -> bool:
+    """Whether a model that makes no error at all would clear both floors. That of 90% takes 34 patients."""
+    return all(floor**patients < FIRST_LOOK for floor, patients in zip(_floors(policy), test, strict=True))
+
+
 def aim_of_threshold(validation: Patients, test: Patients, policy: PromotionSettings) -> Aim:
     """The chance allows for the luck of both splits."""
 

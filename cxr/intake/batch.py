@@ -56,6 +56,8 @@ def import_batch(
     task, files = Task(settings.task), part or list_files(folder, study.root)
     table_files = table_files or [file for file in files if is_public_table(file)]
     tables = [read_label_table(file, settings.data, task) for file in table_files]
+    tables.sort(key=lambda table: table.has_only_boxes)  # which only add to the labels of tables or folders
+    has_labels = not all(table.has_only_boxes for table in tables)
 
     batch, found = _next_batch(study, records), survey(folder, files, is_part=bool(part))
     found = found.assign(path=f"{RAW}/{batch}/" + found["source"], batch=batch, added=when, external=external or "")
@@ -65,7 +67,7 @@ def import_batch(
     joins = _joined(tables, images, task, earlier)
     if external:
         images = images.assign(given_split="")
-    if tables:
+    if has_labels:
         images = images.assign(folders="")
 
     home = _homes(records.images, images, settings, joins)
@@ -76,8 +78,8 @@ def import_batch(
     for table, joined in zip(tables, joins, strict=True):
         older = labelling.settle_earlier_rows(table, joined.unmatched, records, earlier, task)
         labels = pd.concat([joined.labels.assign(path=home.loc[joined.labels.index]), older.labels])
-        origin = {"table": table.name, "recorded": when, "batch": batch, "account": getpass.getuser()}
-        changes = labelling.apply_labels(records, labels, settings, **origin)
+        origin = {"recorded": when, "batch": batch, "account": getpass.getuser()}
+        changes = labelling.apply_labels(records, table, labels, settings, **origin)
         labelling.refuse_relabelling(changes, table, task)
         result.newly_labelled += len(set(changes["path"]) - set(new["path"]))
         unmatched = older.unmatched[~withdrawn.rows(older.unmatched.assign(key_kind=table.key_kind), settings.data)]
@@ -90,6 +92,7 @@ def import_batch(
     result.added, result.withdrawn = described[~barred], int(barred.sum())
     if tables:
         named = {image for joined in joins for image in joined.labels.index}
+        named |= set() if has_labels else set(result.added.query("label_text != ''").index)
         result.without_row = [source for image, source in result.added["source"].items() if image not in named]
 
     skipped = found[(found["skipped"] != "") & ~withdrawn.patients(patients_of(found, settings.data), found["issuer"])]
@@ -141,12 +144,13 @@ def _homes(known: pd.DataFrame, images: pd.DataFrame, settings: Settings, joins:
 
     The same picture under another name, class, patient or split is a new file, so that the audit sees the duplicate.
     """
-    class_of = cache(partial(Task(settings.task).class_of, catch_all=False))
+    task = Task(settings.task)
+    classes_of, no_class = cache(partial(task.classes_of, catch_all=False)), (None,) * len(task.findings)
     known, images = (rows.assign(patient=patients_of(rows, settings.data)) for rows in (known, images))
 
     def identity(image: Any) -> tuple[object, ...]:
         source = PurePosixPath(image.source)
-        by_folder = None if joins else frozenset(map(class_of, source.parent.parts)) - {None}
+        by_folder = None if joins else frozenset(map(classes_of, source.parent.parts)) - {no_class}
         # An export names the same DICOM instance anew each time.
         name = image.instance_uid or comparable(source.name)
         return image.sha256, name, comparable(image.patient), image.external, image.given_split == "test", by_folder

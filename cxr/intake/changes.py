@@ -72,7 +72,7 @@ def correct_labels(
             raise no_match(table, records.images)
         labels = joined.labels.assign(path=records.images.loc[joined.labels.index, "path"])
         signature = {"by": by.strip() or getpass.getuser(), "account": getpass.getuser(), "reason": reason.strip()}
-        changes = apply_labels(records, labels, study.settings, table=table.name, recorded=timestamp(), **signature)
+        changes = apply_labels(records, table, labels, study.settings, recorded=timestamp(), **signature)
         if not may_relabel:
             refuse_relabelling(changes, table, task)
         record_unmatched(records, table, was_unmatched)

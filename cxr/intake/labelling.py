@@ -8,25 +8,34 @@ import pandas as pd
 from cxr.cohort.description import describe_images
 from cxr.cohort.records import Records
 from cxr.errors import CxrError
+from cxr.labels.readings import in_words
 from cxr.labels.spelling import comparable, without_padding
+from cxr.labels.superseding import superseded, with_boxed_findings
 from cxr.labels.tables.join import Join, join
 from cxr.labels.tables.label_table import FIELDS, LabelTable
-from cxr.labels.task import UNLABELLED, Task, own_subgroups
+from cxr.labels.task import UNLABELLED, Task, finding_columns, own_subgroups
 from cxr.settings import Settings
 
 
-def apply_labels(records: Records, labels: pd.DataFrame, settings: Settings, **origin: str) -> pd.DataFrame:
+def apply_labels(
+    records: Records, table: LabelTable, labels: pd.DataFrame, settings: Settings, /, **origin: str
+) -> pd.DataFrame:
     """Appends a row for each image that `labels` changes. Returns the changes: `path`, `field`, `before`, `after`.
 
     A blank label replaces the old one. Any other blank leaves the old value. `origin` fills the other columns.
     """
-    fields = list(dict.fromkeys([*FIELDS, *own_subgroups(records.labels), *own_subgroups(labels)]))
+    fields = list(dict.fromkeys([*FIELDS, "boxes", *own_subgroups(records.labels), *own_subgroups(labels)]))
     labels = labels.drop_duplicates("path").set_index("path").reindex(columns=fields, fill_value="").fillna("")
     before = records.current_labels.reindex(labels.index, columns=fields, fill_value="")
-    after = labels.where(labels != "", before).assign(label=labels["label"])
     before["label"] = describe_images(records, settings).set_index("path")["label_text"].reindex(labels.index)
+    task, said = Task(settings.task), zip(before["label"], labels["label"], labels["boxes"], strict=True)
+    now = [
+        with_boxed_findings(old, new, boxes, task) if table.has_only_boxes else superseded(old, new, task)
+        for old, new, boxes in said
+    ]
+    after = labels.where(labels != "", before).assign(label=now)
     differs = before.map(comparable) != after.map(comparable)
-    records.append("labels", after[differs.any(axis=1)].reset_index().assign(**origin))
+    records.append("labels", after[differs.any(axis=1)].reset_index().assign(table=table.name, **origin))
     changes = [
         (path, field, before.at[path, field], after.at[path, field])
         for field in fields
@@ -53,11 +62,11 @@ def settle_earlier_rows(
 
     # File names repeat between batches, so a row is an earlier image's only if it also says the same of it.
     said = set()
-    for source, label, patient in earlier[["source", "label", "patient_id"]].to_numpy():
-        name, value = PureWindowsPath(comparable(source)), None if label == UNLABELLED else label
+    for source, patient, *labels in earlier[["source", "patient_id", *finding_columns(earlier)]].to_numpy():
+        name, value = PureWindowsPath(comparable(source)), tuple(None if own == UNLABELLED else own for own in labels)
         said |= {(form, value, who) for form in (name.name, name.stem) for who in ("", comparable(patient))}
     is_new = [
-        (PureWindowsPath(comparable(key)).name, task.class_of(label), comparable(patient)) not in said
+        (PureWindowsPath(comparable(key)).name, task.classes_of(label), comparable(patient)) not in said
         for key, label, patient in rows[["key", "label", "patient"]].to_numpy()
     ]
     return Join(pd.DataFrame(columns=["path", *FIELDS]), rows.loc[is_new])
@@ -65,9 +74,12 @@ def settle_earlier_rows(
 
 def refuse_relabelling(changes: pd.DataFrame, table: LabelTable, task: Task) -> None:
     for path, field, before, after in changes.to_numpy():
-        if field == "label" and task.class_of(before) not in (None, task.class_of(after)):
+        classes = (
+            zip(task.classes_of(before), task.classes_of(after), strict=True) if field == "label" and before else ()
+        )
+        if any(old not in (None, new) for old, new in classes):
             raise CxrError(
-                f"{table.name} labels {path} {after!r}, but the study has {before!r}. "
+                f"{table.name} labels {path} {in_words(after)!r}, but the study has {in_words(before)!r}. "
                 "Adding never changes a label. Correct it first: cxr data labels TABLE"
             )
         if field == "patient" and without_padding(before) not in ("", without_padding(after)):

@@ -10,7 +10,7 @@ from cxr.services import git
 from cxr.services.dvc import repo as dvc_repo
 from cxr.stages import code
 from cxr.study import Study
-from cxr.study.preset_files import DEMO_PATIENTS, gitignore_text, params_text, pipeline_text
+from cxr.study.preset_files import DEMO_PATIENTS, gitignore_text, params_text, pipeline_text, write_plot_templates
 
 
 def create_study(folder: Path, preset: str) -> Study:
@@ -21,6 +21,7 @@ def create_study(folder: Path, preset: str) -> Study:
         write_text(study.root / ".gitignore", gitignore_text())
         write_text(study.params, params_text(preset))
         write_text(study.root / "dvc.yaml", pipeline_text())
+        write_plot_templates(study.root)
         code.run(study)
         StudyKey.draw(study.key)
         dvc_repo.add(study, study.key)

@@ -3,10 +3,25 @@
 import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
+from functools import cache
 
 from cxr.formats import BLANK
-from cxr.labels.vocabulary import MAY_BE, NEGATION, SEPARATOR, SYNONYMS, USUAL_NAME, findings_in, is_answer, plain
-from cxr.settings import FindingSettings
+from cxr.labels.readings import WHOLE, Reading, combined, readings_in
+from cxr.labels.vocabulary import (
+    MAY_BE,
+    NEGATION,
+    NO,
+    SEPARATOR,
+    SYNONYMS,
+    USUAL_NAME,
+    YES,
+    findings_in,
+    is_answer,
+    is_kind,
+    plain,
+    usual_names,
+)
+from cxr.settings import FindingSettings, ReaderRule
 
 _UNDECIDED = re.compile(
     r"^(\W*|\(blank\)|-1|n\.?/?a\.?|nan|null|none|tbd|to ?do|#.*)$|\?"
@@ -18,23 +33,48 @@ _CATCH_ALL = "*"
 OTHER_FINDINGS = "other findings"  # in a list of labels
 ANY_OTHER_FINDING = "any other finding"  # a subgroup
 _IN_DOUBT = frozenset({0, 1})
+USUAL_NEGATIVES = ["no finding", "no findings", "normal", "healthy", OTHER_FINDINGS]
 
 
 class Finding:
-    def __init__(self, labels: FindingSettings, other_findings: Iterable[str] = ()) -> None:
-        self.name = positive_name(labels)
-        self._names = {
-            value: [plain(name or BLANK) for name in names]
-            for value, names in enumerate((labels.negative, labels.positive))
-        }
-        own = [name for name in self._names[1] if not is_answer(name) and not is_undecided(name)]
-        self._findings = frozenset([*own, *map(plain, other_findings)])
+    """`column` holds its labels in a table of images. `known` are more names of findings than cxr's own."""
+
+    def __init__(
+        self, name: str, labels: FindingSettings, column: str, known: Iterable[str], readers: ReaderRule
+    ) -> None:
+        self.name, self.column, self._readers = name, column, readers
+        positive = [plain(label) for label in labels.positive or usual_names(name)]
+        negative = [plain(label or BLANK) for label in labels.negative or [*USUAL_NEGATIVES, f"no {name}"]]
+        self._names = {0: negative, 1: positive}
+        self._findings = frozenset(map(plain, known))
+        self._class_of_text, self._named = cache(self._of_text), cache(self._is_named_by)
         disease = {synonym for name in self._names[1] for synonym in SYNONYMS.get(name, [name])}
+        self._synonyms = {name for name in disease if not is_answer(name)}
         self._may_be = {kind for name in disease for kind in MAY_BE.get(name, ())}
         self._disease = re.compile("|".join(rf"\b{re.escape(name)}\b" for name in disease))
 
     def class_of(self, label: str, catch_all: bool = True) -> int | None:
-        """1, 0, or None. One positive finding makes a list of findings positive."""
+        """1, 0, or None. A reader who says nothing of this finding has no vote."""
+        votes = [self._vote(reading, catch_all) for reading in readings_in(label)]
+        return combined([vote for own in votes for vote in own], self._readers)
+
+    def class_of_answer(self, answer: str) -> int | None:
+        """For a cell under this finding's heading."""
+        text = plain(answer)
+        return 1 if text in YES else 0 if text in NO else self._class_of_text(answer, False)
+
+    def _vote(self, reading: Reading, catch_all: bool) -> list[int | None]:
+        """One vote or none. A finding may have several columns, as `mass or nodule` has."""
+        answers = [answer for heading, answer in reading.items() if self.is_named_by(heading)]
+        if answers:
+            vote = combined(list(map(self.class_of_answer, answers)), "any")
+        else:
+            answers = [reading.get(WHOLE, BLANK)]
+            vote = self._class_of_text(answers[0], catch_all) if WHOLE in reading else None
+        return [] if vote is None and set(answers) == {BLANK} else [vote]
+
+    def _of_text(self, label: str, catch_all: bool) -> int | None:
+        """One positive finding makes a list of findings positive."""
         whole = plain(label)
         found = self._listed(whole)
         if not found and is_undecided(label):
@@ -61,9 +101,14 @@ class Finding:
         return [*kinds, ANY_OTHER_FINDING] if self.is_other_finding(label) else kinds
 
     def is_named_by(self, heading: str) -> bool:
+        return self._named(heading)
+
+    def _is_named_by(self, heading: str) -> bool:
         """Not by a column for just one kind of the disease, in which 0 does not mean negative."""
-        is_one_kind = re.match("vir(al|us)|bacteria", plain(heading)) and plain(heading) != self._names[1][0]
-        return len(heading) > 1 and not is_one_kind and self.class_of(heading, catch_all=False) == 1
+        text = plain(heading)
+        is_one_kind = re.match("vir(al|us)|bacteria", text) and not is_kind(self.name)
+        is_disease = len(heading) > 1 and (text in self._synonyms or self._class_of_text(heading, False) == 1)
+        return text == plain(self.name) or (is_disease and not is_one_kind)
 
     def is_list(self, label: str) -> bool:
         """Whether it names findings and nothing else."""
@@ -92,9 +137,18 @@ def is_undecided(label: str) -> bool:
     return bool(_UNDECIDED.search(plain(label)))
 
 
+def names_of_disease(name: str, labels: FindingSettings) -> list[str]:
+    """The positive labels that may stand in a list of findings, as `yes` and `1` may not."""
+    return [
+        label
+        for label in labels.positive or usual_names(name)
+        if not is_undecided(label) and (not is_answer(label) or (is_kind(label) and is_kind(name)))
+    ]
+
+
 def positive_name(labels: FindingSettings) -> str:
     """What a positive call says: the first label, and any other finding that it does not cover."""
-    first, *others = [label for label in labels.positive if label and not re.search(r"[*?\[]", label)] or ["positive"]
+    first, *others = [label for label in labels.positive or [] if not re.search(r"[*?\[]", label)] or ["positive"]
     names = [first]
     for label in others:
         covered = {synonym for name in names for synonym in SYNONYMS.get(plain(name), [plain(name)])}
@@ -105,4 +159,4 @@ def positive_name(labels: FindingSettings) -> str:
 
 def negative_name(positive: str) -> str:
     """Never `normal`: a negative call says nothing of other diseases."""
-    return "negative" if is_answer(positive) else f"not {positive}"
+    return "negative" if is_answer(positive) and not is_kind(positive) else f"not {positive}"

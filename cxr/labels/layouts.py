@@ -19,6 +19,7 @@ class Layout(BaseModel):
     labels: dict[str, str] = {}
     kinds: dict[str, str] = {}
     lists_findings: bool = False
+    box_side: int | None = None
 
 
 @cache

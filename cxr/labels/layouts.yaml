@@ -8,6 +8,7 @@
 #   labels:       what the set's own codes mean
 #   kinds:        the kind of disease that a pattern in the path shows, for the subgroups
 #   lists_findings: a label is always a list of findings, never prose
+#   box_side:     the side, in pixels, of the pictures that its boxes were drawn on
 
 - name: Kermany
   other_images: '/OCT(2017)? ?/'  # retina scans, in the same download
@@ -31,9 +32,15 @@
   labels: {"0": no pneumonia, "1": pneumonia}
 
 - name: NIH ChestX-ray14
-  tables: [Data_Entry_2017_v2020.csv, Data_Entry_2017.csv]
+  tables: [Data_Entry_2017_v2020.csv, Data_Entry_2017.csv, Data_Entry.csv]
   columns: {file: Image Index, label: Finding Labels, patient: Patient ID}
   lists_findings: true
+
+- name: NIH ChestX-ray14, its boxes
+  tables: [BBox_List_2017.csv]
+  columns: {file: Image Index, label: Finding Label, box_x: "Bbox [x", box_y: "y", box_width: w, box_height: "h]"}
+  lists_findings: true
+  box_side: 1024
 
 - name: CheXpert
   path_pattern: '/(?P<patient>patient\d+)/study\d+/view\d+_\w+\.\w+$'

@@ -3,6 +3,7 @@
 import json
 import re
 from contextlib import suppress
+from functools import lru_cache
 
 from cxr.labels.spelling import comparable
 
@@ -24,14 +25,19 @@ aspiration pneumonia, bacterial pneumonia, fungal pneumonia, mycoplasma bacteria
 _ENTRIES = [[name.strip() for name in entry.split("=")] for entry in _VOCABULARY.split(",")]
 SYNONYMS = {name: frozenset(names) for names in _ENTRIES for name in names}
 USUAL_NAME = {name: names[0] for names in _ENTRIES for name in names}
+# Words that name a finding only in a task that has a finding of that name. Elsewhere they qualify one.
+KINDS_OF_PNEUMONIA = [("bacterial pneumonia", "bacterial", "bacteria"), ("viral pneumonia", "viral", "virus")]
+_BACTERIA = {"chlamydophila", "e.coli", "klebsiella", "legionella", "mrsa", "mycoplasma", "nocardia"}
+_BACTERIA |= {"staphylococcus", "streptococcus"}
+_VIRUSES = {"covid", "h1n1", "herpes", "influenza", "mers", "sars", "varicella"}
 # A label that names one of these does not say that the disease is absent.
 MAY_BE = {
-    "pneumonia": {
-        *("aspergillosis", "aspiration", "chlamydophila", "covid", "e.coli", "h1n1", "herpes", "influenza"),
-        *("klebsiella", "legionella", "lipoid", "lung opacity", "mers", "mrsa", "mycoplasma", "nocardia"),
-        *("pneumocystis", "sars", "staphylococcus", "streptococcus", "varicella"),
-    },
+    "pneumonia": {*_BACTERIA, *_VIRUSES, "aspergillosis", "aspiration", "lipoid", "lung opacity", "pneumocystis"},
+    **{name: {*_BACTERIA, "aspiration", "lung opacity", "pneumonia"} for name in KINDS_OF_PNEUMONIA[0]},
+    **{name: {*_VIRUSES, "lung opacity", "pneumonia"} for name in KINDS_OF_PNEUMONIA[1]},
 }
+YES = frozenset({"1", "y", "yes", "true", "present", "positive", "+", "✓", "✔"})
+NO = frozenset({"0", "n", "no", "false", "absent", "negative"})
 # Labels that answer a question or qualify a finding. In a list they would turn its meaning round, or hide it.
 _ANSWER = re.compile(
     r"[\W\d]*|\w|(no|non|not|without) .*|yes|no|true|false|pos(itive?)?|neg(ative?)?|(ab)?normal|healthy?"
@@ -41,6 +47,7 @@ NEGATION = re.compile(r"\b(no|non|not|without|neg\w*|absent|excluded|resolved|ru
 SEPARATOR = re.compile(r"[|,;/+]")
 
 
+@lru_cache(maxsize=50_000)
 def plain(label: str) -> str:
     """`Lung_Opacity` is `lung opacity`, `COVID-19` is `covid 19`, and `1.0` is `1`."""
     return re.sub(r"(?<=[^\W_])[\s_-]+(?=[^\W_])", " ", re.sub(r"^(-?\d+)[.,]0+$", r"\1", comparable(label)))
@@ -48,6 +55,16 @@ def plain(label: str) -> str:
 
 def is_answer(name: str) -> bool:
     return bool(_ANSWER.fullmatch(plain(name)))
+
+
+def is_kind(name: str) -> bool:
+    return any(plain(name) in names for names in KINDS_OF_PNEUMONIA)
+
+
+def usual_names(finding: str) -> list[str]:
+    """Its own name first."""
+    same = next((names for names in KINDS_OF_PNEUMONIA if plain(finding) in names), SYNONYMS.get(plain(finding), ()))
+    return [finding, *sorted(set(same) - {plain(finding)})]
 
 
 def findings_in(label: str, also_known: frozenset[str] = frozenset()) -> list[str]:

@@ -33,9 +33,9 @@ def preview(study: Study, paths: list[Path], table_file: Path | None) -> tuple[p
     records.past_issuers = Records.read(study.raw).issuers
     table_files = [table_file] if table_file else [file for file in files if is_public_table(file)]
     records.append("catalog", found.assign(folders="") if table_files else found)
-    for file in table_files:
-        task = Task(settings.task)
-        table = read_label_table(file, settings.data, task)
+    task = Task(settings.task)
+    tables = [read_label_table(file, settings.data, task) for file in table_files]
+    for table in sorted(tables, key=lambda table: not table.has_only_boxes):  # an image's last row holds
         labels = join(table, records.images, task, []).labels
         if labels.empty:
             raise no_match(table, records.images)

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from cxr.audit.summary import PROBES, WARNING_AUC, Audit
 from cxr.imaging.suitability import LOOKS_LATERAL
+from cxr.labels.readings import in_words
+from cxr.labels.task import UNLABELLED
 from cxr.reports.pages import render, thumbnail
 
 MOST_SETS = 40
@@ -19,7 +21,8 @@ SAMPLES = 8
 
 def audit_page(audit: Audit, manifest: pd.DataFrame, pixels_of: Callable[[str], NDArray[np.uint8]]) -> str:
     def cards(images: pd.DataFrame) -> list[dict[str, Any]]:
-        return [row | {"thumbnail": thumbnail(pixels_of(row["picture"]), 128)} for row in images.to_dict("records")]
+        rows = images.assign(label_text=images["label_text"].map(in_words)).to_dict("records")
+        return [row | {"thumbnail": thumbnail(pixels_of(row["picture"]), 128)} for row in rows]
 
     def is_exact(copies: pd.DataFrame) -> bool:
         return bool(copies["picture"].nunique() == 1)
@@ -31,6 +34,7 @@ def audit_page(audit: Audit, manifest: pd.DataFrame, pixels_of: Callable[[str], 
     sets.sort(key=lambda members: ((members["status"] == "usable").all(), is_exact(members)))
     labels = manifest[manifest["label_text"] != ""].value_counts(["label_text", "label"])
     waiting = set(manifest.loc[manifest["status"] == "pending", "label_text"])
+    classes = {1: "positive", 0: "negative"}
     return render(
         "audit.html",
         audit=audit,
@@ -38,8 +42,9 @@ def audit_page(audit: Audit, manifest: pd.DataFrame, pixels_of: Callable[[str], 
         probes=PROBES,
         warning_auc=WARNING_AUC,
         labels=[
-            (text, {1: "positive", 0: "negative"}.get(value, "waits" if text in waiting else "neither"), count)
+            (in_words(text), classes.get(value, "waits" if text in waiting else "neither"), count)
             for (text, value), count in labels.items()
+            if len(audit.findings) == 1 or value == UNLABELLED
         ],
         samples={
             name: cards(used[used["label"] == label].sort_values("picture").head(SAMPLES))

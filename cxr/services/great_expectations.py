@@ -10,6 +10,7 @@ import pandas as pd
 from great_expectations.data_context.types import base as gx_config
 
 from cxr.audit.summary import Check
+from cxr.labels.finding_rules import Finding
 from cxr.settings import DataSettings
 
 
@@ -31,7 +32,10 @@ def _absent_classes(result: Mapping[str, Any]) -> str:
     return f"there is no {' and no '.join(absent)} image" if absent else "they do"
 
 
-def _rules(settings: DataSettings) -> list[_Rule]:
+def _rules(settings: DataSettings, finding: Finding) -> list[_Rule]:
+    has_several = finding.column != "label"
+    which = f" of the commonest finding ({finding.name})" * has_several
+    lists = "task.findings" if has_several else "task.positive and task.negative"
     return [
         _Rule(
             f"At least {100 * (1 - settings.max_unreadable):g}% of the files are present and readable",
@@ -40,14 +44,14 @@ def _rules(settings: DataSettings) -> list[_Rule]:
             "outputs/excluded.csv names them. Add sound copies with `cxr data add`, or raise data.max_unreadable.",
         ),
         _Rule(
-            "Both classes have images",
+            f"Both classes{which} have images",
             gxe.ExpectColumnDistinctValuesToContainSet(column="class", value_set=["negative", "positive"]),
             _absent_classes,
-            "Compare task.positive and task.negative in params.yaml with the labels in outputs/excluded.csv.",
+            f"Compare {lists} in params.yaml with the labels in outputs/excluded.csv.",
         ),
         *(
             _Rule(
-                f"The {name} class has at least {settings.min_patients} patients",
+                f"The {name} class{which} has at least {settings.min_patients} patients",
                 gxe.ExpectColumnUniqueValueCountToBeBetween(column=f"{name}_group", min_value=settings.min_patients),
                 lambda result: f"found {result['observed_value']:,}",
                 "Add images with `cxr data add`, or see in outputs/audit.html why some are left out or grouped.",
@@ -63,7 +67,7 @@ def _rules(settings: DataSettings) -> list[_Rule]:
     ]
 
 
-def check_manifest(manifest: pd.DataFrame, settings: DataSettings) -> list[Check]:
+def check_manifest(manifest: pd.DataFrame, settings: DataSettings, finding: Finding) -> list[Check]:
     """`manifest` has groups, and the statuses that the audit gave."""
     in_use = (manifest["status"] == "usable") & (manifest["external"] == "")
     # An empty cell is a row that an expectation does not apply to.
@@ -72,9 +76,9 @@ def check_manifest(manifest: pd.DataFrame, settings: DataSettings) -> list[Check
     frame = pd.DataFrame(
         {
             "readable": is_lost.map({True: "no", False: "yes"}).where(is_radiograph),
-            "class": manifest["label"].map({0: "negative", 1: "positive"}).where(in_use),
-            "positive_group": manifest["group"].where(in_use & (manifest["label"] == 1)),
-            "negative_group": manifest["group"].where(in_use & (manifest["label"] == 0)),
+            "class": manifest[finding.column].map({0: "negative", 1: "positive"}).where(in_use),
+            "positive_group": manifest["group"].where(in_use & (manifest[finding.column] == 1)),
+            "negative_group": manifest["group"].where(in_use & (manifest[finding.column] == 0)),
             "origin": manifest["synthetic"].where(manifest["status"] == "usable"),
         },
         dtype=object,
@@ -88,7 +92,7 @@ def check_manifest(manifest: pd.DataFrame, settings: DataSettings) -> list[Check
     asset = context.data_sources.add_pandas("study").add_dataframe_asset("manifest")
     batch = asset.add_batch_definition_whole_dataframe("all").get_batch({"dataframe": frame})
 
-    rules = {rule.title: rule for rule in _rules(settings)}
+    rules = {rule.title: rule for rule in _rules(settings, finding)}
     expectations = [rule.expectation.copy(update={"description": title}) for title, rule in rules.items()]
     results = batch.validate(gx.ExpectationSuite("manifest", expectations=expectations)).results
     by_title = {result.expectation_config.description: result for result in results if result.expectation_config}

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
 
-from cxr.cohort.manifest import build_manifest
+from cxr.cohort.manifest import RADIOGRAPHS, build_manifest
 from cxr.cohort.records import Records
 from cxr.errors import CxrError
 from cxr.files import file_digest
@@ -30,9 +30,10 @@ def run(study: Study) -> None:
     manifest = build_manifest(records, study.settings, on_disk, decoded, study.key)
     artifacts.MANIFEST.write(study, manifest)
     logger.info(f"{(manifest['status'] == 'usable').sum():,} labelled radiographs among {len(manifest):,} files")
-    if waiting := waiting_labels(manifest.query("status == 'pending'")["label_text"], Task(study.settings.task)):
+    radiographs = manifest[manifest["status"].isin(RADIOGRAPHS)]
+    if waiting := waiting_labels(radiographs["label_text"], Task(study.settings.task)):
         logger.info(waiting)
-    if left_out := findings_left_out(manifest.query("status == 'no class'"), Task(study.settings.task)):
+    if left_out := findings_left_out(radiographs, Task(study.settings.task)):
         logger.warning(left_out)
     for name in study.settings.data.subgroups:
         if (manifest[OWN_SUBGROUP + name] == "").all():

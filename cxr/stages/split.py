@@ -1,5 +1,8 @@
 """Give new patients a split, record it in the ledger, and list the images in use."""
 
+from itertools import compress
+
+import numpy as np
 import pandas as pd
 
 from cxr.cohort.ledger import SPLITS, draw_settings
@@ -7,7 +10,8 @@ from cxr.cohort.split_plan import validation_folds
 from cxr.cohort.splitting import assign, surplus
 from cxr.errors import CxrError
 from cxr.journal.splits import open_ledger, save_ledger
-from cxr.labels.task import Targets
+from cxr.labels.finding_rules import Finding
+from cxr.labels.task import Targets, Task, finding_columns
 from cxr.process.progress import logger
 from cxr.reports.advice import advice_on_test_size
 from cxr.study import Study, artifacts
@@ -19,13 +23,7 @@ def run(study: Study) -> None:
     images = artifacts.COHORT.read(study).query("external == ''")
     images = images.assign(split=assign(images, ledger, settings))
 
-    for split in SPLITS:
-        negative, positive = Targets.of(images[images["split"] == split]).by_class.sum(0).reshape(-1, 2).min(0)
-        if not (negative and positive):
-            raise CxrError(
-                f"The {split} split would have {positive} positive and {negative} negative images, and needs both. "
-                f"Add images with `cxr data add`, or, unless a folder gives that split, raise split.{split}."
-            )
+    findings = _frequent_findings(images, Task(study.settings.task), study.settings.data.min_patients)
     logger.info(advice_on_test_size(images, images[images["split"] == "test"], study.settings))
     if ledger.rounds and ledger.rounds[-1]["settings"] != draw_settings(settings):
         logger.info("The split's seed or shares changed. That affects new patients only: nobody moves.")
@@ -39,9 +37,42 @@ def run(study: Study) -> None:
     artifacts.SPLITS.write(study, images[columns])
     # Training reads only this, so nothing about the test split can reach it or make it stale.
     development = images[images["split"] != "test"].sort_values(["sha256", "path"])
+    development = _with_only(development, findings)
     development = development.assign(fold=validation_folds(development, settings)).sort_values("fold", kind="stable")
+    development = _with_only(development, _learnable(development, findings))
     more = ["fold", "exam", "date", "view", "sha256", "picture", "synthetic"]
-    artifacts.DEVELOPMENT.write(study, development[[*columns, *more]])
+    artifacts.DEVELOPMENT.write(study, development[[column for column in (*columns, *more) if column in development]])
+    if rare := [finding.name for finding in Task(study.settings.task).findings if finding.column not in development]:
+        logger.warning(
+            f"too rare to learn, and set aside: {', '.join(rare)}. outputs/audit.html counts their patients."
+        )
     sizes, folds = images["split"].value_counts(), development["fold"].max()
     pooled = f". Train and val are pooled, and cross-fitted in {folds} folds" if folds > 1 else ""
     logger.info(", ".join(f"{sizes[split]:,} {split}" for split in SPLITS) + f" images{pooled}")
+
+
+def _frequent_findings(images: pd.DataFrame, task: Task, least: int) -> list[Finding]:
+    """Those with `least` patients in each class. One of them must have both classes in every split."""
+    enough = Targets.of(images).patients(images["group"]).min(axis=1) >= least
+    by_split = np.array(
+        [Targets.of(images[images["split"] == split]).by_class.sum(0).reshape(-1, 2) for split in SPLITS]
+    )
+    best = np.where(enough, by_split.min(axis=(0, 2)), -1).argmax()
+    for split, (negative, positive) in zip(SPLITS, by_split[:, best], strict=True):
+        if not (negative and positive):
+            raise CxrError(
+                f"The {split} split would have {positive} positive and {negative} negative images, and needs both. "
+                f"Add images with `cxr data add`, or, unless a folder gives that split, raise split.{split}."
+            )
+    return list(compress(task.findings, enough))
+
+
+def _learnable(development: pd.DataFrame, findings: list[Finding]) -> list[Finding]:
+    """Each network needs both classes to train on, and the threshold needs both in validation."""
+    fold, targets = development["fold"].to_numpy(), Targets.of(development)
+    parts = [fold > 0, *(fold != number for number in range(1, fold.max() + 1))]
+    return list(compress(findings, np.all([targets[part].has_both_classes for part in parts], axis=0)))
+
+
+def _with_only(images: pd.DataFrame, findings: list[Finding]) -> pd.DataFrame:
+    return images.drop(columns=list(set(finding_columns(images)) - {finding.column for finding in findings}))

@@ -4,12 +4,14 @@ import pandas as pd
 
 from cxr.audit.duplicates import near_duplicates
 from cxr.audit.shortcuts import cross_validated_aucs, probe_features
-from cxr.audit.summary import summarise_audit
+from cxr.audit.summary import FindingAudit, summarise_audit
+from cxr.cohort.manifest import RADIOGRAPHS
 from cxr.cohort.selection import select
 from cxr.errors import CxrError
 from cxr.files import write_text
 from cxr.imaging.suitability import LOOKS_LATERAL
 from cxr.journal.splits import open_ledger
+from cxr.labels.task import Task
 from cxr.process.progress import logger
 from cxr.reports.audit import audit_page
 from cxr.services.great_expectations import check_manifest
@@ -21,7 +23,7 @@ def run(study: Study) -> None:
     settings = study.settings.data
     ledger = open_ledger(study)
     manifest = artifacts.MANIFEST.read(study)
-    is_radiograph = manifest["status"].isin(["usable", "pending", "no class"])
+    is_radiograph = manifest["status"].isin(RADIOGRAPHS)
 
     shown = manifest[is_radiograph | (manifest["reason"] == LOOKS_LATERAL)]
     pictures = shown.drop_duplicates("picture").sort_values("picture")
@@ -31,14 +33,19 @@ def run(study: Study) -> None:
     selection = select(manifest[is_radiograph], near, ledger)
     manifest = pd.concat([selection.images, manifest[~is_radiograph]], ignore_index=True).sort_values("path")
 
-    checks = check_manifest(manifest, settings)
+    task, own = Task(study.settings.task), selection.cohort.query("external == ''").sort_values("sha256")
+    findings = {finding: FindingAudit.of(own, finding, settings.min_patients) for finding in task.findings}
+    # A rare finding is set aside, so only the lack of any other stops the run.
+    commonest = max(findings, key=lambda at: min(findings[at].patients[name] for name in ("positive", "negative")))
+    checks = check_manifest(manifest, settings, commonest)
     failed = [check for check in checks if not check.success]
-    shortcuts = {}
     if not failed:
-        own = selection.cohort[selection.cohort["external"] == ""].sort_values("sha256")
         features = probe_features(own, pixels, row_of[own["picture"]].to_numpy())
-        shortcuts = cross_validated_aucs(features, own["label"].to_numpy(), own["group"])
-    audit = summarise_audit(manifest, selection, len(near), checks, shortcuts)
+        for finding, found in findings.items():
+            if not found.too_rare:
+                found.shortcuts = cross_validated_aucs(features, own[finding.column].to_numpy(), own["group"])
+    by_name = {finding.name: found for finding, found in findings.items()}
+    audit = summarise_audit(manifest, selection, len(near), checks, by_name)
 
     artifacts.EXCLUDED.write(study, manifest.loc[manifest["status"] != "usable", ["path", "reason"]])
     artifacts.AUDIT.write(study, audit)

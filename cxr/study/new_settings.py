@@ -3,20 +3,22 @@
 import io
 import json
 import re
+from typing import Any
 
 from ruamel.yaml import YAML
 
 from cxr.files import write_text
 from cxr.recipes import sections_in_use
 from cxr.study import Study
-from cxr.study.params import edit_settings, flattened, read_settings
-from cxr.study.preset_files import params_text, pipeline_text
+from cxr.study.params import edit_settings, read_settings
+from cxr.study.preset_files import params_text, pipeline_text, write_plot_templates
 
 
 def upgrade_files(study: Study) -> list[str]:
     """Only adds, so the user's values, comments and own stages stay. Returns the files that changed."""
-    changed = {"params.yaml": _add_sections(study) | _add_keys(study), "dvc.yaml": _add_entries(study)}
-    return [name for name in changed if changed[name]]
+    changed = {"dvc.yaml": _add_entries(study), "params.yaml": _add_sections(study) | _add_keys(study)}
+    write_plot_templates(study.root)
+    return [name for name in reversed(changed) if changed[name]]
 
 
 def _add_sections(study: Study) -> bool:
@@ -31,12 +33,16 @@ def _add_sections(study: Study) -> bool:
 
 def _add_keys(study: Study) -> bool:
     """Or on a key. Each is written with the value that it has while it is left out."""
-    settings, stages = read_settings(study.params), YAML(typ="safe").load(pipeline_text())["stages"].values()
+    settings, stages = read_settings(study.params), YAML(typ="safe").load(study.root / "dvc.yaml")["stages"].values()
     listed = {entry for stage in stages for entry in stage.get("params", []) if isinstance(entry, str)}
-    values, written = (flattened(settings.model_dump(exclude_unset=unset)) for unset in (False, True))
+    values, written = (_by_key(settings.model_dump(exclude_unset=unset)) for unset in (False, True))
     if absent := sorted(listed & values.keys() - written.keys()):
         edit_settings(study.params, [f"{key}={json.dumps(values[key])}" for key in absent])
     return bool(absent)
+
+
+def _by_key(sections: dict[str, Any]) -> dict[str, Any]:
+    return {f"{name}.{key}": value for name, section in sections.items() for key, value in section.items()}
 
 
 def _add_entries(study: Study) -> bool:
@@ -44,7 +50,8 @@ def _add_entries(study: Study) -> bool:
     yaml.indent(sequence=4, offset=2)
     yaml.width = 200
     pipeline = yaml.load(path)
-    stages = YAML(typ="safe").load(pipeline_text(sorted(sections_in_use(study.settings))))["stages"]
+    current = YAML(typ="safe").load(pipeline_text(sorted(sections_in_use(study.settings))))
+    stages = current["stages"]
     if changed := "code" not in pipeline["stages"]:
         pipeline["stages"].insert(0, "code", yaml.load(pipeline_text())["stages"]["code"])
     for name, shipped in stages.items():
@@ -54,6 +61,13 @@ def _add_entries(study: Study) -> bool:
             new = [entry for entry in shipped[kind] if isinstance(entry, str) and entry not in listed]
             entries.extend(new)
             changed |= bool(new)
+    templates = {title: plot.get("template") for entry in current["plots"] for title, plot in entry.items()}
+    for title, plot in (
+        item for entry in pipeline.get("plots", []) if isinstance(entry, dict) for item in entry.items()
+    ):
+        # DVC's own would draw all findings as one.
+        if study.settings.task.findings and templates.get(title) and plot.get("template") in (None, "confusion"):
+            plot["template"], changed = templates[title], True
     if changed:
         text = io.StringIO()
         yaml.dump(pipeline, text)

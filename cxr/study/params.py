@@ -4,7 +4,7 @@ import difflib
 import io
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError, create_model
 from ruamel.yaml import YAML
@@ -75,14 +75,14 @@ def _checked(document: Any, source: str) -> Settings:
 
 
 def _explain(problem: Mapping[str, Any]) -> str:
-    location = [part for part in problem["loc"] if isinstance(part, str)]
+    location = [part for part in problem["loc"] if isinstance(part, str) and part != "[key]"]
     key = ".".join(location) or "the file"
     if problem["type"] == "missing":
         return f"{key} is missing"
     if problem["type"] == "extra_forbidden":
         section: Any = WithRecipes
         for part in location[:-1]:
-            section = section.model_fields[part].annotation
+            section = get_args(section)[1] if get_origin(section) is dict else section.model_fields[part].annotation
         assert issubclass(section, BaseModel)
         close = difflib.get_close_matches(location[-1], section.model_fields, n=1)
         hint = f" Did you mean {close[0]}?" if close else ""

@@ -43,12 +43,28 @@ class NamedImages(LabelledImages):
 
 def balanced_order(targets: Targets, steps: int, batch_size: int, rng: np.random.Generator) -> NDArray[np.int64]:
     """One epoch's positions. The classes take turns, and each goes through all its images before it repeats one."""
-    order, classes = np.empty(steps * batch_size, dtype=np.int64), targets.by_class.T
+    order, classes = np.empty(steps * batch_size, dtype=np.int64), _classes(targets)
     for turn, members in enumerate(map(np.flatnonzero, classes)):
         places = order[turn :: len(classes)]
         passes = [rng.permutation(members) for _ in range(-(-len(places) // len(members)))]
         places[:] = np.concatenate(passes)[: len(places)]
     return order
+
+
+def class_weights(targets: Targets) -> NDArray[np.float32]:
+    """What makes each finding's two classes count the same in `balanced_order`'s batches, as (class, finding).
+
+    An image that is drawn for one finding is a negative of most others. With one finding every weight is 1.
+    """
+    classes = _classes(targets)
+    chances = (classes / classes.sum(axis=1, keepdims=True)).mean(axis=0)
+    shares = (chances @ targets.by_class).reshape(-1, 2).T
+    return np.asarray(np.divide(0.5, shares, out=np.zeros_like(shares), where=targets.has_both_classes), np.float32)
+
+
+def _classes(targets: Targets) -> NDArray[np.bool_]:
+    """Those that have images, as rows."""
+    return np.asarray(targets.by_class.T[targets.by_class.any(axis=0)])
 
 
 class Feeder:

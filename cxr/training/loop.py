@@ -13,13 +13,14 @@ from torch import Tensor
 from torch.optim.swa_utils import update_bn
 from tqdm import tqdm
 
+from cxr.labels.task import Targets
 from cxr.networks.architecture import Architecture
 from cxr.networks.classifier import Classifier, count_parameters, weights_of
 from cxr.networks.devices import describe
 from cxr.networks.preprocessing import logits_and_features, resized, standardised
 from cxr.process.progress import logger
 from cxr.training.augmentation import STRENGTHS, augment
-from cxr.training.batches import Feeder, LabelledImages, balanced_order
+from cxr.training.batches import Feeder, LabelledImages, balanced_order, class_weights
 from cxr.training.checkpoints import load_checkpoint, save_checkpoint
 from cxr.training.hyperparameters import Hyperparameters
 from cxr.training.precision import keep_freed_memory, mixed_precision, precision_on
@@ -36,12 +37,13 @@ SETTLING_STEPS = 16
 class Learner:
     """A network with its optimiser. Nothing is read back from the device in a step, which would stall it."""
 
-    def __init__(self, network: Classifier, settings: Hyperparameters, device: torch.device) -> None:
+    def __init__(self, network: Classifier, settings: Hyperparameters, targets: Targets, device: torch.device) -> None:
         keep_freed_memory()
         torch.backends.cudnn.benchmark = True
         self._settings = settings
         self.precision = precision_on(device, settings.precision)
         self.network: Classifier = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._class_weights = torch.as_tensor(class_weights(targets), device=device)
         self._lr = torch.zeros((), device=device)
         self._head_lr = torch.zeros((), device=device)
         self.loss_sum = torch.zeros((), device=device)
@@ -116,7 +118,7 @@ class Learner:
         for part, truth in zip(self._input(pixels).tensor_split(parts), labels.tensor_split(parts), strict=True):
             with mixed_precision(pixels.device, self.precision):
                 logits = self.network.logits(part)
-            loss = masked_loss(logits, truth) / labels.numel()
+            loss = masked_loss(logits, truth, self._class_weights) / labels.numel()
             loss.backward()
             losses.append(loss.detach())
         if (penalty := self.network.penalty()) is not None:
@@ -144,7 +146,8 @@ def fit(
     rng = np.random.default_rng(settings.seed)
     findings, head = train.targets.labels.shape[1], architecture.head
     network = pretrained.with_new_head(head, findings) if pretrained and head else architecture.build(findings)
-    learner, parts = Learner(network, settings, device), {"backbone": architecture.name, "head": head} if head else {}
+    learner = Learner(network, settings, train.targets, device)
+    parts = {"backbone": architecture.name, "head": head} if head else {}
     steps = math.ceil(len(train.rows) / settings.batch_size)
     settling_order = balanced_order(train.targets, SETTLING_STEPS, settings.batch_size, rng.spawn(1)[0])
     watched = stopping or val

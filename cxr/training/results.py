@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from cxr.errors import CxrError
-from cxr.labels.task import UNLABELLED, Targets
+from cxr.labels.task import Targets
 from cxr.networks.architecture import Architecture, ensemble_name
 
 
@@ -58,6 +58,7 @@ class RecipeResult:
         self.parameters = sum(fit.parameters for fit in members)
         self.val_logits = np.concatenate([np.mean([fit.val_logits for fit in fold], axis=0) for fold in folds])
         measured, first = measure(self.val_logits, targets, recipe, members[0].settings["lr"]), members[0]
+        self.val_aucs = [figures["auc"] for figures in measure_each(self.val_logits, targets)]
         self.merit = measured["auc"], -measured["loss"]
         self.figures = {
             "val_auc": measured["auc"],
@@ -68,23 +69,29 @@ class RecipeResult:
         }
 
 
-def masked_loss(logits: Tensor, labels: Tensor) -> Tensor:
-    """The sum over the labels that are known."""
-    known = (labels != UNLABELLED).float()
-    return binary_cross_entropy_with_logits(logits, labels.clamp_min(0), weight=known, reduction="sum")
+def masked_loss(logits: Tensor, labels: Tensor, class_weights: Tensor) -> Tensor:
+    """The sum over the labels that are known. `class_weights` has a row for the negatives and one for the positives."""
+    negative, positive = class_weights
+    weights = negative * (labels == 0) + positive * (labels == 1)
+    return binary_cross_entropy_with_logits(logits, labels.clamp_min(0), weight=weights, reduction="sum")
 
 
 def measure(logits: NDArray[np.float32], targets: Targets, name: str, lr: float) -> dict[str, float]:
-    """The mean over the findings, with calls at probability 0.5."""
+    """The mean over the findings that have both classes here, with calls at probability 0.5."""
     if not np.isfinite(logits).all():
         raise CxrError(f"{name} diverged: its loss is not a number. Lower the rate: cxr run -S train.lr={lr / 10:g}")
-    columns = zip(logits.T, targets.labels.T, targets.known.T, strict=True)
-    each = [_measure_finding(own[known], labels[known] == 1) for own, labels, known in columns]
+    each = list(filter(None, measure_each(logits, targets)))
     return {key: float(np.mean([figures[key] for figures in each])) for key in each[0]}
 
 
+def measure_each(logits: NDArray[np.float32], targets: Targets) -> list[dict[str, float]]:
+    """A finding that lacks a class has no figures."""
+    columns = zip(logits.T, targets.labels.T, targets.known.T, targets.has_both_classes, strict=True)
+    return [_measure_finding(own[known], labels[known] == 1) if both else {} for own, labels, known, both in columns]
+
+
 def _measure_finding(logits: NDArray[np.float32], positive: NDArray[np.bool_]) -> dict[str, Any]:
-    """In the loss each class weighs the same, as in the training batches."""
+    """In the loss each class weighs the same, as in training."""
     losses, correct = np.logaddexp(0, np.where(positive, -logits, logits)), (logits >= 0) == positive
     return {
         "auc": roc_auc_score(positive, logits),

@@ -14,6 +14,8 @@ from cxr.settings import Columns
 
 KEYS = ["file", "instance_uid", "accession", "study_uid"]
 TITLE_ROWS = 30
+CORNERS = ["box_x", "box_y", "box_right", "box_bottom"]
+CORNER_AND_SIZE = ["box_x", "box_y", "box_width", "box_height"]
 
 _NUMBER = "(id|identifier|number|no|nr|num|code)"
 # Patterns for a heading without its spaces and punctuation. The first that a table has is taken.
@@ -22,7 +24,9 @@ USUAL_HEADINGS = {
     "instance_uid": "sopinstanceuid instanceuid sopuid",
     "accession": "accession accessionnumber accessionno accno",
     "study_uid": "studyinstanceuid studyuid",
-    "label": "labels? class classname findings? findinglabels diagnosis target result",
+    "label": "labels? class classname findings? findinglabels? diagnosis target result",
+    "answer": "(is)?present presence",
+    "reader": "(reader|rater|annotator|observer|radiologist)(id|name|no)? radid",
     "patient": f"patientid mrn patientnumber patientno subjectid pid .*mrn{_NUMBER}? med(ical)?rec(ord)?{_NUMBER}?"
     f" (patient|pat|pt|subject|participant|person){_NUMBER} (patient)?(hospital|hosp|chart|folder)(number|no|num)"
     f" (nhs|chi|ur){_NUMBER} uhid patienten(id|nummer|nr) (id|numero|no)(de|del)?(patient|paciente|paziente) ipp nhc"
@@ -35,15 +39,24 @@ USUAL_HEADINGS = {
     "site": "site hospital institution institutionname",
     "scanner": "scanner device",
     "date": "studydate examdate examinationdate date",
+    "box_x": "(b?box)?(xmin|x1|x)",
+    "box_y": "(b?box)?(ymin|y1|y)",
+    "box_width": "(b?box)(width|w) w width",
+    "box_height": "(b?box)(height|h) h height",
+    "box_right": "(b?box)?(xmax|x2)",
+    "box_bottom": "(b?box)?(ymax|y2)",
 }
 
 
 @dataclass(frozen=True)
 class Header:
+    """With `by_finding`, the label's places are a column for each finding."""
+
     grid: Grid
     cells: list[str]
     positions: dict[str, list[int]]
     layout: Layout | None
+    by_finding: bool
 
     def places_of(self, heading: str) -> list[int]:
         return [at for at, cell in enumerate(self.cells) if cell and _plain(cell) == _plain(heading)]
@@ -115,18 +128,29 @@ def _as_header(grid: Grid, cells: list[str], columns: Columns, task: Task, table
             positions[field] = places([_plain(name) for name in _listed(own)])
             continue
         found = places([_plain(mapped)] if mapped else USUAL_HEADINGS[field].split())
-        if field == "label" and not mapped:  # with a column for each finding, as in CheXpert, it is the task's own
-            found += [at for at, cell in enumerate(cells) if at not in found and task.is_named_by(cell)]
         if len({plain[at] for at in found}) < len(found) or (field == "label" and len(found) > 1):
             doubts.append((field, found))
         if found:
             positions[field] = found[:1]
 
+    # A column for each finding, as in CheXpert.
+    is_settled = columns.label or (columns.label is None and layout and layout.columns.get("label"))
+    whole = positions.get("label", [])
+    named = [] if is_settled else [at for at, cell in enumerate(cells) if at not in whole and task.is_named_by(cell)]
+    if named:
+        positions["label"] = named
+        positions.pop("answer", None)
+    if named and (whole or len({plain[at] for at in named}) < len(named) or (task.is_written_short and named[1:])):
+        doubts.append(("label", whole + named))
+
+    box = next((fields for fields in (CORNERS, CORNER_AND_SIZE) if {*fields} <= {*positions} and not named), [])
+    positions = {field: at for field, at in positions.items() if field in box or not field.startswith("box_")}
     if "label" not in positions or not any(key in positions for key in KEYS):
         return None
-    for field, found in doubts:
+    for field, found in (doubt for doubt in doubts if doubt[0] in positions):
+        each = " Set it to false to read a column for each finding." * bool(field == "label" and whole and named)
         raise CxrError(
             f"In {table}, the {field} could be in {' or '.join(repr(cells[at]) for at in found)}. "
-            f"Give each column its own heading, and name the right one as data.columns.{field} in params.yaml."
+            f"Give each column its own heading, and name the right one as data.columns.{field} in params.yaml.{each}"
         )
-    return Header(grid, cells, positions, layout)
+    return Header(grid, cells, positions, layout, by_finding=bool(named) and not task.is_written_short)

@@ -1,5 +1,6 @@
 """Joining a label table's rows to images."""
 
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -9,6 +10,9 @@ from pathlib import PurePosixPath
 import pandas as pd
 
 from cxr.errors import CxrError
+from cxr.formats import BLANK
+from cxr.labels.boxes import boxes_in, boxes_text
+from cxr.labels.readings import WHOLE, Reading, as_label, readings_in
 from cxr.labels.spelling import comparable
 from cxr.labels.tables.label_table import FIELDS, LabelTable
 from cxr.labels.tables.mangled_ids import refuse_changed
@@ -48,7 +52,7 @@ def join(table: LabelTable, images: pd.DataFrame, task: Task, known_patients: It
                     "or, if that column holds no ids, set data.columns.patient to false."
                 )
             matched[image].append(row)
-    fields = [*FIELDS, *own_subgroups(table.rows)]
+    fields = [*FIELDS, "boxes", *own_subgroups(table.rows)]
     return Join(
         pd.DataFrame([_merged(table, rows, task) for rows in matched.values()], list(matched), fields),
         pd.DataFrame(unmatched, columns=table.rows.columns),
@@ -56,31 +60,64 @@ def join(table: LabelTable, images: pd.DataFrame, task: Task, known_patients: It
 
 
 def _merged(table: LabelTable, rows: list[Row], task: Task) -> Row:
-    """One image's rows. Their findings make a list; other labels must agree, or the image waits."""
+    """One image's rows: a reading for each reader, and every box."""
     first, *others = sorted(rows, key=lambda row: not row["patient"])
     if not others:
         return first
-    for row in others:
+    by_reader = defaultdict(list)
+    for row in rows:
         if comparable(row["patient"]) not in ("", comparable(first["patient"])):
             raise _disagreement(table, first, row, "patient")
+        by_reader[row["reader"]].append(row)
+    label = as_label([_reading(table, own, task) for own in by_reader.values()])
+    return first | {"label": label, "boxes": boxes_text(box for row in rows for box in boxes_in(row["boxes"]))}
+
+
+def _reading(table: LabelTable, rows: list[Row], task: Task) -> Reading:
+    """One reader's rows. A blank answer gives way to any other."""
+    said = defaultdict(list)
+    for row in rows:
+        for heading, answer in readings_in(row["label"])[0].items():
+            said[heading].append(row | {"label": answer})
+    reading = {WHOLE: _whole_label(table, said.pop(WHOLE), task)} if WHOLE in said else {}
+    for heading, own in said.items():
+        first, *others = [row for row in own if row["label"] != BLANK] or own[:1]
+        for row in others:
+            if _meaning(heading, row, task) != _meaning(heading, first, task):
+                one, other = (own | {"label": f"{heading}: {own['label']}"} for own in (first, row))
+                raise _disagreement(table, one, other, "label")
+        reading[heading] = first["label"]
+    return reading
+
+
+def _meaning(heading: str, row: Row, task: Task) -> tuple[int | None, ...]:
+    return task.classes_of(as_label([{heading: row["label"]}]))
+
+
+def _whole_label(table: LabelTable, rows: list[Row], task: Task) -> str:
+    """Findings make a list. Other labels must agree, or the image waits."""
     by_label = {plain(row["label"]): row for row in reversed(rows)}
     labels = [row["label"] for _, row in sorted(by_label.items())]
-    by_class = {task.class_of(row["label"]): row for row in by_label.values()}
+    if len(labels) == 1:
+        return labels[0]
     if not task.are_findings(labels):
-        if len(by_class) == 1 and None not in by_class:
-            return first
-        # A public set's readers may differ, and its table is not the user's to correct.
-        if 0 in by_class and 1 in by_class and not table.layout:
-            one, other = sorted((by_class[0], by_class[1]), key=lambda row: row["line"])
-            raise _disagreement(table, one, other, "label")
+        by_classes = {task.classes_of(row["label"]): row for row in by_label.values()}
+        if len(by_classes) == 1 and task.class_of(labels[0]) is not None:
+            return rows[0]["label"]
+        # A public set's table is not the user's to correct.
+        for (ours, one), (theirs, other) in itertools.combinations(by_classes.items(), 2) if not table.layout else ():
+            if any({first, second} == {0, 1} for first, second in zip(ours, theirs, strict=True)):
+                raise _disagreement(table, one, other, "label")
     label = "|".join(labels)
-    return first | {"label": as_list(label) if table.layout and table.layout.lists_findings else label}
+    return as_list(label) if table.layout and table.layout.lists_findings else label
 
 
-def _disagreement(table: LabelTable, first: Row, second: Row, field: str) -> CxrError:
+def _disagreement(table: LabelTable, one: Row, other: Row, field: str) -> CxrError:
+    first, second = sorted((one, other), key=lambda row: row["line"])
+    readers = " If they are two readers', name the readers' column as data.columns.reader." * (field == "label")
     return CxrError(
         f"{table.name}, lines {first['line']} and {second['line']}: both name {second['key']!r}, one with the "
-        f"{field} {first[field]!r} and one with {second[field]!r}. Keep the right row."
+        f"{field} {first[field]!r} and one with {second[field]!r}. Keep the right row.{readers}"
     )
 
 

@@ -1,6 +1,7 @@
 """A label table as people save it, reduced to the columns that cxr maps."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -9,22 +10,26 @@ from cxr.errors import CxrError
 from cxr.formats import BLANK
 from cxr.labels import attributes
 from cxr.labels.layouts import Layout
+from cxr.labels.readings import WHOLE, as_label
 from cxr.labels.spelling import comparable
+from cxr.labels.tables.box_columns import read_boxes
 from cxr.labels.tables.headings import KEYS, Header, find_header
 from cxr.labels.tables.mangled_ids import refuse_mangled
 from cxr.labels.tables.sheets import Grid
 from cxr.labels.task import OWN_SUBGROUP, Task
-from cxr.labels.vocabulary import as_list, plain
+from cxr.labels.vocabulary import NO, YES, as_list, plain
 from cxr.settings import DataSettings
 
 FIELDS = ["label", "patient", "issuer", "sex", "age", "view", "modality", "site", "scanner", "date"]
 MOST_SUBGROUPS = 20
-_YES, _NO = {"1", "y", "yes", "true", "present", "positive"}, {"0", "n", "no", "false", "absent", "negative"}
 
 
 @dataclass(frozen=True)
 class LabelTable:
-    """`rows` has `line`, `key`, each of FIELDS and any own subgroups. `key_kind` says how `key` names images."""
+    """`rows` has `line`, `key`, each of FIELDS, `reader`, `boxes` and any own subgroups.
+
+    `key_kind` says how `key` names images.
+    """
 
     name: str
     layout: Layout | None  # of the public set that it belongs to
@@ -35,18 +40,23 @@ class LabelTable:
     rows: pd.DataFrame
     unread: dict[str, pd.Series]  # by field: the texts that count as unknown, by line
 
+    @property
+    def has_only_boxes(self) -> bool:
+        return bool((self.rows["boxes"] != "").all())
+
 
 def read_label_table(path: Path, settings: DataSettings, task: Task, correction: bool = False) -> LabelTable:
     """A `correction` needs only a key and the label, whatever else `data.columns` maps."""
     header = find_header(path, settings.columns, task)
-    absent = [field for field in FIELDS if getattr(settings.columns, field) and field not in header.positions]
+    mapped = [field for field in (*FIELDS, "answer", "reader") if getattr(settings.columns, field)]
+    absent = [field for field in mapped if field not in header.positions]
     if absent and not correction:
         raise CxrError(
             f"{path.name} has no column {getattr(settings.columns, absent[0])!r}, which data.columns.{absent[0]} "
             f"names. Its columns are: {', '.join(header.cells)}. Correct the table or params.yaml."
         )
     key_kind = min((key for key in KEYS if key in header.positions), key=lambda key: not getattr(settings.columns, key))
-    positions = {field: header.positions[field] for field in (key_kind, *FIELDS) if field in header.positions}
+    positions = {field: at for field, at in header.positions.items() if field == key_kind or field not in KEYS}
     own = {OWN_SUBGROUP + name: places for name in settings.subgroups if (places := header.places_of(name))}
     positions |= own
 
@@ -58,11 +68,19 @@ def read_label_table(path: Path, settings: DataSettings, task: Task, correction:
         _require_few_values(given[column], len(places), column.removeprefix(OWN_SUBGROUP), path.name)
     used = {at for places in positions.values() for at in places}
     others = {at: cell for at, cell in enumerate(header.cells) if cell and at not in used}
-    if not (settings.columns.label or header.layout) and task.are_findings(list(set(given["label"]))):
+    is_plain = not (settings.columns.label or header.layout or header.by_finding or "answer" in positions)
+    if is_plain and task.are_findings(list(set(given["label"]))):
         _refuse_answer_column(header, lines, others, path.name)
     refuse_mangled(given, path.name)
-    rows = given.assign(
-        label=_labels(given["label"], header.layout),
+    labels = _by_column(header, lines, given["line"]) if header.by_finding else _labels(given["label"], header.layout)
+    boxed = labels.map({text: "" if "box_x" not in given or _denies(text, task) else text for text in set(labels)})
+    if "answer" in given:
+        boxed = boxed.where(given["answer"].map(plain).isin(YES), "")
+        labels = pd.Series(map(partial(_answered, task), labels, given["answer"]), given.index)
+    rows = given[["line", "key", *FIELDS, *own]].assign(
+        label=labels,
+        reader=given["reader"].map(comparable) if "reader" in given else "",
+        boxes=read_boxes(given, boxed, header.layout, path.name),
         patient=given["patient"].map(attributes.patient),
         issuer=given["issuer"].map(attributes.patient),
         date=_dates(given, header, path.name, settings),
@@ -101,10 +119,14 @@ def _require_whole_rows(header: Header, lines: dict[int, list[str]], table: str,
                 "Put quotation marks around any value that holds the separator."
             )
         for swallowed in (text.split(separator) for text in separator.join(cells).split("\n")[1:]):
-            if len(swallowed) == width and task.class_of(swallowed[label], catch_all=False) is not None:
+            if len(swallowed) == width and _is_label(swallowed[label], header, task):
                 raise CxrError(
                     f"{table}, line {line}: a quotation mark runs on over the rows below. Correct that line."
                 )
+
+
+def _is_label(cell: str, header: Header, task: Task) -> bool:
+    return plain(cell) in YES | NO if header.by_finding else task.class_of(cell, catch_all=False) is not None
 
 
 def _refuse_answer_column(header: Header, lines: dict[int, list[str]], others: dict[int, str], table: str) -> None:
@@ -112,10 +134,10 @@ def _refuse_answer_column(header: Header, lines: dict[int, list[str]], others: d
     label = header.cells[header.positions["label"][0]]
     for at, heading in others.items():
         answers = {plain(cell) for cells in lines.values() for cell in cells[at : at + 1] if cell}
-        if answers & _NO and answers <= _YES | _NO | {"-1"}:
+        if answers & NO and answers <= YES | NO | {"-1"}:
             raise CxrError(
-                f"In {table}, {heading!r} may say whether the finding in {label!r} is there. If it does, keep only "
-                f"your finding's rows and set data.columns.label to {heading!r}. If not, set it to {label!r}."
+                f"In {table}, {heading!r} may say whether the finding in {label!r} is there. If it does, set "
+                f"data.columns.answer to {heading!r}. If not, set data.columns.label to {label!r}."
             )
 
 
@@ -140,6 +162,25 @@ def _labels(texts: pd.Series, layout: Layout | None) -> pd.Series:
     if layout and layout.lists_findings:
         meanings = {text: as_list(meaning) for text, meaning in meanings.items()}
     return texts.map(meanings).replace("", BLANK)
+
+
+def _by_column(header: Header, lines: dict[int, list[str]], numbers: pd.Series) -> pd.Series:
+    places = header.positions["label"]
+    cells = pd.DataFrame([lines[line] for line in numbers], numbers.index).reindex(columns=places).fillna("")
+    answers = {header.cells[at]: _labels(cells[at].map(str.strip), header.layout) for at in places}
+    return pd.Series([as_label([row]) for row in pd.DataFrame(answers).to_dict("records")], numbers.index)
+
+
+def _answered(task: Task, label: str, answer: str) -> str:
+    """A row that names a finding, and says whether it is there. `No finding` counts only with a yes."""
+    if task.are_findings([label]) or task.is_named_by(label):
+        return as_label([{label: answer or BLANK}])
+    return as_label([{WHOLE: label if plain(answer or "yes") in YES else BLANK}])
+
+
+def _denies(label: str, task: Task) -> bool:
+    """Some sets give the rows of healthy images a token box."""
+    return not task.are_findings([label]) and task.class_of(label, catch_all=False) != 1
 
 
 def _dates(rows: pd.DataFrame, header: Header, table: str, settings: DataSettings) -> pd.Series:

@@ -12,6 +12,10 @@ tuberculosis:
   positive: [tuberculosis, tb, ptb, positive, "yes", "true", "1"]
   negative: [normal, healthy, health, no finding, non-tb, no tb, no tuberculosis, negative, "no", "false", "0",
     other findings]
+findings:
+  # Those of NIH ChestX-ray14, as it spells them.
+  findings: [Atelectasis, Cardiomegaly, Consolidation, Edema, Effusion, Emphysema, Fibrosis, Hernia, Infiltration, Mass,
+    Nodule, Pleural_Thickening, Pneumonia, Pneumothorax]
 custom:
   positive: [positive, abnormal, "yes", "true", "1"]
   negative: [negative, normal, healthy, no finding, "no", "false", "0"]

@@ -13,7 +13,7 @@ from torch.nn.functional import batch_norm
 
 from cxr.labels.task import Targets
 from cxr.networks.heads import PATTERNS, Head
-from cxr.training.batches import balanced_order
+from cxr.training.batches import balanced_order, class_weights
 from cxr.training.hyperparameters import FrozenHyperparameters
 from cxr.training.precision import mixed_precision, precision_on
 from cxr.training.results import masked_loss
@@ -76,6 +76,8 @@ class StackedHeads:
     ) -> None:
         self._features, self._targets, self._parts, self._settings = features, targets, parts, settings
         self._truth = torch.tensor(targets.labels, dtype=torch.float32, device=features.device)
+        weights = np.stack([class_weights(targets[part]) for part in parts], axis=1)[:, :, None]
+        self._class_weights = torch.as_tensor(weights, device=features.device)
         self.precision = precision_on(features.device, settings.precision)
         moments = [torch.var_mean(features[part], dim=0, keepdim=True) for part in parts]
         variance, self._mean = (torch.stack(values) for values in zip(*moments, strict=True))
@@ -127,7 +129,7 @@ class StackedHeads:
             with mixed_precision(values.device, self.precision):
                 logits = stack.logits(values, iter(draws))
             # Summed over folds, so that each gets the gradient that it would get alone.
-            loss = masked_loss(logits, truth) / truth[0].numel()
+            loss = masked_loss(logits, truth, self._class_weights) / truth[0].numel()
             loss.backward()
             stack.optimiser.step()
             stack.loss_sum += loss.detach()
