@@ -21,7 +21,7 @@ from cxr.imaging.pixel_store import STORED_SIDE
 from cxr.imaging.reader import to_square
 from cxr.model.drift_reference import describe_validation
 from cxr.model.predictor import Model
-from cxr.monitoring.drift import Check, compare
+from cxr.monitoring.drift import Check, compare, compare_auc
 from cxr.monitoring.preview import preview
 from cxr.networks.preprocessing import logits_and_features
 from cxr.stages.inputs import pixels_of
@@ -55,7 +55,8 @@ def at_home(study: Study, model: Model, rng: np.random.Generator) -> None:
                 reference = describe_validation(known, features[order[:size]])
                 reference.performance = performance_of(known)
                 batch = batch if patients_known else batch.assign(group=batch["path"])
-                trials.append(compare(reference, batch, reference.positions(features[order[-BATCH:]])))
+                checks = compare(reference, batch, reference.positions(features[order[-BATCH:]]))
+                trials.append([*checks, compare_auc(batch, reference.performance["auc"])])
             report(f"at home, a reference of {size}, patient ids {'known' if patients_known else 'unknown'}", trials)
 
 

@@ -16,9 +16,10 @@ from scipy import special
 from cxr.evaluation.auc import auc
 from cxr.evaluation.cases import Cases
 from cxr.gate.comparisons import Pair
+from cxr.gate.findings import Evidence
 from cxr.gate.floors import floors
 from cxr.gate.sample_size import chance_of_passing
-from cxr.gate.verdict import Evidence, Judgement, judge
+from cxr.gate.verdict import Judgement, judge
 from cxr.monitoring.outcomes import against_floor
 
 FIRST = Scenario("", champion=None)
@@ -43,19 +44,19 @@ WRONG = [
 ]
 
 
-def judged(rng: np.random.Generator, scenario: Scenario, look: int = 1) -> Judgement:
+def evidence_of(rng: np.random.Generator, scenario: Scenario) -> Evidence:
     shipped, test = ship(rng, scenario), draw_test(rng, scenario)
     cases = {name: model.cases(test, name) for name, model in shipped.items()}
     pairs = {name: Pair(cases["candidate"], reference) for name, reference in cases.items()}
     probes = {"probe": test.outputs["probe"], "site": test.site.astype(float)}
-    return judge({"": Evidence(cases["candidate"], pairs.get("champion"), pairs.get("anchor"), probes)}, POLICY, look)
+    return Evidence(cases["candidate"], pairs.get("champion"), pairs.get("anchor"), probes)
 
 
 def verdict_rates(scenario: Scenario, trials: int, look: int = 1) -> Counter[str]:
     """How often the gate gives each verdict, and how often each of its criteria passes."""
     rng, counts = scenario.generator(), Counter[str]()
     for _ in range(trials):
-        judgement = judged(rng, scenario, look)
+        judgement = judge({"": evidence_of(rng, scenario)}, POLICY, look)
         counts.update([judgement.verdict, *{row.key for row in judgement.criteria if row.verdict == "pass"}])
     return Counter({key: count / trials for key, count in counts.items()})
 

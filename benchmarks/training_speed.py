@@ -51,7 +51,7 @@ def monai(name: str, folder: Path, scratch: Path, device: torch.device) -> Epoch
 def cxr(name: str, folder: Path, scratch: Path, device: torch.device) -> Epoch:
     paths = list(folder.glob("*/*.jpg"))
     images = stored(paths, [int(path.parent.name) for path in paths], scratch)
-    learner = Learner(build(name), Hyperparameters(EPOCHS, BATCH, lr=1e-3, patience=EPOCHS), device)
+    learner = Learner(build(name), Hyperparameters(EPOCHS, BATCH, lr=1e-3, patience=EPOCHS), images.targets, device)
     feeder, rng = Feeder(images, device), np.random.default_rng(0)
 
     def epoch() -> None:

@@ -81,7 +81,12 @@ def current_review(review: Content) -> Content:
             if not criterion.pop("checked", True):
                 criterion |= {"verdict": "inconclusive", "required": False}
         review |= {"format": REVIEW, "limits": current_policy(review["limits"])}
-    return review
+    return review | {"test_labels": current_label_marks(review["test_labels"])}
+
+
+def current_label_marks(marks: list[str] | dict[str, list[str]]) -> dict[str, list[str]]:
+    """A list is from a study of one finding, and does not name it."""
+    return {"": marks} if isinstance(marks, list) else marks
 
 
 def current_provenance(what: str, provenance: Content) -> Content:

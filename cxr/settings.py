@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
@@ -319,7 +319,7 @@ class Settings(Section):
 
     @model_validator(mode="after")
     def _names_the_tasks_findings(self) -> Self:
-        named = {
+        named: dict[str, Iterable[str]] = {
             "threshold.findings": self.threshold.findings,
             "evaluation.prevalences": self.evaluation.prevalences,
             "promotion.findings": self.promotion.findings,

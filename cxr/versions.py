@@ -11,15 +11,15 @@ from cxr.files import file_digest, value_digest
 PIXEL_CACHE = "1"
 FEATURE_CACHE = "1"
 GUARD = "1"
-GATE = "2"  # with the scoring and the shortcut probes that give it its evidence
-DRIFT = "2"
+GATE = "3"  # with the scoring and the shortcut probes that give it its evidence
+DRIFT = "3"
 STAGES = {
-    "ingest": f"2.{PIXEL_CACHE}",
-    "validate": "2",
-    "split": "2",
-    "train": f"2.{FEATURE_CACHE}.{GUARD}",
-    "calibrate": "2",
-    "evaluate": "2",
+    "ingest": f"3.{PIXEL_CACHE}",
+    "validate": "3",
+    "split": "3",
+    "train": f"3.{FEATURE_CACHE}.{GUARD}",
+    "calibrate": "3",
+    "evaluate": "3",
 }
 
 

@@ -31,7 +31,7 @@ def review(
         recover(study)
         reviewed = review_now(study, version)
     if as_json:
-        shown = {"version", "synthetic", "verdict_under_old_labels", "cautions", "basis"}
+        shown = {"version", "synthetic", "verdict_under_old_labels", "cautions", "basis", "hit_rates"}
         record = reviewed.review.model_dump(include=shown)
         print_json(reviewed.review.judgement.model_dump() | record | {"page": str(reviewed.page)})
     else:

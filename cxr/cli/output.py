@@ -44,16 +44,28 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
 
 
 def print_review(reviewed: "Reviewed") -> None:
-    from cxr.reports.figures import criterion_cells, synthetic_note, verdict_sentence
+    from cxr.reports.figures import criterion_cells, finding_rows, synthetic_note, verdict_sentence, with_interval
 
     review, judgement = reviewed.review, reviewed.review.judgement
     synthetic = synthetic_note(review.synthetic)
     print(f"Version {review.version}: {judgement.verdict}{synthetic}. {verdict_sentence(judgement)}\n")
-    rows = [[criterion.title, *criterion_cells(criterion), criterion.result] for criterion in judgement.criteria]
-    print_table([["Criterion", "Limit", "Estimate", "Interval", "Result"], *rows])
-    for criterion in judgement.criteria:
+    criteria = judgement.criteria
+    if len(judgement.findings) > 1:  # the page has each one's criteria
+        print_table(finding_rows(judgement))
+        criteria = [criterion for criterion in criteria if not criterion.finding]
+    else:
+        rows = [[criterion.title, *criterion_cells(criterion), criterion.result] for criterion in criteria]
+        print_table([["Criterion", "Limit", "Estimate", "Interval", "Result"], *rows])
+    for criterion in criteria:
         if criterion.estimate.value is None and criterion.result != "pass":
             print(f"\n{criterion.title} {criterion.note}")
+    if review.hit_rates:
+        rows = [
+            [name, f"{own.images:,}", with_interval(own.model, ""), with_interval(own.average_position, "")]
+            for name, own in review.hit_rates.items()
+        ]
+        print()
+        print_table([["Finding", "Boxed images", "Its map hits a box", "Its average position does"], *rows])
     for caution in review.cautions:
         print(f"\nCaution: {caution}")
     print(f"\nReview page: {reviewed.page}")

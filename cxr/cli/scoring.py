@@ -122,5 +122,7 @@ def monitor(
 def _warn_about(spec: "ModelSpec") -> None:
     if spec.synthetic:
         logger.warning("this model was trained on synthetic phantoms.")
+    if spec.set_aside:
+        logger.warning(f"this model says nothing of {', '.join(spec.set_aside)}.")
     if spec.guard is None:
         logger.warning("this model has no guard, so it scores most pictures, radiograph or not.")

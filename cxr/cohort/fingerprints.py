@@ -10,6 +10,9 @@ import pandas as pd
 from cxr.cohort.patients import identities
 from cxr.errors import CxrError
 from cxr.files import value_digest
+from cxr.labels.task import Task
+
+LabelMarks = dict[str, list[str]]  # for each finding, a fingerprint of each image with its label
 
 
 class StudyKey:
@@ -46,11 +49,21 @@ class StudyKey:
         found = [any(self.fingerprint(name) in known for name in names) for names in identities(images)]
         return pd.Series(found, index=images.index, dtype=bool)
 
-    def label_mark(self, sha256: str, label: int) -> str:
-        return self.fingerprint(f"label:{sha256}:{label}")
+    def possible_marks(self, images: pd.DataFrame) -> pd.DataFrame:
+        """The fingerprint of each image with the label 0, and with the label 1."""
+        marks = {
+            label: [self.fingerprint(f"label:{sha256}:{label}") for sha256 in images["sha256"]] for label in (0, 1)
+        }
+        return pd.DataFrame(marks, images.index, dtype=object)
 
-    def label_marks(self, images: pd.DataFrame) -> list[str]:
-        return sorted(set(map(self.label_mark, images["sha256"], images["label"])))
+    def label_marks(self, images: pd.DataFrame, task: Task) -> LabelMarks:
+        marks = self.possible_marks(images)
+        return {
+            finding.name: sorted(
+                {mark for label in (0, 1) for mark in marks.loc[images[finding.column] == label, label]}
+            )
+            for finding in task.findings
+        }
 
 
 def set_digest(images: pd.DataFrame) -> str:

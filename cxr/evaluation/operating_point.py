@@ -10,6 +10,7 @@ from cxr.labels.finding_rules import negative_name
 
 class OperatingPoint(BaseModel):
     finding: str
+    output: int = 0  # its place among the networks' outputs
     calibration: Calibration
     threshold: float
 

@@ -11,7 +11,7 @@ from scipy import special, stats
 from cxr.errors import CxrError
 from cxr.evaluation.calibration import check_validation
 from cxr.evaluation.cases import Cases, Floats, count_patients
-from cxr.settings import AUTO, ThresholdSettings
+from cxr.settings import AUTO, ThresholdRule
 
 USUAL_SENSITIVITY = 0.95
 NEARLY_AS_LIKELY = 0.99
@@ -25,7 +25,7 @@ class Aim(NamedTuple):
     log_chance: Callable[[Floats, Floats], Floats]
 
 
-def choose_threshold(images: Cases, settings: ThresholdSettings, aim: Aim) -> float:
+def choose_threshold(images: Cases, settings: ThresholdRule, aim: Aim) -> float:
     """The scores are calibrated logits at the study's prevalence. A rate holds by patient and by image."""
     if settings.value is not None:
         return settings.value
@@ -46,10 +46,11 @@ def choose_threshold(images: Cases, settings: ThresholdSettings, aim: Aim) -> fl
     return _middle_of_gap(cut, images)
 
 
-def how_set(settings: Mapping[str, Any]) -> str:
+def how_set(settings: Mapping[str, Any], finding: str = "") -> str:
     """From a version's recorded settings."""
-    own = ThresholdSettings(
-        **{name: settings[key] for name in ThresholdSettings.model_fields if (key := f"threshold.{name}") in settings}
+    section = f"threshold.findings.{finding}" if f"threshold.findings.{finding}.method" in settings else "threshold"
+    own = ThresholdRule(
+        **{name: settings[key] for name in ThresholdRule.model_fields if (key := f"{section}.{name}") in settings}
     )
     if own.method == "fixed":
         return "typed into params.yaml, not chosen on validation"

@@ -5,7 +5,7 @@ from collections import Counter
 import pandas as pd
 
 from cxr.evaluation.cases import Cases
-from cxr.evaluation.intervals import ONE_SIDED, Estimate
+from cxr.evaluation.intervals import Estimate
 from cxr.evaluation.subgroups import KIND_OF_NEGATIVE, memberships
 from cxr.gate.criteria import Criterion, counted, obstacle, percent, verdict_of
 from cxr.gate.floors import Rate, rates_of
@@ -13,12 +13,14 @@ from cxr.gate.looks import tail_at
 from cxr.settings import PromotionSettings
 
 
-def subgroup_floors(frame: pd.DataFrame, images: Cases, policy: PromotionSettings, look: int) -> list[Criterion]:
+def subgroup_floors(
+    frame: pd.DataFrame, images: Cases, policy: PromotionSettings, look: int, chance: float
+) -> list[Criterion]:
     """A row for each subgroup's rate that blocks, or one row if none does."""
     overall = _unshown("subgroups", "Does it hold up in every known subgroup?", policy)
     if reason := obstacle(images, positives=False, negatives=False):
         return [overall.model_copy(update={"note": reason, "required": True})]
-    rows = _subgroup_rows(overall, frame, images, policy, look, ONE_SIDED)
+    rows = _subgroup_rows(overall, frame, images, policy, look, chance)
     if blocking := [row for row in rows if row.verdict == "fail"]:
         return blocking
     if not rows:
@@ -30,9 +32,11 @@ def subgroup_floors(frame: pd.DataFrame, images: Cases, policy: PromotionSetting
     return [overall.model_copy(update={"note": note, "verdict": "pass" if shown == len(rows) else "inconclusive"})]
 
 
-def external_floors(frames: dict[str, pd.DataFrame], policy: PromotionSettings, look: int) -> list[Criterion]:
+def external_floors(
+    frames: dict[str, pd.DataFrame], policy: PromotionSettings, look: int, chance: float
+) -> list[Criterion]:
     """A row for each set, showing the rate that decides its verdict."""
-    return [_external(name, frame, policy, look, ONE_SIDED / len(frames)) for name, frame in frames.items()]
+    return [_external(name, frame, policy, look, chance / len(frames)) for name, frame in frames.items()]
 
 
 def _external(name: str, frame: pd.DataFrame, policy: PromotionSettings, look: int, chance: float) -> Criterion:

@@ -4,9 +4,11 @@ import pandas as pd
 from pydantic import BaseModel
 from scipy.special import logit
 
-from cxr.cohort.fingerprints import StudyKey, set_digest
+from cxr import formats
+from cxr.cohort.fingerprints import LabelMarks, StudyKey, set_digest
 from cxr.files import timestamp, value_digest
 from cxr.journal.entries import Journal
+from cxr.labels.task import Task
 from cxr.model.folder import ModelSpec
 from cxr.study import Study
 
@@ -46,12 +48,20 @@ def recorded_looks(study: Study) -> list[Look]:
 
 
 def record_labels(study: Study, held_out: pd.DataFrame) -> None:
-    known = {mark for _, marks in recorded_labels(study) for mark in marks}
-    if new := [mark for mark in StudyKey(study.key).label_marks(held_out) if mark not in known]:
+    earlier = [marks for _, marks in recorded_labels(study)]
+    new = {
+        finding: sorted(set(marks).difference(*(past.get(finding, ()) for past in earlier)))
+        for finding, marks in StudyKey(study.key).label_marks(held_out, Task(study.settings.task)).items()
+    }
+    if any(new.values()):
         Journal(study).add("labels", [{"model": study.model_name, "when": timestamp(), "marks": new}])
 
 
-def recorded_labels(study: Study) -> list[tuple[str, list[str]]]:
+def recorded_labels(study: Study) -> list[tuple[str, LabelMarks]]:
     """When each was first scored. A task under another name asks another question, and has labels of its own."""
     facts = Journal(study).facts("labels")
-    return [(fact["when"], fact["marks"]) for fact in facts if fact["model"] == study.model_name]
+    return [
+        (fact["when"], formats.current_label_marks(fact["marks"]))
+        for fact in facts
+        if fact["model"] == study.model_name
+    ]

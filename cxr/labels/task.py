@@ -133,3 +133,13 @@ def cases_of(images: pd.DataFrame, finding: Finding) -> pd.DataFrame:
 
 def own_subgroups(table: pd.DataFrame) -> list[str]:
     return [column for column in table if column.startswith(OWN_SUBGROUP)]
+
+
+def figure_key(key: str, finding: str, has_several: bool) -> str:
+    """The name of one finding's figure, in MLflow and in a model's reference."""
+    return f"findings.{finding}.{key}" if has_several else key
+
+
+def logit_column(label_column: str, recipe: str) -> str:
+    """Where validation.csv has a recipe's logits for that finding."""
+    return label_column.replace("label", recipe, 1)

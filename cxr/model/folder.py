@@ -51,6 +51,7 @@ class TrainedModel(BaseModel):
     """A model before its calibration. Its logits are the mean of its members'."""
 
     members: list[Member] = Field(min_length=1)
+    outputs: int = 1  # one for each finding that it learnt
     preprocessing: Preprocessing
     synthetic: bool
     guard: GuardSpec | None
@@ -82,16 +83,22 @@ class TrainedModel(BaseModel):
 class ModelSpec(TrainedModel):
     format: int = formats.MODEL
     task: str
-    findings: list[OperatingPoint]
+    findings: list[OperatingPoint] = Field(min_length=1)
+    set_aside: dict[str, str] = {}  # the findings of its task that it does not report, and why
     accepted: Accepted
     key_id: str
     seen: list[str]  # keyed fingerprints of the patients and images that it was fitted or tuned on
 
     @property
-    def only_finding(self) -> OperatingPoint:
-        """For the tables, pages and exports, which show one."""
-        (finding,) = self.findings
-        return finding
+    def has_several(self) -> bool:
+        """By its task, so that the shape of its answers stays the same when a rare finding joins them."""
+        return len(self.findings) + len(self.set_aside) > 1
+
+    @property
+    def subject(self) -> str:
+        if self.has_several:
+            return ", ".join(point.finding for point in self.findings)
+        return "{1} against {0}".format(*self.findings[0].classes)
 
 
 def read_spec(folder: Path, accepted: Accepted | None = None) -> ModelSpec:

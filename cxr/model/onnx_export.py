@@ -34,18 +34,23 @@ class _Graph(nn.Module):
         super().__init__()
         self.members = nn.ModuleList(copy.deepcopy(model.members)).to("cpu", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
         self.guard, self._spec = model.guard, model.spec
+        points = model.spec.findings
+        self._outputs = [point.output for point in points]
+        lines = [[getattr(point.calibration, part) for point in points] for part in ("slope", "intercept")]
+        self.slopes, self.intercepts = (nn.Buffer(torch.tensor(values)) for values in lines)
         self.resizes = nn.ParameterList(
             _resize(model.spec.preprocessing.stored_side, own.input_side) for own in model.members
         )
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        images, calibration = pixels.unsqueeze(1).float() / 255, self._spec.only_finding.calibration
+        images = pixels.unsqueeze(1).float() / 255
         inputs = (images if len(resize) == images.shape[-1] else resize @ images @ resize.T for resize in self.resizes)
-        logits = [network.logits(standardised(own))[:, 0] for network, own in zip(self.members, inputs, strict=True)]
-        score = calibration.slope * torch.stack(logits).mean(0) + calibration.intercept
+        logits = [network.logits(standardised(own)) for network, own in zip(self.members, inputs, strict=True)]
+        unguarded = (self.slopes * torch.stack(logits).mean(0)[:, self._outputs] + self.intercepts).sigmoid()
         refusal = refusal_codes(self.guard, pixels, refuses_laterals(self._spec.accepted))
         # Not NaN, which is below every threshold and so would read as a negative.
-        return torch.where(refusal == 0, score.sigmoid(), 1.0), refusal, score.sigmoid()
+        probability = torch.where(refusal[:, None] == 0, unguarded, 1.0)
+        return probability if self._spec.has_several else probability[:, 0], refusal, unguarded
 
 
 def _resize(stored: int, side: int) -> Tensor:
@@ -77,6 +82,7 @@ def export_onnx(model: Model, path: Path) -> Path:
         graph.graph.output.pop()  # only for that check, since a guard may refuse every example
         draft.write_bytes(graph.SerializeToString())
     pixels = {"input": "pixels", "type": "uint8", "shape": ["images", side, side]}
+    points = [{"finding": at.finding, "classes": at.classes, "threshold": at.threshold} for at in spec.findings]
     about = {
         "task": spec.task,
         "version": model.version,
@@ -85,11 +91,12 @@ def export_onnx(model: Model, path: Path) -> Path:
         "weights_sha256": spec.weights_sha256,
         "onnx_sha256": file_digest(path),
         "preprocessing": {"reader": spec.preprocessing.reader, **pixels, "steps": STEPS},
-        "classes": spec.only_finding.classes,
-        "threshold": spec.only_finding.threshold,
+        **({"findings": points, "set_aside": spec.set_aside} if spec.has_several else points[0]),
         "call": "If refusal is not 0, the image has no score: refer it to a reader. "
         "Its probability is then 1, so that it never reads as a negative. "
-        "Otherwise it is the second class when probability is at least the threshold.",
+        "Otherwise it is the second class when probability is at least the threshold."
+        + " Probability has a column for each of the findings, in their order."
+        * spec.has_several,
         "refusals": dict(enumerate(REFUSALS[1:], start=1)),
     }
     description = path.with_name(f"{path.name}.json")
@@ -107,9 +114,9 @@ def _examples(model: Model) -> np.ndarray:
 def _require_agreement(model: Model, graph: bytes, examples: np.ndarray) -> None:
     session = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])
     _, refusal, probability = session.run(None, {"pixels": examples})
-    (own,) = model.score(examples, np.arange(len(examples)))
-    refuses_alike = [REFUSALS[code] for code in refusal] == list(own["refusal"])
-    if not (refuses_alike and np.allclose(probability, own["probability"], 0, TOLERANCE)):
+    scores = model.score(examples, np.arange(len(examples)))
+    refuses_alike = [REFUSALS[code] for code in refusal] == list(scores[0]["refusal"])
+    if not (refuses_alike and np.allclose(probability.T, [own["probability"] for own in scores], 0, TOLERANCE)):
         raise CxrError(
             f"The ONNX graph of {model.spec.architecture} does not give the model's answers, so it was not written. "
             "Serve the model instead: cxr serve"

@@ -28,7 +28,7 @@ from cxr.networks.preprocessing import logits_and_features
 from cxr.settings import Accepted
 
 BATCH = 16
-COLUMNS = ["path", "probability", "prediction", "status"]
+COLUMNS = ["path", "finding", "probability", "prediction", "status"]
 Source = str | os.PathLike[str] | bytes
 
 
@@ -51,7 +51,7 @@ class Model:
         self.digest = model_digest(folder)
         self.version = self.digest[:12]  # until a registry gives its number
         self.device = device or choose_device(None)
-        self.members = [member.architecture.build(len(spec.findings)) for member in spec.members]
+        self.members = [member.architecture.build(spec.outputs) for member in spec.members]
         for number, network in enumerate(self.members):
             try:
                 network.restored(load_file(folder / weights_file(number)))
@@ -61,19 +61,26 @@ class Model:
         self.guard = Guard.restored(load_file(folder / GUARD), spec.guard.trims_borders) if spec.guard else None
         if self.guard and spec.self_check:
             found = self_check.answers(self.members, self.guard, folder / SELF_CHECK, spec.preprocessing)
-            self_check.require_same(found, spec.self_check, [point.calibration.slope for point in spec.findings])
+            slopes = {point.output: point.calibration.slope for point in spec.findings}
+            self_check.require_same(found, spec.self_check, [slopes.get(at, 1) for at in range(spec.outputs)])
 
     def predict(self, paths: Source | Iterable[Source]) -> pd.DataFrame:
-        """`path`, `probability`, `prediction`, `status` and `version` for each file, given by path or content."""
+        """`path`, `probability`, `prediction`, `status` and `version` for each file, given by path or content.
+
+        With several findings there is a row for each file and `finding`.
+        """
         sources = iter([paths] if isinstance(paths, str | os.PathLike | bytes) else paths)
         rows = []
         while batch := list(itertools.islice(sources, BATCH)):
             rows += self._predict_batch(batch)
-        return pd.DataFrame(rows, columns=COLUMNS).assign(version=self.version)
+        scores = pd.DataFrame(rows, columns=COLUMNS).assign(version=self.version)
+        return scores if self.spec.has_several else scores.drop(columns="finding")
 
     def answer(self, contents: Iterable[bytes]) -> pd.DataFrame:
-        """For a server, which must not open a path that a request names."""
+        """For a server, which must not open a path that a request names. `position` is an image's in the request."""
         scores = self.predict([bytes(content) for content in contents]).drop(columns="path")
+        if self.spec.has_several:
+            scores.insert(0, "position", scores.index // len(self.spec.findings))
         # MLflow would write a float's NaN as it is, and that is not JSON.
         return scores.astype({"probability": "Float64"}) if scores["probability"].hasnans else scores
 
@@ -95,7 +102,10 @@ class Model:
         `drift_logit` is the highest logit of the members that gave the reference.
         """
         reference, findings = self.spec.reference, self.spec.findings
-        logits, codes = np.empty((len(self.members), len(rows), len(findings)), np.float32), np.zeros(len(rows), int)
+        logits, codes = (
+            np.empty((len(self.members), len(rows), self.spec.outputs), np.float32),
+            np.zeros(len(rows), int),
+        )
         positions = np.empty((len(rows), len(reference.axes) if reference else 0))
         for start in tqdm(range(0, len(rows), BATCH), "scoring", leave=False, delay=2, disable=None):
             part = slice(start, start + BATCH)
@@ -106,11 +116,11 @@ class Model:
             if reference:
                 positions[part] = reference.positions(features[:, : len(reference.centre)])
         mean = logits.mean(0, np.float64)
-        scores = (point.scores(own, codes > 0) for point, own in zip(findings, mean.T, strict=True))
+        scores = (point.scores(mean[:, point.output], codes > 0) for point in findings)
         drift_logit = logits[: reference and reference.members].mean(0).max(1)
         return [frame.assign(refusal=np.array(REFUSALS)[codes], drift_logit=drift_logit) for frame in scores], positions
 
-    def _predict_batch(self, sources: list[Source]) -> list[tuple[str, float, str, str]]:
+    def _predict_batch(self, sources: list[Source]) -> list[tuple[str, str, float, str, str]]:
         squares, faults = [], []
         for source in sources:
             try:
@@ -122,14 +132,18 @@ class Model:
             faults.append(reason and status_of(reason))
             if not reason:
                 squares.append(self.stored(image))
-        scored = self.score(np.array(squares), np.arange(len(squares)))[0].itertuples()
-        rows = []
+        by_finding = self.score(np.array(squares), np.arange(len(squares)))
+        scored, rows = zip(*(scores.itertuples() for scores in by_finding), strict=True), []
         for source, fault in zip(sources, faults, strict=True):
             path = "" if isinstance(source, bytes) else os.fsencode(source).decode(errors="backslashreplace")
-            if fault or (case := next(scored)).refusal:
-                rows.append((path, np.nan, "", fault or status_of(case.refusal)))
+            if fault or (cases := next(scored))[0].refusal:
+                rows += [
+                    (path, point.finding, np.nan, "", fault or status_of(cases[0].refusal))
+                    for point in self.spec.findings
+                ]
             else:
-                rows.append((path, case.probability, self.spec.only_finding.classes[case.predicted], "ok"))
+                calls = zip(self.spec.findings, cases, strict=True)
+                rows += [(path, at.finding, case.probability, at.classes[case.predicted], "ok") for at, case in calls]
         return rows
 
 

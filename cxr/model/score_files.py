@@ -11,8 +11,8 @@ from tqdm import tqdm
 from cxr.errors import CxrError
 from cxr.files import csv_text, list_files
 from cxr.imaging.decoding import UnreadableImage
-from cxr.labels.folders import OVERLAY_ENDING, why_never_an_image
-from cxr.model.gradcam import write_overlay
+from cxr.labels.folders import why_never_an_image
+from cxr.model.gradcam import write_overlays
 from cxr.model.predictor import Model
 from cxr.process.progress import logger
 
@@ -50,10 +50,11 @@ def score_files(model: Model, files: list[str], table: TextIO, overlays: Path | 
         chunk = files[start : start + CHUNK]
         scores = model.predict(chunk)
         table.write(csv_text(scores, header=start == 0))
-        counts.update(status.partition(":")[0] for status in scores["status"].replace("ok", "scored"))
-        for file in itertools.compress(chunk, scores["status"] == "ok") if overlays else ():
+        statuses = scores["status"][:: len(model.spec.findings)]
+        counts.update(status.partition(":")[0] for status in statuses.replace("ok", "scored"))
+        for file in itertools.compress(chunk, statuses == "ok") if overlays else ():
             try:
-                write_overlay(model, Path(file), Path(str(overlays), os.path.relpath(file, top) + OVERLAY_ENDING))
+                write_overlays(model, Path(file), Path(str(overlays), os.path.relpath(file, top)))
             except (OSError, UnreadableImage) as error:
                 counts["without their overlay"] += 1
                 logger.warning(f"no overlay of {file}: {error}")

@@ -17,12 +17,16 @@ from cxr.cohort.fingerprints import StudyKey
 from cxr.errors import CxrError
 from cxr.files import timestamp, value_digest, write_text
 from cxr.imaging.pixel_store import STORED_SIDE, decode_files
+from cxr.labels.task import Task, cases_of, figure_key, finding_columns
+from cxr.model.folder import ModelSpec
 from cxr.model.predictor import Model
 from cxr.monitoring.copies import with_what_was_seen
-from cxr.monitoring.drift import compare, labelled_and_new
+from cxr.monitoring.drift import Check, compare, compare_auc, labelled_and_new
 from cxr.monitoring.outcomes import Outcomes, against_floors, outcomes_of
 from cxr.monitoring.report import DriftReport, monitor_page
+from cxr.promotion.decision_log import DecisionLog
 from cxr.promotion.loading import registered_model
+from cxr.promotion.review_record import load_review
 from cxr.services.mlflow.registry import Registry
 from cxr.services.mlflow.runs import Runs
 from cxr.study import Study, artifacts
@@ -51,10 +55,11 @@ def watch_images(study: Study, registry: Registry, champion: int, images: pd.Dat
     study.local.mkdir(exist_ok=True)
     with TemporaryFile(dir=study.local) as scratch:  # a batch may be larger than memory
         cases, pixels = _decoded(model, images, scratch)
-        (scores,), positions = model.observe(pixels, np.arange(len(cases)))
-        cases = with_what_was_seen(study, spec, cases.join(scores.set_axis(cases.index)), pixels)
-    outcomes = outcomes_of(labelled_and_new(cases), key)
-    floors = against_floors([*_earlier_outcomes(study, champion), outcomes], study.settings.promotion)
+        scores, positions = model.observe(pixels, np.arange(len(cases)))
+        cases = with_what_was_seen(study, spec, cases, pixels)
+    scored = [cases.join(own.set_axis(cases.index)) for own in scores]
+    performance, outcomes = _performance(study, registry, champion, spec, scored)
+    calls_any = np.max([own["predicted"] for own in scores], axis=0)
     watch = DriftReport(
         model=study.model_name,
         version=champion,
@@ -66,7 +71,7 @@ def watch_images(study: Study, registry: Registry, champion: int, images: pd.Dat
         seen=int(cases["seen_patient"].sum()),
         unreadable=len(images) - len(cases),
         left_out=left_out,
-        checks=[*compare(spec.reference, cases, positions), *floors],
+        checks=[*compare(spec.reference, scored[0].assign(predicted=calls_any), positions), *performance],
     )
     page = artifacts.MONITORING.at(study) / f"version-{champion}-{run_key[:8]}.html"
     text = monitor_page(watch, spec.reference)
@@ -76,8 +81,37 @@ def watch_images(study: Study, registry: Registry, champion: int, images: pd.Dat
     return Monitored(watch, page)
 
 
+def _performance(
+    study: Study, registry: Registry, champion: int, spec: ModelSpec, scored: list[pd.DataFrame]
+) -> tuple[list[Check], dict[str, Outcomes]]:
+    """Every finding's AUC is compared with validation's. Only those that were judged have floors to keep."""
+    assert spec.reference
+    places = Task(study.settings.task).matching([point.finding for point in spec.findings])
+    unjudged, earlier = _unjudged(study, registry, champion), _earlier_outcomes(study, champion)
+    judged = [finding for finding in places if finding.name not in unjudged]
+    checks, outcomes = [], {}
+    for finding, at in places.items():
+        name, cases = spec.findings[at].finding, labelled_and_new(cases_of(scored[at], finding))
+        before = spec.reference.performance.get(figure_key("auc", name, spec.has_several))
+        own = [compare_auc(cases, before, len(places))]
+        if finding in judged:
+            outcomes[name] = outcomes_of(cases, StudyKey(study.key))
+            batches = [batch[name] for batch in (*earlier, outcomes) if name in batch]
+            own += against_floors(batches, study.settings.promotion.of(finding.name), len(judged))
+        checks += [check.model_copy(update={"about": name * spec.has_several}) for check in own]
+    return checks, outcomes
+
+
+def _unjudged(study: Study, registry: Registry, champion: int) -> set[str]:
+    """The findings that did not gate the champion's promotion."""
+    approval = DecisionLog(registry).last_on(champion, "approve")
+    with Runs.of(study) as runs:
+        findings = load_review(runs, approval.review).judgement.findings if approval and approval.review else []
+    return {finding.name for finding in findings if not finding.gates}
+
+
 def _batch_key(study: Study, registry: Registry, champion: int, images: pd.DataFrame) -> str:
-    content = sorted(images[["sha256", "label", "patient"]].to_numpy().tolist())
+    content = sorted(images[["sha256", *finding_columns(images), "patient"]].to_numpy().tolist())
     inputs = [champion, registry.digest(champion), content, versions.DRIFT]
     return StudyKey(study.key).fingerprint(value_digest(inputs))
 
@@ -98,19 +132,19 @@ def _decoded(model: Model, images: pd.DataFrame, scratch: IO[bytes]) -> tuple[pd
     return images.loc[list(pictures)].assign(picture=list(pictures.values())), pixels
 
 
-def _earlier_outcomes(study: Study, champion: int) -> list[Outcomes]:
-    """Oldest first."""
+def _earlier_outcomes(study: Study, champion: int) -> list[dict[str, Outcomes]]:
+    """Each batch's by finding, oldest first."""
     since = 1000 * (time.time() - POOLED_FOR.total_seconds())
     with Runs.of(study) as runs:
         earlier = runs.finished(kind="monitor", version=champion, has_outcomes=True)[::-1]
         return [json.loads(runs.read(run.info.run_id, OUTCOMES)) for run in earlier if run.info.start_time > since]
 
 
-def _track(study: Study, watch: DriftReport, key: str, page: str, outcomes: Outcomes) -> None:
+def _track(study: Study, watch: DriftReport, key: str, page: str, outcomes: dict[str, Outcomes]) -> None:
     tags = watch.model_dump(include={"version", "result", "synthetic"}) | {"kind": "monitor", "key": key}
-    tags["has_outcomes"] = any(outcomes.values())
+    tags["has_outcomes"] = any(any(own.values()) for own in outcomes.values())
     figures = {"images": watch.images, "drift": watch.result == "drift"} | {
-        f"{check.key}{suffix}": value
+        figure_key(check.key + suffix, check.about, bool(check.about)): value
         for check in watch.checks
         for suffix, value in (("", check.value), (".p_value", check.p_value))
         if value is not None

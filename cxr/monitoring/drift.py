@@ -23,6 +23,7 @@ class Check(Result):
     """`profile` is the batch's mean along each axis, or its share in each bin of scores."""
 
     key: str
+    about: str = ""  # the name of a finding, if the model has several
     result: Literal["drift", "steady", "not shown", "not checked"]
     finding: str
     value: float | None = None
@@ -31,11 +32,11 @@ class Check(Result):
 
     @property
     def title(self) -> str:
-        return "AUC" if self.key == "auc" else self.key.capitalize()
+        return ("AUC" if self.key == "auc" else self.key.capitalize()) + f" for {self.about}" * bool(self.about)
 
 
 def compare(reference: Reference, cases: pd.DataFrame, positions: Floats) -> list[Check]:
-    """`cases` has a model's scores, `group`, `label`, and whether it has `seen_picture` and `seen_patient`.
+    """`cases` has a model's scores, `group`, and whether it has `seen_picture` and `seen_patient`.
 
     A model is surer of the images that it learnt from, so those say nothing of its scores or its performance.
     """
@@ -43,7 +44,6 @@ def compare(reference: Reference, cases: pd.DataFrame, positions: Floats) -> lis
         _features(reference, cases, positions),
         _scores(reference, cases[~cases["seen_picture"]]),
         _refusals(reference, cases),
-        _auc(reference, labelled_and_new(cases)),
     ]
 
 
@@ -98,13 +98,17 @@ def _refusals(reference: Reference, cases: pd.DataFrame) -> Check:
     return _tested("refusals", finding, float(refused.mean()), usual, p_value, np.zeros(0))
 
 
-def _auc(reference: Reference, cases: pd.DataFrame) -> Check:
-    """Two 95% intervals that do not overlap: about as strict as the other checks."""
-    summary, before = summarise(cases), reference.performance.get("auc")
+def compare_auc(cases: pd.DataFrame, before: tuple[float, ...] | None, findings: int = 1) -> Check:
+    """Two 95% intervals that do not overlap: about as strict as the other checks.
+
+    They are stretched when that many `findings` share the chance of a false alarm.
+    """
+    summary, stretch = summarise(cases), stats.norm.isf(CHANCE / 2 / findings) / stats.norm.isf(CHANCE / 2)
     now, patients = summary.by_patient["auc"], min(summary.positive_patients, summary.negative_patients)
     if patients < FEWEST_IN_A_CLASS or now.high is None or not before:
         finding = f"It needs {FEWEST_IN_A_CLASS} new, labelled patients of each class, and has {patients}."
         return Check(key="auc", result="not checked", finding=finding)
     figures = [*now.model_dump().values(), *before]
     finding = "{:.3f} ({:.3f} to {:.3f}) here, {:.3f} ({:.3f} to {:.3f}) on validation.".format(*figures)
-    return Check(key="auc", result="drift" if now.high < before[1] else "steady", finding=finding, value=now.value)
+    fell = before[0] - figures[0] > stretch * (now.high - figures[0] + before[0] - before[1])
+    return Check(key="auc", result="drift" if fell else "steady", finding=finding, value=now.value)

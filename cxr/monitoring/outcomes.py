@@ -35,7 +35,7 @@ def outcomes_of(cases: pd.DataFrame, key: StudyKey) -> Outcomes:
     return outcomes
 
 
-def against_floors(batches: Sequence[Outcomes], policy: PromotionSettings) -> list[Check]:
+def against_floors(batches: Sequence[Outcomes], policy: PromotionSettings, findings: int = 1) -> list[Check]:
     """`batches` are the last year's, oldest first. A patient counts once, and a picture by its latest label."""
     rows = [(at, name, *marks) for at, batch in enumerate(batches) for name, own in batch.items() for marks in own]
     pooled = pd.DataFrame(rows, columns=["batch", "outcome", "picture", "patient"])
@@ -44,20 +44,22 @@ def against_floors(batches: Sequence[Outcomes], policy: PromotionSettings) -> li
     for rate, (right, wrong, _) in RATES.items():
         own = pooled[pooled["outcome"].isin([right, wrong])].drop_duplicates("patient")
         counts = (own["outcome"] == wrong).groupby(own["batch"]).agg(["sum", "size"])
-        checks.append(
-            against_floor(rate, counts["sum"].tolist(), counts["size"].tolist(), getattr(policy, f"min_{rate}"))
-        )
+        floor = getattr(policy, f"min_{rate}")
+        checks.append(against_floor(rate, counts["sum"].tolist(), counts["size"].tolist(), floor, findings))
     return checks
 
 
-def against_floor(rate: str, errors: Sequence[int], patients: Sequence[int], floor: float) -> Check:
-    """A fall may have begun with any batch, so each run of batches up to the last is tested."""
+def against_floor(rate: str, errors: Sequence[int], patients: Sequence[int], floor: float, findings: int = 1) -> Check:
+    """A fall may have begun with any batch, so each run of batches up to the last is tested.
+
+    That many `findings` share the chance of a false alarm.
+    """
     verb, _, kind = RATES[rate]
     if not len(patients):
         return Check(key=rate, result="not checked", finding=f"No labelled {kind} patient is new to the model yet.")
     wrong, seen = np.cumsum(errors[::-1]), np.cumsum(patients[::-1])
     chances = stats.binom.sf(wrong - 1, seen, 1 - floor)
-    fell = chances.min() < YEARLY_CHANCE / max(len(patients), FEWEST_BATCHES)
+    fell = chances.min() < YEARLY_CHANCE / findings / max(len(patients), FEWEST_BATCHES)
     run = int(chances.argmin()) if chances.min() < ONE_SIDED else len(patients) - 1
     value = float(1 - wrong[run] / seen[run])
     shown = stats.binom.cdf(wrong[run], seen[run], 1 - floor) < ONE_SIDED

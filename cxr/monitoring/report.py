@@ -38,7 +38,7 @@ class DriftReport(BaseModel):
             return f"These checks raise an alarm: {', '.join(drifted)}."
         checked = sum(check.result == "steady" for check in self.checks)
         sentence = f"No drift in {checked} checks." if checked else "The batch is too small to judge drift."
-        if unshown := " and ".join(check.key for check in self.checks if check.result == "not shown"):
+        if unshown := " and ".join(dict.fromkeys(check.key for check in self.checks if check.result == "not shown")):
             sentence += f" The labelled patients so far do not show {unshown} to be above the floor, or under it."
         return sentence
 

@@ -3,51 +3,51 @@
 from operator import itemgetter
 from typing import Any
 
-import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
-
-from cxr.cohort.fingerprints import StudyKey
+from cxr.cohort.fingerprints import LabelMarks, StudyKey
+from cxr.cohort.manifest import RADIOGRAPHS
 from cxr.cohort.records import Records
-from cxr.evaluation.cases import Cases
 from cxr.evaluation.subgroups import subgroups
 from cxr.evaluation.threshold import how_set
 from cxr.files import timestamp
-from cxr.gate.comparisons import Pair
+from cxr.gate.findings import Evidence
 from cxr.gate.verdict import judge
 from cxr.journal.looks import look_at, record_labels, record_look, recorded_labels
-from cxr.labels.task import UNLABELLED, Task
+from cxr.labels.finding_rules import Finding, positive_name
+from cxr.labels.task import Task
 from cxr.model.folder import ModelSpec
-from cxr.model.gradcam import overlay
-from cxr.model.predictor import Model
 from cxr.promotion import cautions
 from cxr.promotion.decision_log import DecisionLog
 from cxr.promotion.evidence import HeldOutScores
+from cxr.promotion.explanations import localisation, newly_missed, with_boxes, with_views
 from cxr.promotion.loading import registered_model
 from cxr.promotion.looks import use_of_test
 from cxr.promotion.model_differences import differences, not_permitted
-from cxr.promotion.relabelling import were_judged, with_old_labels
+from cxr.promotion.relabelling import count_gone, under_old_labels, were_judged, with_old_labels
 from cxr.promotion.review_record import Review, ReviewInputs, limits, reviews_since
 from cxr.reports.advice import findings_left_out
-from cxr.reports.review import ChampionComparison, Relabelling, ReviewContent
+from cxr.reports.review_content import Champion, ChampionComparison, FindingContent, Relabelling, ReviewContent
 from cxr.services.mlflow.registry import Registry
-from cxr.stages.inputs import images_in_use, pixels_of
+from cxr.settings import FindingSettings
+from cxr.stages.inputs import images_in_use
 from cxr.study import Study, artifacts
+
+MOST_MISSED = 200  # that are pictured, for all findings together
 
 
 def assess(
     study: Study, registry: Registry, log: DecisionLog, version: int, inputs: ReviewInputs, review_key: str
 ) -> tuple[Review, ReviewContent]:
-    policy, key = study.settings.promotion, StudyKey(study.key)
+    policy, key, task = study.settings.promotion, StudyKey(study.key), Task(study.settings.task)
     approval = log.last_on(log.champion, "approve") if log.champion else None
     reviews, manifest = reviews_since(study, None), artifacts.MANIFEST.read(study)
     earlier = reviews[next((at for at, past in enumerate(reviews) if approval and past.run_id == approval.review), 0) :]
-    scorings = sorted(
-        [*recorded_labels(study), *((past.made, past.test_labels) for past in reviews)], key=itemgetter(0)
-    )
-    images, gone = with_old_labels(key, images_in_use(study), manifest, [marks for _, marks in scorings])
+    scorings = [*recorded_labels(study), *((past.made, _named_labels(registry, past)) for past in reviews)]
+    scorings.sort(key=itemgetter(0))
+    marks = [own for _, own in scorings]
+    images = with_old_labels(key, task, images_in_use(study), manifest, marks)
     # What had gone before the champion's review was that board's to weigh.
-    newly_gone = gone - _marks_before(scorings, earlier[0]) if approval else gone
+    weighed = _gone_before(scorings, earlier[0]) if approval else []
+    gone, newly_gone = (count_gone(key, task, images, marks, known) for known in ([], weighed))
 
     champions = [] if version == log.champion else log.champions
     compared = {version, *champions[:1], *champions[-1:]}.intersection(registry.versions())
@@ -60,24 +60,46 @@ def assess(
         record_look(study, look)
     use = use_of_test(study, log, look)
 
-    relabelling = _relabelling(study, scored, use.look, len(gone), len(newly_gone))
-    by_finding = scored.evidence(in_use)
-    judgement = judge(by_finding, policy, use.look, relabelling.judgement)
-    (evidence,) = by_finding.values()  # the page shows one
-    groups = subgroups(evidence.test, policy.subgroup_min_patients)
+    relabelling = _relabelling(study, scored, use.look, gone, newly_gone)
+    evidence = scored.evidence(in_use)
+    judgement = judge(evidence, policy, use.look, relabelling.judgement)
     origin: dict[str, Any] = registry.provenance(version) | {"limits": limits(study)}
-    versus = _champion_comparison(study, registry, log, scored, evidence.champion, earlier, origin)
+    versus, champion_origin = None, {}
+    if scored.champion in scored.models:
+        champion = scored.models[scored.champion].model.spec
+        champion_origin = registry.provenance(scored.champion) | {"limits": earlier[0].limits}
+        changes = differences(champion, spec, champion_origin, origin)
+        versus = Champion(scored.champion, champion, earlier[0].judgement.verdict, changes)
+    approved = {decision.review for decision in log.decisions if decision.action == "approve"}
+    promotions = [review.test_labels for review in earlier if review.run_id in approved]
+    old_groups = set(scored.held_out.loc[were_judged(key, scored.held_out, promotions), "group"])
+
+    boxed, unfit_boxes = with_boxes(images[images["split"] != "former"])
+    findings = {
+        finding.name: FindingContent(
+            point=point,
+            threshold_was=how_set(origin["settings"], point.finding),
+            evidence=own,
+            subgroups=subgroups(own.test, policy.subgroup_min_patients),
+            versus=_comparison(study, scored, finding, own, champion_origin, old_groups),
+            localisation=localisation(study, scored.models[version], finding, boxed, own.test),
+        )
+        for finding, point in scored.models[version].points.items()
+        if isinstance(own := evidence[finding.name], Evidence)
+    }
 
     objected = cautions.objections(study, registry, log, version)
-    left_out = findings_left_out(manifest.query("status == 'no class'"), Task(study.settings.task))
+    left_out = findings_left_out(manifest[manifest["status"].isin(RADIOGRAPHS)], task)
     to_weigh = [
         *cautions.about_limits(limits(study), earlier),
+        *cautions.about_gating(judgement, earlier),
+        *cautions.about_unjudged(judgement, policy),
         *cautions.about_subgroups(study.settings.data.subgroups, earlier),
         *cautions.about_labels(relabelling),
         *cautions.about_patients(images),
         *cautions.about_threshold(use),
         *cautions.about_changes(not_permitted(versus.changes, policy.permitted_changes) if versus else []),
-        *cautions.about_shortfalls(judgement, groups, policy),
+        *cautions.about_shortfalls(judgement, {name: own.subgroups for name, own in findings.items()}, policy),
         *filter(None, [left_out]),
     ]
     review = Review(
@@ -92,7 +114,8 @@ def assess(
         own_subgroups=study.settings.data.subgroups,
         cautions=to_weigh + objected,
         objections=objected,
-        test_labels=key.label_marks(in_use),
+        hit_rates={name: own.localisation.rates for name, own in findings.items() if own.localisation},
+        test_labels=key.label_marks(in_use, task),
     )
     content = ReviewContent(
         model_name=study.model_name,
@@ -101,15 +124,14 @@ def assess(
         spec=spec,
         settings=study.settings,
         judgement=judgement,
-        evidence=evidence,
+        findings=findings,
         champion=log.champion,
-        subgroups=groups,
-        threshold_was=how_set(origin["settings"]),
         versus=versus,
         relabelling=relabelling,
         cautions=review.cautions,
         trained_on=None if origin["data_version"] == inputs.data else origin["images"],
         images=images[images["split"] != "former"],
+        unfit_boxes=unfit_boxes,
         audit=artifacts.AUDIT.read(study),
         leaderboard=origin["leaderboard"],
         looks_in_all=use.in_all,
@@ -118,50 +140,51 @@ def assess(
     return review, content
 
 
-def _marks_before(scorings: list[tuple[str, list[str]]], review: Review) -> set[str]:
-    return {mark for when, marks in scorings if when < review.made for mark in marks} - set(review.test_labels)
+def _named_labels(registry: Registry, review: Review) -> LabelMarks:
+    """A review of format 1 does not name its one finding, but the settings of its version do."""
+    if "" not in review.test_labels or review.version not in registry.versions():
+        return review.test_labels
+    positive = registry.provenance(review.version)["settings"]["task.positive"]
+    return {positive_name(FindingSettings(positive=positive)): review.test_labels[""]}
+
+
+def _gone_before(scorings: list[tuple[str, LabelMarks]], review: Review) -> list[LabelMarks]:
+    present = {mark for marks in review.test_labels.values() for mark in marks}
+    before = (marks for when, marks in scorings if when < review.made)
+    return [{name: list(set(own) - present) for name, own in marks.items()} for marks in before]
 
 
 def _relabelling(study: Study, scored: HeldOutScores, look: int, gone: int, newly_gone: int) -> Relabelling:
     """What the verdict would be under the labels that were first scored."""
-    held_out = scored.held_out
-    old_labels = held_out["old_label"].where(held_out["old_label"] != UNLABELLED, held_out["label"])
-    altered = held_out[(held_out["split"] == "former") | (held_out["label"] != old_labels)]
+    restored, altered = under_old_labels(scored.held_out, scored.task)
     if altered.empty:
         return Relabelling(altered, gone, newly_gone, None)
-    judgement = judge(scored.evidence(held_out.assign(label=old_labels)), study.settings.promotion, look)
+    judgement = judge(scored.evidence(restored), study.settings.promotion, look)
     corrections = Records.read(study.raw).current_labels.query("batch == ''")[["recorded", "by", "reason"]]
     corrections = corrections.rename(columns={"reason": "why"}).reindex(altered["path"]).fillna("")
     return Relabelling(altered.join(corrections.set_axis(altered.index)), gone, newly_gone, judgement)
 
 
-def _champion_comparison(
+def _comparison(
     study: Study,
-    registry: Registry,
-    log: DecisionLog,
     scored: HeldOutScores,
-    pair: Pair | None,
-    earlier: list[Review],
-    origin: dict[str, Any],
+    finding: Finding,
+    evidence: Evidence,
+    champion_origin: dict[str, Any],
+    old_groups: set[str],
 ) -> ChampionComparison | None:
-    """`earlier` starts with the review that the champion was approved on. `origin` is the candidate's."""
-    if pair is None or scored.champion not in scored.models:
+    """`old_groups` are the patients that an earlier promotion was judged on."""
+    if (pair := evidence.champion) is None or scored.champion not in scored.models:
         return None
-    candidate, champion = (scored.models[version].model for version in (scored.candidate, scored.champion))
-    approved = {decision.review for decision in log.decisions if decision.action == "approve"}
-    promotions = [review.test_labels for review in earlier if review.run_id in approved]
-    held_out = scored.held_out
-    old_groups = held_out.loc[were_judged(StudyKey(study.key), held_out, promotions), "group"]
-    champion_origin = registry.provenance(scored.champion) | {"limits": earlier[0].limits}
+    candidate, champion = (scored.models[version] for version in (scored.candidate, scored.champion))
+    missed = newly_missed(pair)
     return ChampionComparison(
-        version=scored.champion,
-        spec=champion.spec,
-        verdict=earlier[0].judgement.verdict,
-        threshold_was=how_set(champion_origin["settings"]),
-        changes=differences(champion.spec, candidate.spec, champion_origin, origin),
+        point=champion.points[finding],
+        threshold_was=how_set(champion_origin["settings"], champion.points[finding].finding),
         pair=pair,
         is_new=~pair.candidate["group"].isin(old_groups),
-        missed=_missed(study, pair, candidate, champion),
+        missed=len(missed),
+        worst_missed=with_views(study, missed[: MOST_MISSED // len(candidate.points)], finding, candidate, champion),
     )
 
 
@@ -176,18 +199,3 @@ def _hashes(inputs: ReviewInputs, spec: ModelSpec, commit: str | None) -> dict[s
         "The gate's version": inputs.gate,
         "The version's git commit": commit or "none",
     }
-
-
-def _missed(study: Study, pair: Pair, candidate: Model, champion: Model) -> pd.DataFrame:
-    """The positive images that the champion caught and the candidate misses, with each model's Grad-CAM."""
-    ours, theirs = pair.candidate, pair.reference
-    missed = ours.assign(champion_probability=theirs["probability"])
-    missed = missed[(ours["label"] == 1) & ~Cases.of(ours).correct & Cases.of(theirs).correct]
-
-    def overlays(model: Model) -> list[NDArray[np.uint8]]:
-        pixels, rows = pixels_of(study, missed, model.spec.preprocessing.reader)
-        return [overlay(pixels[row], model, pixels[row]) for row in rows]
-
-    pixels, rows = pixels_of(study, missed)
-    views = [list(view) for view in zip(pixels[rows], overlays(candidate), overlays(champion), strict=True)]
-    return missed.assign(views=pd.Series(views, missed.index, object))

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from cxr.cohort.ledger import SPLITS
 from cxr.evaluation.subgroups import Subgroup
 from cxr.gate.verdict import Judgement
+from cxr.labels.vocabulary import plain
 from cxr.promotion.decision_log import DecisionLog
 from cxr.promotion.looks import UseOfTest
 from cxr.promotion.review_record import Review, reviews_since
@@ -15,7 +16,7 @@ from cxr.study import Study
 if TYPE_CHECKING:
     import pandas as pd
 
-    from cxr.reports.review import Relabelling
+    from cxr.reports.review_content import Relabelling
 
 
 def about_labels(relabelling: "Relabelling") -> list[str]:
@@ -37,23 +38,52 @@ def about_changes(kinds: list[str]) -> list[str]:
     return [changed] if kinds else []
 
 
-def about_shortfalls(judgement: Judgement, groups: list[Subgroup], policy: PromotionSettings) -> list[str]:
-    """Those that do not block."""
-    cautions = [
-        f"{row.title} That is not shown. {row.note}"
-        for row in judgement.criteria
-        if row.result == "not shown" and (row.is_under_its_limit or row.key == "first_sensitivity")
-    ]
-    floors = {"sensitivity": policy.min_sensitivity, "specificity": policy.min_specificity}
-    short = [
-        f"{name} for {group.attribute} {group.name} ({rate.value:.1%})"
-        for group in groups
-        for name, floor in floors.items()
-        if (rate := group.summary.by_patient[name]).high is not None and rate.high < floor
-    ]
-    if short and judgement.verdict != "fail":
-        cautions.append(f"These have their whole 95% interval under the floor: {', '.join(short)}.")
+def about_shortfalls(judgement: Judgement, groups: dict[str, list[Subgroup]], policy: PromotionSettings) -> list[str]:
+    """Those that do not block, in the findings that gate."""
+    cautions = []
+    for finding in (finding for finding in judgement.findings if finding.gates):
+        own, which = policy.of(finding.name), f"{finding.name}: " * (len(judgement.findings) > 1)
+        cautions += [
+            f"{which}{row.title} That is not shown. {row.note}"
+            for row in judgement.criteria
+            if (row.finding, row.result) == (finding.name, "not shown")
+            and (row.is_under_its_limit or row.key == "first_sensitivity")
+        ]
+        short = [
+            f"{name} for {group.attribute} {group.name} ({rate.value:.1%})"
+            for group in groups.get(finding.name, [])
+            for name, floor in {"sensitivity": own.min_sensitivity, "specificity": own.min_specificity}.items()
+            if (rate := group.summary.by_patient[name]).high is not None and rate.high < floor
+        ]
+        if short and judgement.verdict != "fail":
+            cautions.append(f"{which}These have their whole 95% interval under the floor: {', '.join(short)}.")
     return cautions
+
+
+def about_unjudged(judgement: Judgement, policy: PromotionSettings) -> list[str]:
+    cautions = [
+        f"{finding.name} does not gate promotion, and is clearly worse than the champion. {' '.join(finding.losses)}"
+        for finding in judgement.findings
+        if finding.losses
+    ]
+    rare = [finding.name for finding in judgement.findings if finding.result == "too rare to judge"]
+    if rare and not policy.findings:
+        cautions.append(
+            f"The model reports these findings, and too few test patients have them to judge it: {', '.join(rare)}. "
+            "If the board accepts that, name the findings that must pass in promotion.findings."
+        )
+    return cautions
+
+
+def about_gating(judgement: Judgement, earlier: list[Review]) -> list[str]:
+    """Findings that are left out once their results are known are a looser gate."""
+    gated = {plain(own.name) for review in earlier for own in review.judgement.findings if own.gates}
+    dropped = [own.name for own in judgement.findings if not own.gates and plain(own.name) in gated]
+    loosened = (
+        f"The gate was loosened since an earlier review, in which these had to pass too: {', '.join(dropped)}. "
+        "Choosing findings after their results are known makes a false pass likelier."
+    )
+    return [loosened] if dropped else []
 
 
 def about_subgroups(named: list[str], earlier: list[Review]) -> list[str]:
@@ -72,10 +102,15 @@ def about_patients(images: "pd.DataFrame") -> list[str]:
 
 
 def about_limits(limits: dict[str, float], earlier: list[Review]) -> list[str]:
+    def value_in(own: dict[str, float], name: str) -> float:
+        """A finding without a floor of its own has the general one."""
+        general = name.partition(" of ")[0]
+        return own.get(name, own.get(general, limits[general]))
+
     cautions = []
-    for name, value in limits.items():
+    for name in dict.fromkeys([*limits, *(name for review in earlier for name in review.limits if " of " in name)]):
         # A floor is stricter when higher, and a margin or a ceiling when lower.
-        values = [value, *(review.limits.get(name, value) for review in earlier)]
+        value, *_ = values = [value_in(own, name) for own in (limits, *(review.limits for review in earlier))]
         strictest = max(values) if name.startswith("min_") else min(values)
         if strictest != value:
             cautions.append(
@@ -86,7 +121,8 @@ def about_limits(limits: dict[str, float], earlier: list[Review]) -> list[str]:
 
 def misses_a_loosening(study: Study, review: Review) -> bool:
     """Whether a later review, of any version, had a stricter gate than this one, which cannot have said so."""
-    return bool(about_limits(review.limits, reviews_since(study, review.run_id)))
+    later = reviews_since(study, review.run_id)
+    return bool(about_limits(review.limits, later) or about_gating(review.judgement, later))
 
 
 def objections(study: Study, registry: Registry, log: DecisionLog, version: int) -> list[str]:

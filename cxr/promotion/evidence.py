@@ -6,9 +6,11 @@ import pandas as pd
 
 from cxr.audit.shortcuts import probe_features, probe_scores
 from cxr.cohort.fingerprints import StudyKey
+from cxr.evaluation.operating_point import OperatingPoint
 from cxr.gate.comparisons import Pair
-from cxr.gate.verdict import Evidence
-from cxr.labels.task import Targets, cases_of
+from cxr.gate.findings import Evidence, Unreported
+from cxr.labels.finding_rules import Finding
+from cxr.labels.task import UNLABELLED, Task, cases_of
 from cxr.model.predictor import Model
 from cxr.stages.inputs import pixels_of
 from cxr.study import Study
@@ -19,7 +21,8 @@ class Scored:
     """One model's scores for the held-out images, and which of them belong to groups that it has seen."""
 
     model: Model
-    scores: list[pd.DataFrame]  # for each finding
+    points: dict[Finding, OperatingPoint]  # for those of the task's findings that it reports
+    scores: dict[Finding, pd.DataFrame]
     seen: pd.Series
 
 
@@ -29,7 +32,7 @@ class HeldOutScores:
     def __init__(
         self, study: Study, images: pd.DataFrame, models: dict[int, Model], candidate: int, champions: list[int]
     ) -> None:
-        key = StudyKey(study.key)
+        key, self.task = StudyKey(study.key), Task(study.settings.task)
         pixels, rows = pixels_of(study, images)
         held_out = ~images["split"].isin(["train", "val"]).to_numpy()
         self.held_out = images[held_out]
@@ -42,20 +45,34 @@ class HeldOutScores:
             key.require_maker_of(version, model.spec.key_id)
             seen = key.recognises(images, model.spec.seen).groupby(images["group"]).transform("any")
             scores = model.score(*pixels_of(study, self.held_out, model.spec.preprocessing.reader))
-            self.models[version] = Scored(model, [own.set_axis(self.held_out.index) for own in scores], seen)
+            places = self.task.matching([point.finding for point in model.spec.findings])
+            points = {finding: model.spec.findings[at] for finding, at in places.items()}
+            own = {finding: scores[at].set_axis(self.held_out.index) for finding, at in places.items()}
+            self.models[version] = Scored(model, points, own, seen)
 
-        features, targets = probe_features(images, pixels, rows), Targets.of(images)
-        self._probes = [
-            pd.DataFrame(probe_scores(features, labels, known & ~held_out, held_out), images.index[held_out])
-            for labels, known in zip(targets.labels.T, targets.known.T, strict=True)
-        ]
+        features, self._probes = probe_features(images, pixels, rows), {}
+        for finding in self.models[candidate].points:
+            labels = images[finding.column].to_numpy()
+            probed = probe_scores(features, labels, (labels != UNLABELLED) & ~held_out, held_out)
+            self._probes[finding] = pd.DataFrame(probed, self.held_out.index)
 
-    def evidence(self, held_out: pd.DataFrame) -> dict[str, Evidence]:
-        """For each of the candidate's findings."""
-        points = self.models[self.candidate].model.spec.findings
-        return {point.finding: self._evidence(cases_of(held_out, at), at) for at, point in enumerate(points)}
+    def evidence(self, held_out: pd.DataFrame) -> dict[str, Evidence | Unreported]:
+        """For each of the task's findings, and for any other that the champion reports."""
+        candidate, champion = self.models[self.candidate], self.models.get(self.champion or 0)
+        found: dict[str, Evidence | Unreported] = {}
+        for finding in self.task.findings:
+            if finding in candidate.points:
+                found[finding.name] = self._evidence(cases_of(held_out, finding), finding)
+            else:
+                reason = candidate.model.spec.set_aside.get(finding.name, "The model was trained without it.")
+                found[finding.name] = Unreported(reason, champion is not None and finding in champion.points)
+        for model in filter(None, [candidate, champion]):
+            for point in model.model.spec.findings:
+                if point not in model.points.values():
+                    found[point.finding] = Unreported("It is not among the task's findings.", model is champion)
+        return found
 
-    def _evidence(self, held_out: pd.DataFrame, finding: int) -> Evidence:
+    def _evidence(self, held_out: pd.DataFrame, finding: Finding) -> Evidence:
         test, external = held_out[held_out["external"] == ""], held_out[held_out["external"] != ""]
 
         def cases(version: int, images: pd.DataFrame, *also_unseen_by: int) -> pd.DataFrame:
@@ -63,9 +80,11 @@ class HeldOutScores:
                 images = images[~self.models[model].seen[images.index]]
             return images.join(self.models[version].scores[finding])
 
-        def pair(rival: int) -> Pair:
+        def pair(rival: int) -> Pair | None:
             if rival not in self.models:  # deleted from the registry. An empty comparison never passes
                 return Pair(own[:0], own[:0])
+            if finding not in self.models[rival].scores:
+                return None
             return Pair(cases(self.candidate, test, rival), cases(rival, test, self.candidate))
 
         own = cases(self.candidate, test)

@@ -30,15 +30,20 @@ def differences(
 
     def facts(spec: ModelSpec, origin: Mapping[str, Any]) -> dict[tuple[str, str], str]:
         settings = {name: _text(value) for name, value in origin["settings"].items()}
+        points = {f" for {point.finding}" * spec.has_several: point for point in spec.findings}
         return {
             ("Architecture", "architecture"): ", ".join(sorted({str(member.architecture) for member in spec.members})),
             ("Networks in the ensemble", ""): str(len(spec.members)),
             ("Weights", ""): spec.weights_sha256[:12],
             ("Version of the image reader", "software"): str(spec.preprocessing.reader),
-            ("Threshold", ""): f"{spec.only_finding.threshold:.4f}",
-            ("Prevalence of the probabilities", "evaluation.prevalence"): _text(
-                spec.only_finding.calibration.prevalence
-            ),
+            ("Findings", "task.findings"): spec.subject * spec.has_several or "one",
+            **{(f"Threshold{which}", ""): f"{point.threshold:.4f}" for which, point in points.items()},
+            **{
+                (f"Prevalence of the probabilities{which}", "evaluation.prevalence"): _text(
+                    point.calibration.prevalence
+                )
+                for which, point in points.items()
+            },
             ("Data version", ""): origin["data_version"][:12],
             **{(f"Images in {split}", ""): f"{origin['images'][split]:,}" for split in ("train", "val", "test")},
             **{

@@ -5,9 +5,12 @@ import json
 from pydantic import BaseModel
 
 from cxr import formats, versions
+from cxr.cohort.fingerprints import LabelMarks
+from cxr.evaluation.localisation import HitRates
 from cxr.files import file_digest, value_digest
 from cxr.gate.criteria import Verdict
 from cxr.gate.verdict import Judgement
+from cxr.labels.task import finding_columns
 from cxr.promotion.decision_log import DecisionLog
 from cxr.services.dvc.files import ingested_version
 from cxr.services.mlflow.registry import Registry
@@ -19,7 +22,15 @@ RECORD, PAGE = "review.json", "review.html"
 
 
 def limits(study: Study) -> dict[str, float]:
-    return study.settings.promotion.model_dump(exclude={"approval", "subgroup_min_patients", "permitted_changes"})
+    """A finding's own floor is named like `min_sensitivity of Effusion`."""
+    policy = study.settings.promotion
+    own = {
+        f"{name} of {finding}": floor for finding, floors in policy.floors.items() for name, floor in floors if floor
+    }
+    return (
+        policy.model_dump(exclude={"approval", "subgroup_min_patients", "permitted_changes", "findings", "floors"})
+        | own
+    )
 
 
 class ReviewInputs(BaseModel):
@@ -36,15 +47,15 @@ class ReviewInputs(BaseModel):
 
     @classmethod
     def now(cls, study: Study, registry: Registry, log: DecisionLog, version: int) -> "ReviewInputs":
-        images = images_in_use(study)
+        images, gates = images_in_use(study), study.settings.promotion.findings
         return cls(
             champion=log.champion,
             anchor=next(iter(log.champions), None),
             weights=registry.digest(version),
             data=ingested_version(study),
-            labels=value_digest(images[["sha256", "label", "split"]].to_numpy().tolist()),
+            labels=value_digest(images[["sha256", *finding_columns(images), "split"]].to_numpy().tolist()),
             split=file_digest(artifacts.SPLITS.at(study)),
-            policy=value_digest(limits(study)),
+            policy=value_digest(limits(study) | dict.fromkeys(map("{} gates".format, gates), True)),
             gate=versions.GATE,
         )
 
@@ -62,7 +73,8 @@ class Review(BaseModel):
     own_subgroups: list[str] = []
     cautions: list[str]  # what a person must weigh before a pass counts
     objections: list[str] = []  # those of them that only an override gets past
-    test_labels: list[str]  # a keyed fingerprint of each test and external image with its label
+    hit_rates: dict[str, HitRates] = {}  # by finding
+    test_labels: LabelMarks  # of the test and external images
     run_id: str = ""
 
 
@@ -70,9 +82,15 @@ def save_review(study: Study, review: Review, public_page: str, recipe: str) -> 
     verdict, record = review.judgement.verdict, review.model_dump_json(indent=1, exclude={"run_id"})
     tags = review.model_dump(include={"key", "version", "synthetic"})
     tags |= {"kind": "review", "verdict": verdict, "recipe": recipe, "data_version": review.basis.data}
+    tags |= {f"finding.{finding.name}": finding.result for finding in review.judgement.findings}
     with Runs.of(study) as runs, runs.logging(f"review v{review.version}: {verdict}", **tags) as run_id:
         files = {RECORD: record.encode(), PAGE: public_page.encode()}
-        runs.log(run_id, {"version": review.version, **review.basis.model_dump()}, [], files)
+        rates = [
+            (f"test.findings.{name}.{key}", rate.value or 0, 0)
+            for name, own in review.hit_rates.items()
+            for key, rate in (("hit_rate", own.model), ("hit_rate_of_average_position", own.average_position))
+        ]
+        runs.log(run_id, {"version": review.version, **review.basis.model_dump()}, rates, files)
     return review.model_copy(update={"run_id": run_id})
 
 

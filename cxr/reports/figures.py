@@ -2,9 +2,16 @@
 
 from cxr.evaluation.intervals import Estimate
 from cxr.gate.criteria import Criterion
+from cxr.gate.findings import FindingResult
 from cxr.gate.verdict import Judgement
 
 _DIFFERENCES = ("_vs_", "_matched_", "beats_")
+_SHORT_NAMES = {
+    "first_sensitivity": "sensitivity at first examinations",
+    "refused": "refusals",
+    "auc_within_site": "AUC within a site",
+    "beats_shortcuts": "shortcuts",
+}
 _PLAIN_NUMBERS = ("auc", "average_precision", "f1", "loss", "brier", "calibration", "beats_shortcuts")
 
 
@@ -27,9 +34,49 @@ def criterion_cells(criterion: Criterion) -> list[str]:
     return [figure(criterion.limit, key), figure(criterion.estimate.value, key), interval(criterion.estimate, key)]
 
 
+def with_interval(estimate: Estimate, key: str) -> str:
+    return figure(estimate.value, key) + (f" ({interval(estimate, key)})" if estimate.low is not None else "")
+
+
+def result_text(finding: FindingResult) -> str:
+    return {"not chosen": "not judged", "too rare to judge": "not judged: too rare"}.get(finding.result, finding.result)
+
+
+def style_of(finding: FindingResult) -> str:
+    return finding.result if finding.result in ("pass", "fail") else "inconclusive" if finding.gates else "quiet"
+
+
+def obstacles(judgement: Judgement, finding: FindingResult) -> str:
+    """What keeps a finding from passing, in a few words."""
+    keys = (row.key for row in judgement.criteria if (row.finding, row.result) == (finding.name, finding.result))
+    named = dict.fromkeys(_SHORT_NAMES.get(key, key.replace("_vs_", " against the ")) for key in keys)
+    return finding.note or ", ".join(name.replace("auc", "AUC") for name in named if finding.result != "pass")
+
+
+def finding_rows(judgement: Judgement) -> list[list[str]]:
+    """With a row of headings."""
+    rows = [["Finding", "Positive patients", "AUC", "Sensitivity", "Specificity", "Result", "Because of"]]
+    for own in judgement.findings:
+        rates = [with_interval(getattr(own, key), key) for key in ("auc", "sensitivity", "specificity")]
+        patients = "–" if own.result == "not reported" else f"{own.positive_patients:,}"
+        rows.append([own.name, patients, *rates, result_text(own), obstacles(judgement, own)])
+    return rows
+
+
 def verdict_sentence(judgement: Judgement) -> str:
+    if len(judgement.findings) <= 1:
+        return _about_criteria(judgement)
+    openings = {"fail": "Fails on", "inconclusive": "Cannot be settled for", "pass": "Passes on", "": "Not judged:"}
+    names: dict[str, list[str]] = {result: [] for result in openings}
+    for own in judgement.findings:
+        names[own.result if own.result in openings else "inconclusive" * own.gates].append(own.name)
+    sentences = [f"{openings[result]} {', '.join(own)}." for result, own in names.items() if own]
+    return " ".join(sentences + [_about_criteria(judgement)] * (judgement.verdict != "fail"))
+
+
+def _about_criteria(judgement: Judgement) -> str:
     if judgement.verdict == "pass":
-        unshown = [_subject(criterion.key) for criterion in judgement.criteria if criterion.result == "not shown"]
+        unshown = dict.fromkeys(_subject(row.key) for row in judgement.criteria if row.result == "not shown")
         if unshown:
             return f"The candidate meets every required criterion. It is not shown to hold up {' or '.join(unshown)}."
         return "The candidate meets every criterion."
@@ -55,12 +102,12 @@ def synthetic_note(synthetic: bool) -> str:
 
 
 def markdown_summary(judgement: Judgement, version: int, synthetic: bool, cautions: list[str]) -> str:
-    # An external set's name is the only user's text here, and it is limited to letters, digits and dashes.
-    rows = [
-        f"| {criterion.key} | {' | '.join(criterion_cells(criterion))} | {criterion.result} |"
-        for criterion in judgement.criteria
-    ]
+    # The names of findings and external sets are the only user's text here, and hold nothing that Markdown acts on.
+    head, *rows = finding_rows(judgement)
+    if len(rows) <= 1:
+        head = ["Criterion", "Limit", "Estimate", "Interval", "Result"]
+        rows = [[criterion.key, *criterion_cells(criterion), criterion.result] for criterion in judgement.criteria]
     title = f"# Version {version}: {judgement.verdict}{synthetic_note(synthetic)}"
     notes = [f"\n**Caution:** {caution}" for caution in cautions]
-    head = ["| Criterion | Limit | Estimate | Interval | Result |", "|---|---|---|---|---|"]
-    return "\n".join([title, verdict_sentence(judgement), *notes, "", *head, *rows])
+    table = [f"| {' | '.join(row)} |" for row in (head, ["---"] * len(head), *rows)]
+    return "\n".join([title, verdict_sentence(judgement), *notes, "", *table])

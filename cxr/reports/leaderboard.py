@@ -16,7 +16,7 @@ def leaderboard_page(rows: list[Row], fits: list[Row], synthetic: bool) -> str:
     """`rows` are those of leaderboard.csv. The page details the best recipe that compared models."""
     compared = next((fit for fit in fits if fit["trials"]), None)
     trials = [row for row in rows if compared and row["recipe"] == compared["recipe"]]
-    values: dict[str, Any] = {"winners": [row for row in rows if "val_auc" in row], "sizes": fits[0]["settings"]}
+    values: dict[str, Any] = {"winners": [row for row in rows if "val_auc" in row], "fits": fits}
     if compared:
         table = pd.DataFrame(trials)
         # By rank, so that one failed model does not wash out the differences among the rest.

@@ -4,11 +4,15 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from cxr.evaluation import curves
 from cxr.evaluation.cases import Cases
 from cxr.reports.canvas import COLOURS, LINES, canvas, png
+
+PANELS_ACROSS = 5
 
 
 def learning_curves(history: pd.DataFrame, synthetic: bool) -> bytes:
@@ -21,23 +25,39 @@ def learning_curves(history: pd.DataFrame, synthetic: bool) -> bytes:
     return png(figure)
 
 
-def roc(models: Mapping[str, pd.DataFrame], synthetic: bool, title: str = "ROC") -> bytes:
+def _draw_roc(axes: Axes, models: Mapping[str, pd.DataFrame]) -> None:
     """`models` holds each model's cases by its name. A dot marks the threshold, where there is one."""
-    figure, axes = canvas(title, "1 − specificity", "Sensitivity", synthetic)
     axes.plot([0, 1], [0, 1], ":", color="grey", linewidth=1)
     for colour, (name, cases) in zip(COLOURS, models.items(), strict=False):
         points, style = curves.roc(cases), LINES[colour]
         axes.plot(points["false_positive_rate"], points["sensitivity"], color=colour, linestyle=style, label=name)
-        if cases["predicted"].nunique() > 1:
+        if len(points) and cases["predicted"].nunique() > 1:
             rates = pd.Series(Cases.of(cases).flagged).groupby(cases["label"].to_numpy()).mean()
             axes.plot(rates.get(0), rates.get(1), "o", color=colour)
-    axes.legend(frameon=False, loc="lower right")
+
+
+def roc_by_finding(findings: Mapping[str, pd.DataFrame], synthetic: bool, title: str) -> bytes:
+    """A panel for each finding's cases."""
+    across = min(len(findings), PANELS_ACROSS)
+    down = -(-len(findings) // across)
+    figure = Figure(figsize=(1 + 2.1 * across, 0.9 + 2.2 * down), layout="constrained")
+    for number, (name, cases) in enumerate(findings.items(), start=1):
+        axes = figure.add_subplot(down, across, number, xticks=[0, 0.5, 1], yticks=[0, 0.5, 1])
+        _draw_roc(axes, {name: cases})
+        axes.set_title(name, fontsize=10)
+    figure.suptitle(title + " (synthetic)" * synthetic, fontsize=11)
+    figure.supxlabel("1 − specificity", fontsize=10)
+    figure.supylabel("Sensitivity", fontsize=10)
     return png(figure)
 
 
 def evaluation_plots(models: Mapping[str, pd.DataFrame], synthetic: bool) -> dict[str, bytes]:
     """The first model is the candidate. The others appear only on the two curves."""
     candidate = next(iter(models.values()))
+
+    roc_figure, axes = canvas("ROC", "1 − specificity", "Sensitivity", synthetic)
+    _draw_roc(axes, models)
+    axes.legend(frameon=False, loc="lower right")
 
     recall_figure, axes = canvas("Precision and recall", "Sensitivity", "PPV", synthetic)
     for colour, cases in zip(COLOURS, models.values(), strict=False):
@@ -62,7 +82,7 @@ def evaluation_plots(models: Mapping[str, pd.DataFrame], synthetic: bool) -> dic
     axes.set_yticks([0, 1], ["negative", "positive"], rotation=90, va="center")
 
     return {
-        "roc": roc(models, synthetic),
+        "roc": png(roc_figure),
         "precision_recall": png(recall_figure),
         "reliability": png(reliability_figure),
         "confusion": png(confusion_figure),

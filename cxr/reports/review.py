@@ -1,114 +1,112 @@
 """The review page, for the board, and its copy without images or paths, for MLflow."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw
 
-from cxr.audit.summary import Audit
 from cxr.evaluation.cases import Cases
+from cxr.evaluation.localisation import is_hit
 from cxr.evaluation.metrics import summarise
-from cxr.evaluation.subgroups import Subgroup, subgroups
-from cxr.gate.comparisons import Pair
-from cxr.gate.criteria import Verdict, percent
+from cxr.evaluation.subgroups import subgroups
+from cxr.gate.criteria import percent
 from cxr.gate.looks import tail_at
-from cxr.gate.verdict import Evidence, Judgement
-from cxr.model.folder import ModelSpec
+from cxr.labels.finding_rules import negative_name
 from cxr.reports import figures
 from cxr.reports.pages import data_url, render, thumbnail
 from cxr.reports.plots import evaluation_plots
-from cxr.settings import Settings
+from cxr.reports.review_content import FindingContent, ReviewContent
 
-
-@dataclass(frozen=True)
-class Relabelling:
-    """Held-out images whose label changed or went since it was first scored; `gone` ones left the study."""
-
-    altered: pd.DataFrame
-    gone: int
-    newly_gone: int  # since the last promotion
-    judgement: Judgement | None  # under the first labels
-
-
-@dataclass(frozen=True)
-class ChampionComparison:
-    """The champion beside the candidate. `is_new` marks the pair's patients who joined since its review."""
-
-    version: int
-    spec: ModelSpec
-    verdict: Verdict  # on which it was approved
-    threshold_was: str
-    changes: Sequence[tuple[str, str, str, str]]
-    pair: Pair
-    is_new: pd.Series
-    missed: pd.DataFrame
-
-
-@dataclass(frozen=True)
-class ReviewContent:
-    model_name: str
-    version: int
-    made: str
-    spec: ModelSpec
-    settings: Settings
-    judgement: Judgement
-    evidence: Evidence
-    subgroups: list[Subgroup]
-    threshold_was: str
-    champion: int | None
-    versus: ChampionComparison | None
-    relabelling: Relabelling
-    cautions: list[str]
-    trained_on: dict[str, int] | None  # images by split, if that was other data than today's
-    images: pd.DataFrame
-    audit: Audit
-    leaderboard: list[dict[str, Any]]
-    looks_in_all: int
-    hashes: dict[str, str]
+SHOWN_SIDE = 224
 
 
 def review_pages(content: ReviewContent) -> tuple[str, str]:
     """The full page and the public one. The public one is never given the cases."""
-    versus, test, settings = content.versus, content.evidence.test, content.settings
-    prevalence, smallest = settings.evaluation.prevalence, settings.promotion.subgroup_min_patients
-    curves = {f"version {content.version}": test}
-    comparisons, cases = {}, {"missed": [], "altered": content.relabelling.altered.to_dict("records")}
-    if versus:
-        ours, theirs = versus.pair.candidate, versus.pair.reference
-        if len(ours) == len(test):
-            curves[f"champion, version {versus.version}"] = theirs
-        comparisons = {
-            "all": [summarise(part, prevalence) for part in (ours, theirs)],
-            "new": [summarise(part[versus.is_new], prevalence) for part in (ours, theirs)],
-            "gained": int(((ours["label"] == 1) & Cases.of(ours).correct & ~Cases.of(theirs).correct).sum()),
-            "subgroups": {(group.attribute, group.name): group.summary for group in subgroups(theirs, smallest)},
-        }
-        missed = versus.missed.sort_values("probability").to_dict("records")
-        cases["missed"] = [case | {"views": [thumbnail(view, 224) for view in case["views"]]} for case in missed]
-    plots = evaluation_plots(curves, content.spec.synthetic)
+    tested = pd.concat([own.evidence.test for own in content.findings.values()] or [content.images[:0]])
+    tested = tested.drop_duplicates("path").reindex(columns=["group", "refusal"])
     by_split = dict(list(content.images.groupby("split")))
     values = {
         "content": content,
-        "versus": versus,
         "synthetic": content.spec.synthetic,
         "figures": figures,
-        "summary": summarise(test, prevalence),
-        "comparisons": comparisons,
         "refused": _refused,
-        "chance": percent(float(f"{tail_at(content.judgement.look or 1):.2g}")),
-        "external": {
-            name: (summarise(part, prevalence), subgroups(part, smallest))
-            for name, part in content.evidence.external.items()
+        "negative_name": negative_name,
+        "tested": {
+            "images": len(tested),
+            "patients": tested["group"].nunique(),
+            "refused": sum(tested["refusal"] != ""),
         },
-        "plots": {name: data_url(png, "image/png") for name, png in plots.items()},
+        "chance": percent(float(f"{tail_at(content.judgement.look or 1):.2g}")),
+        "measured": {name: _measured(name, own, content) for name, own in content.findings.items()},
         "splits": {
             split: (part["group"].nunique(), int(part["label"].sum()), int((part["label"] == 0).sum()))
             for split in dict.fromkeys(["train", "val", "test", *by_split])
             if (part := by_split.get(split)) is not None
         },
     }
+    cases = {
+        "altered": content.relabelling.altered.to_dict("records"),
+        "findings": {name: _pictures(own) for name, own in content.findings.items()},
+    }
     return render("review.html", **values, cases=cases), render("review.html", **values, cases=None)
+
+
+def _measured(name: str, finding: FindingContent, content: ReviewContent) -> dict[str, Any]:
+    test, settings = finding.evidence.test, content.settings
+    prevalence, smallest = settings.evaluation.prevalence_of(name), settings.promotion.subgroup_min_patients
+    curves, comparisons = {f"version {content.version}": test}, {}
+    if versus := finding.versus:
+        ours, theirs = versus.pair.candidate, versus.pair.reference
+        if len(ours) == len(test):
+            curves[f"champion, version {content.champion}"] = theirs
+        comparisons = {
+            "all": [summarise(part, prevalence) for part in (ours, theirs)],
+            "new": [summarise(part[versus.is_new], prevalence) for part in (ours, theirs)],
+            "gained": int(((ours["label"] == 1) & Cases.of(ours).correct & ~Cases.of(theirs).correct).sum()),
+            "subgroups": {(group.attribute, group.name): group.summary for group in subgroups(theirs, smallest)},
+        }
+    plots = evaluation_plots(curves, content.spec.synthetic) if len(test) else {}
+    return {
+        "prevalence": prevalence,
+        "summary": summarise(test, prevalence),
+        "comparisons": comparisons,
+        "external": {
+            name: (summarise(part, prevalence), subgroups(part, smallest))
+            for name, part in finding.evidence.external.items()
+        },
+        "plots": {name: data_url(png, "image/png") for name, png in plots.items()},
+    }
+
+
+def _pictures(finding: FindingContent) -> dict[str, list[dict[str, Any]]]:
+    missed = finding.versus.worst_missed.to_dict("records") if finding.versus else []
+    boxed = finding.localisation.examples.to_dict("records") if finding.localisation else []
+    return {
+        "missed": [case | {"views": [thumbnail(view, SHOWN_SIDE) for view in case["views"]]} for case in missed],
+        "boxed": [
+            case | {"view": thumbnail(_marked(case), SHOWN_SIDE), "is_hit": is_hit(case["peak"], case["boxes"])}
+            for case in boxed
+        ],
+    }
+
+
+def _marked(case: dict[str, Any]) -> NDArray[np.uint8]:
+    """The overlay with its boxes, a cross at the map's peak, and a ring at the finding's average position."""
+    side, reach = 2 * SHOWN_SIDE, 12
+    picture = Image.fromarray(case["view"]).resize((side, side), Image.Resampling.BICUBIC)
+    pen = ImageDraw.Draw(picture)
+    for box in case["boxes"]:
+        pen.rectangle([side * edge for edge in (box.left, box.top, box.right, box.bottom)], outline="#19e65a", width=4)
+    if case["average_position"]:
+        pen.circle([side * share for share in case["average_position"]], reach, outline="#22c8ff", width=5)
+    if case["peak"]:
+        across, down = (side * share for share in case["peak"])
+        for colour, width in (("white", 9), ("black", 4)):
+            pen.line([across - reach, down, across + reach, down], colour, width)
+            pen.line([across, down - reach, across, down + reach], colour, width)
+    return np.asarray(picture)
 
 
 def _refused(cases: pd.DataFrame) -> tuple[int, int]:

@@ -7,10 +7,13 @@ import pandas as pd
 from cxr.cohort.fingerprints import set_digest
 from cxr.evaluation import curves
 from cxr.evaluation.intervals import Estimate
-from cxr.evaluation.metrics import summarise
+from cxr.evaluation.metrics import Summary, summarise
+from cxr.evaluation.operating_point import OperatingPoint
 from cxr.evaluation.subgroups import subgroups
 from cxr.guard.verdict import REFUSALS
 from cxr.journal.looks import look_at, record_labels, record_look
+from cxr.labels.finding_rules import negative_name
+from cxr.labels.task import Task, cases_of, logit_column
 from cxr.model.folder import ModelSpec
 from cxr.model.predictor import Model, status_of
 from cxr.networks.devices import choose_device
@@ -18,6 +21,8 @@ from cxr.process.progress import logger
 from cxr.stages.inputs import images_in_use, pixels_of, validation_cases
 from cxr.study import Study, artifacts
 from cxr.training.precision import keep_freed_memory
+
+PREDICTED = ["path", "split", "finding", "label", "probability", "predicted", "refusal"]
 
 
 def run(study: Study) -> None:
@@ -28,63 +33,100 @@ def run(study: Study) -> None:
     held_out = images[~images["split"].isin(["train", "val"])]
     record_look(study, look_at(held_out, model.spec, model.digest))
     record_labels(study, held_out)
-    (scores,) = model.score(*pixels_of(study, held_out, model.spec.preprocessing.reader))
-    cases = pd.concat([held_out.join(scores.set_axis(held_out.index)), _validation(study, images, model.spec)])
-    cases = cases.sort_index()
-    table = cases[["path", "split", "label", "probability", "predicted"]].assign(status=cases["refusal"].map(status_of))
-    artifacts.PREDICTIONS.write(study, table)
+    task, spec = Task(settings.task), model.spec
+    scores = model.score(*pixels_of(study, held_out, spec.preprocessing.reader))
+    validation, recipe = validation_cases(study).set_index("path"), artifacts.FITS.read(study).fits[0].recipe
+    predictions, cases = [], {}
+    for finding, at in task.matching([point.finding for point in spec.findings]).items():
+        kept = _validation(images, validation, logit_column(finding.column, recipe), spec.findings[at])
+        scored = pd.concat([held_out.join(scores[at].set_axis(held_out.index)), kept]).sort_index()
+        predictions.append(scored.assign(finding=finding.name, label=scored[finding.column])[PREDICTED])
+        cases[finding.name] = cases_of(scored, finding)
+    table = pd.concat(predictions).sort_index(kind="stable").rename(columns={"refusal": "status"})
+    table["status"] = table["status"].map(status_of)
+    artifacts.PREDICTIONS.write(study, table if spec.has_several else table.drop(columns="finding"))
 
-    summaries = {str(split): summarise(part, settings.evaluation.prevalence) for split, part in cases.groupby("split")}
-    refused = (cases["refusal"] != "").groupby(cases["split"]).sum()
-    plain = {
-        split: _values(summary.metrics) | {"refused": int(refused[split]), "by_patient": _values(summary.by_patient)}
-        for split, summary in summaries.items()
+    summaries = {
+        name: {
+            str(split): summarise(part, settings.evaluation.prevalence_of(name)) for split, part in own.groupby("split")
+        }
+        for name, own in cases.items()
     }
-    synthetic, threshold = model.spec.synthetic, model.spec.only_finding.threshold
-    metrics = {"synthetic": synthetic, "threshold": threshold, "test": plain["test"], "val": plain["val"]}
-    if external := {split.removeprefix("external."): plain[split] for split in plain if split.startswith("external.")}:
-        metrics["external"] = external
+    refused = (predictions[0]["refusal"] != "").groupby(predictions[0]["split"]).sum().to_dict()
+    metrics = _metrics(spec, summaries, refused)
     artifacts.METRICS.write(study, metrics)
 
-    test = cases[cases["split"] == "test"]
-    details = {
-        "test_set": set_digest(test),
-        "splits": {split: summary.model_dump() for split, summary in summaries.items()},
-        "subgroups": [group.model_dump() for group in subgroups(test, settings.promotion.subgroup_min_patients)],
-    }
-    artifacts.EVALUATION.write(study, details)
-
-    _write_plots(study, test, model.spec)
-    by_patient = _values(summaries["test"].by_patient)
-    figures = ", ".join(f"{name} {by_patient[name]:.3f}" for name in ("auc", "sensitivity", "specificity"))
-    figures += f", with {refused['test']} refused images counted as errors" if refused["test"] else ""
-    logger.info(f"Test, by patient{' (synthetic phantoms)' if synthetic else ''}: {figures}")
-
-
-def _validation(study: Study, images: pd.DataFrame, spec: ModelSpec) -> pd.DataFrame:
-    """With the scores that training kept, since a cross-fitted model has learnt from every one of these."""
-    kept, recipe = validation_cases(study).set_index("path"), artifacts.FITS.read(study).fits[0].recipe
-    cases = images[images["path"].isin(kept.index)]
-    logits, codes = (kept.loc[cases["path"], column].to_numpy() for column in (recipe, "refused"))
-    scores = spec.only_finding.scores(logits.astype(float), codes > 0).assign(
-        refusal=[REFUSALS[code] for code in codes]
+    tests, smallest = (
+        {name: own[own["split"] == "test"] for name, own in cases.items()},
+        settings.promotion.subgroup_min_patients,
     )
+    details = {
+        name: {
+            "splits": {split: summary.model_dump() for split, summary in summaries[name].items()},
+            "subgroups": [group.model_dump() for group in subgroups(test, smallest)],
+        }
+        for name, test in tests.items()
+    }
+    whole = {"findings": details, "set_aside": spec.set_aside} if spec.has_several else next(iter(details.values()))
+    artifacts.EVALUATION.write(study, {"test_set": set_digest(held_out[held_out["split"] == "test"]), **whole})
+
+    _write_plots(study, tests, spec)
+    by_patient = metrics["test"]["by_patient"]
+    figures = ", ".join(
+        f"{name} {by_patient[name]:.3f}" for name in ("auc", "sensitivity", "specificity") if name in by_patient
+    )
+    figures += f", with {refused['test']} refused images counted as errors" if refused["test"] else ""
+    mean = f", as the mean of {len(cases)} findings" * spec.has_several
+    logger.info(f"Test, by patient{mean}{' (synthetic phantoms)' * spec.synthetic}: {figures}")
+
+
+def _validation(images: pd.DataFrame, kept: pd.DataFrame, column: str, point: OperatingPoint) -> pd.DataFrame:
+    """With the scores that training kept, since a cross-fitted model has learnt from every one of these."""
+    cases = images[images["path"].isin(kept.index)]
+    logits, codes = (kept.loc[cases["path"], name].to_numpy() for name in (column, "refused"))
+    scores = point.scores(logits.astype(float), codes > 0).assign(refusal=[REFUSALS[code] for code in codes])
     return cases.assign(split="val").join(scores.set_axis(cases.index))
 
 
-def _values(figures: dict[str, Estimate]) -> dict[str, Any]:
-    return {name: estimate.value for name, estimate in figures.items() if estimate.value is not None}
+def _metrics(spec: ModelSpec, summaries: dict[str, dict[str, Summary]], refused: dict[str, int]) -> dict[str, Any]:
+    """A split's own figures are the means over the findings that have them."""
+    plain = {}
+    for split, count in refused.items():
+        own = {name: by_split[split] for name, by_split in summaries.items() if split in by_split}
+        each = {name: _means([summary]) for name, summary in own.items()}
+        plain[split] = _means([*own.values()]) | {"refused": count} | ({"findings": each} if spec.has_several else {})
+    thresholds = {point.finding: point.threshold for point in spec.findings}
+    threshold = thresholds if spec.has_several else spec.findings[0].threshold
+    metrics = {"synthetic": spec.synthetic, "threshold": threshold, "test": plain["test"], "val": plain["val"]}
+    external = {split.removeprefix("external."): plain[split] for split in plain if split.startswith("external.")}
+    return metrics | ({"external": external} if external else {})
 
 
-def _write_plots(study: Study, test: pd.DataFrame, spec: ModelSpec) -> None:
-    names = dict(enumerate(spec.only_finding.classes))
-    confusion = test.sort_values(["label", "predicted"])[["label", "predicted"]].map(names.get)
-    confusion["predicted"] = confusion["predicted"].mask(test["refusal"] != "", "refused")
+def _means(summaries: list[Summary]) -> dict[str, Any]:
+    def means(figures: list[dict[str, Estimate]]) -> dict[str, float]:
+        values = pd.DataFrame(
+            [{name: estimate.value for name, estimate in own.items()} for own in figures], dtype=float
+        )
+        return dict(values.mean().dropna().to_dict())
+
+    return means([own.metrics for own in summaries]) | {"by_patient": means([own.by_patient for own in summaries])}
+
+
+def _write_plots(study: Study, tests: dict[str, pd.DataFrame], spec: ModelSpec) -> None:
     plots = {
-        "roc": curves.roc(test),
-        "precision_recall": curves.precision_recall(test),
-        "reliability": curves.reliability(test),
-        "confusion": confusion.rename(columns={"label": "actual"}),
+        "roc": curves.roc,
+        "precision_recall": curves.precision_recall,
+        "reliability": curves.reliability,
     }
-    for name, points in plots.items():
+    tables = {name: [plot(test) for test in tests.values()] for name, plot in plots.items()}
+    tables["confusion"] = [_confusion(test, (negative_name(name), name)) for name, test in tests.items()]
+    for name, by_finding in tables.items():
+        points = pd.concat([own.assign(finding=finding) for own, finding in zip(by_finding, tests, strict=True)])
         artifacts.PLOTS[name].write(study, points.assign(images_are="synthetic") if spec.synthetic else points)
+
+
+def _confusion(test: pd.DataFrame, classes: tuple[str, str]) -> pd.DataFrame:
+    """A row for each image."""
+    calls = test.sort_values(["label", "predicted"])[["label", "predicted"]].map(classes.__getitem__)
+    calls["predicted"] = calls["predicted"].mask(test["refusal"] != "", "refused")
+    return calls.rename(columns={"label": "actual"})

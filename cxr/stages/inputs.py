@@ -6,7 +6,6 @@ from numpy.typing import NDArray
 
 from cxr.imaging.pixel_store import PixelStore
 from cxr.imaging.reader import READER_VERSION
-from cxr.labels.task import finding_columns
 from cxr.study import Study, artifacts
 
 
@@ -28,8 +27,3 @@ def pixels_of(
     study: Study, images: pd.DataFrame, reader: int = READER_VERSION
 ) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
     return PixelStore(study.pixel_cache, reader).load(images["sha256"], [study.root / path for path in images["path"]])
-
-
-def logit_columns(validation: pd.DataFrame, recipe: str) -> list[str]:
-    """A recipe's, one for each finding."""
-    return [column.replace("label", recipe, 1) for column in finding_columns(validation)]

@@ -16,12 +16,12 @@ from cxr.guard.verdict import refusal_codes
 from cxr.imaging.phantoms import draw_phantom, save_phantom
 from cxr.imaging.pixel_store import STORED_SIDE
 from cxr.imaging.reader import READER_VERSION
+from cxr.labels.task import finding_columns, logit_column
 from cxr.model import self_check
 from cxr.model.drift_reference import describe_validation
 from cxr.model.folder import GUARD, SELF_CHECK, GuardSpec, Member, Preprocessing, TrainedModel, weights_file
 from cxr.networks.classifier import weights_of
 from cxr.reports.leaderboard import leaderboard_page
-from cxr.stages.inputs import logit_columns
 from cxr.study import Study, artifacts
 from cxr.training.batches import Feeder, NamedImages
 from cxr.training.results import RecipeResult
@@ -36,15 +36,17 @@ def write_results(
     synthetic = bool((images["synthetic"] != "").any())
     codes = torch.cat([refusal_codes(guard, pixels) for pixels in Feeder(val, torch.device("cpu")).in_order(256)])
     cases = images[images["fold"] > 0].filter(regex=r"^(group$|label)").assign(refused=codes.numpy())
+    findings = finding_columns(images)
     artifacts.TRAINED_MODEL.write(study, save_model(artifacts.TRAINING.at(study), results[0], guard, cases, synthetic))
     for result in results:
-        cases[logit_columns(cases, result.recipe)] = result.val_logits.astype(float)
+        cases[[logit_column(column, result.recipe) for column in findings]] = result.val_logits.astype(float)
     artifacts.VALIDATION.write(study, cases)
     history = [{"recipe": result.recipe, **asdict(epoch)} for result in results for epoch in result.members[0].history]
     artifacts.HISTORY.write(study, pd.DataFrame(history))
 
     sizes = {"train_images": int((images["fold"] != 1).sum()), "val_images": len(cases)}
     sizes |= {"cross_fitted_folds": len(results[0].folds)} if len(results[0].folds) > 1 else {}
+    names = [column.partition(".")[2] for column in findings]
     summaries, rows = [], list[dict[str, Any]]()
     for result in results:
         first, own = result.members[0], {"parameters": result.parameters, **result.figures, "selected": not rows}
@@ -57,6 +59,7 @@ def write_results(
             metrics=result.figures | {key: value for key, value in first.figures.items() if key.startswith("cv_")},
             weights_sha256="+".join(hashlib.sha256(save(member.weights)).hexdigest() for member in result.members),
             trials=len(first.trials),
+            val_aucs={name: auc for name, auc in zip(names, result.val_aucs, strict=True) if name},
         )
         summaries.append(summary)
     artifacts.FITS.write(study, artifacts.Fits(synthetic=synthetic, fits=summaries))
@@ -82,6 +85,7 @@ def save_model(folder: Path, result: RecipeResult, guard: Guard, cases: pd.DataF
     first_fold = cases.assign(logit=result.val_logits.max(axis=1))[: len(features)]
     return TrainedModel(
         members=members,
+        outputs=result.val_logits.shape[1],
         preprocessing=preprocessing,
         synthetic=synthetic,
         guard=GuardSpec(sha256=file_digest(folder / GUARD)),

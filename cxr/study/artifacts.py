@@ -93,6 +93,7 @@ class FitSummary(BaseModel):
     metrics: dict[str, int | float]
     weights_sha256: str
     trials: int  # how many of its rows in the leaderboard are models that it compared
+    val_aucs: dict[str, float] = {}  # by finding, if the task has several
 
 
 class Fits(BaseModel):

@@ -29,14 +29,15 @@ from cxr.evaluation.subgroups import subgroups
 from cxr.evaluation.threshold import choose_threshold
 from cxr.files import file_digest, read_json, value_digest, write_json
 from cxr.gate.comparisons import Pair
+from cxr.gate.findings import Evidence
 from cxr.gate.sample_size import aim_of_threshold
-from cxr.gate.verdict import Evidence, judge
+from cxr.gate.verdict import judge
 from cxr.imaging.pixel_store import PixelStore
 from cxr.intake.changes import add_images
 from cxr.intake.new_study import create_study
 from cxr.model.drift_reference import describe_validation
 from cxr.model.predictor import Model
-from cxr.monitoring.drift import compare
+from cxr.monitoring.drift import compare, compare_auc
 from cxr.monitoring.outcomes import against_floor
 from cxr.promotion.evidence import HeldOutScores
 from cxr.settings import ThresholdSettings
@@ -131,7 +132,7 @@ def calibrate(golden, _):
     spec, drawn = artifacts.MODEL_SPEC.read(golden), Cases.of(scored(0, 2.5))
     aim = aim_of_threshold((100, 100), (50, 50), golden.settings.promotion)
     return {
-        "threshold": spec.only_finding.threshold,
+        "threshold": spec.findings[0].threshold,
         "val": list(probabilities),
         "accepted": spec.accepted.model_dump(mode="json"),
         "seen": len(spec.seen),
@@ -205,6 +206,7 @@ def gate(_, released):
 def drift(*_):
     reference = drawn_reference(rng := np.random.default_rng(0))
     checks = compare(reference, scored(1, 2), reference.positions(rng.normal(1, 6, size=(400, 12))))
+    checks.append(compare_auc(scored(1, 2), reference.performance["auc"]))
     checks.append(against_floor("sensitivity", [2, 6, 7], [20, 20, 20], 0.9))
     return {check.key: [check.result, check.value, check.p_value] for check in checks}
 

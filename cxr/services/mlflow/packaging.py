@@ -8,11 +8,19 @@ import mlflow
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, Schema
 
+from cxr.model.folder import ModelSpec, read_spec
+
 # cxr itself is not on PyPI, where its name would fetch something else.
 _REQUIREMENTS = "torch timm safetensors numpy scipy pandas pillow pydicom imagecodecs pydantic tqdm"
 LOADER = Path(__file__).with_name("mlflow_model.py")
-_TEXTS = [ColSpec("string", name) for name in ("prediction", "status", "version")]
-SIGNATURE = ModelSignature(Schema([ColSpec("binary", "image")]), Schema([ColSpec("double", "probability"), *_TEXTS]))
+
+
+def signature(spec: ModelSpec) -> ModelSignature:
+    which = [ColSpec("long", "position"), ColSpec("string", "finding")] * spec.has_several
+    texts = [ColSpec("string", name) for name in ("prediction", "status", "version")]
+    return ModelSignature(
+        Schema([ColSpec("binary", "image")]), Schema([*which, ColSpec("double", "probability"), *texts])
+    )
 
 
 def log_model(name: str, folder: Path) -> str:
@@ -23,7 +31,7 @@ def log_model(name: str, folder: Path) -> str:
             name=name,
             python_model=str(LOADER),
             artifacts={"model": folder.as_uri()},
-            signature=SIGNATURE,
+            signature=signature(read_spec(folder)),
             pip_requirements=[f"{package}=={version(package).split('+')[0]}" for package in _REQUIREMENTS.split()],
         )
     return str(logged.model_id)

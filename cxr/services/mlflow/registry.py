@@ -39,11 +39,11 @@ class Registry:
     def register(self, run_id: str, spec: ModelSpec, commit: Callable[[], str]) -> int:
         """The version that holds this run's model, made now if there is none."""
         tags = self._client.get_run(run_id).data.tags
-        about = "{1} against {0} on chest radiographs.".format(*spec.only_finding.classes)
+        about = f"{'Reports ' * spec.has_several}{spec.subject} on chest radiographs."
         about += " Trained on synthetic phantoms." * spec.synthetic
         if (model := self._model()) is None:
             self._client.create_registered_model(self.name, description=about)
-        elif re.fullmatch(r".* against .* on chest radiographs\.( Trained on .*)?", model.description or ""):
+        elif re.fullmatch(r"(.* against|Reports) .* on chest radiographs\.( Trained on .*)?", model.description or ""):
             self._client.update_registered_model(self.name, about)  # unless a person has written it
         if same := self._search(f"tags.`cxr.model` = '{tags['cxr.model']}'"):
             return min(int(version.version) for version in same)

@@ -16,7 +16,7 @@ from starlette.responses import JSONResponse
 from starlette.types import Receive, Scope, Send
 
 from cxr.errors import CxrError
-from cxr.services.mlflow.packaging import SIGNATURE
+from cxr.services.mlflow.packaging import signature
 
 if TYPE_CHECKING:
     from cxr.model.predictor import Model
@@ -32,7 +32,7 @@ def listen(host: str, port: int) -> socket.socket:
 def serve(current: Callable[[], "Model"], listener: socket.socket, most_megabytes: int) -> None:
     """In this process, until it is told to stop: `mlflow models serve` starts children that can outlive it."""
     scorer = _Scorer(current())
-    app = scoring_server.init(PyFuncModel(mlflow.models.Model(signature=SIGNATURE), scorer))
+    app = scoring_server.init(PyFuncModel(mlflow.models.Model(signature=signature(scorer.model.spec)), scorer))
     # Innermost, or MLflow's own middleware would turn the refusal into a server error.
     app.user_middleware.append(Middleware(RequestBodyLimitMiddleware, most_megabytes * 10**6))
     turn = asyncio.Lock()  # scoring sets flags of the whole process, and requests that wait unread take no memory

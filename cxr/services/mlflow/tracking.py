@@ -11,6 +11,7 @@ from scipy.special import logit
 
 from cxr import formats
 from cxr.files import file_digest, value_digest
+from cxr.labels.task import Task, cases_of, logit_column
 from cxr.model.folder import ModelSpec, model_digest, read_spec
 from cxr.recipes import sections_in_use
 from cxr.services.dvc.files import ingested_version, recorded_code_versions
@@ -43,14 +44,21 @@ def _log_fit(runs: Runs, study: Study, fit: artifacts.FitSummary, tags: dict[str
     epochs = history.set_index("epoch").iterrows()
     curves = [(f"epoch.{name}", value, int(epoch)) for epoch, row in epochs for name, value in row.items()]
     validation = artifacts.VALIDATION.read(study)
-    cases = validation.assign(score=validation[fit.recipe].astype(float), predicted=0)
+    cases = {
+        finding.name: cases_of(
+            validation.assign(score=validation[logit_column(finding.column, fit.recipe)].astype(float), predicted=0),
+            finding,
+        )
+        for finding in Task(study.settings.task).among(validation)
+    }
+    figures = fit.metrics | {f"val.findings.{name}.auc": auc for name, auc in fit.val_aucs.items()}
     files = {
         "loss.png": plots.learning_curves(history, tags["synthetic"]),
-        "validation_roc.png": plots.roc({fit.recipe: cases}, tags["synthetic"], "Validation ROC"),
-        **_copies(study, [artifacts.LEADERBOARD, artifacts.LEADERBOARD_PAGE] if fit.trials else []),
+        "validation_roc.png": plots.roc_by_finding(cases, tags["synthetic"], "Validation ROC"),
+        **_copies(study, [artifacts.LEADERBOARD, artifacts.LEADERBOARD_PAGE] if fit.trials or fit.val_aucs else []),
     }
     with runs.logging(f"{fit.recipe} {fit.weights_sha256[:6]}", kind="training", **tags) as run_id:
-        runs.log(run_id, fit.settings, [*curves, *((name, value, 0) for name, value in fit.metrics.items())], files)
+        runs.log(run_id, fit.settings, [*curves, *((name, value, 0) for name, value in figures.items())], files)
         _log_data(runs, run_id, study)
     return run_id
 
@@ -80,6 +88,7 @@ def track_candidate(study: Study) -> str:
         files[PROVENANCE] = json.dumps(provenance, indent=1).encode()
         tags = _tags(study, key, artifacts.FITS.read(study).fits[0].recipe, spec.synthetic)
         tags |= {"kind": "candidate", "model": digest, "test_set": artifacts.EVALUATION.read(study)["test_set"]}
+        tags |= {"set_aside": ", ".join(spec.set_aside)}
         with runs.logging(f"candidate {spec.weights_sha256[:6]} {spec.architecture}", **tags) as run_id:
             metrics = [(name, value, 0) for name, value in figures.items() if name != "synthetic"]
             runs.log(run_id, {"architecture": spec.architecture, **provenance["settings"]}, metrics, files)
@@ -97,12 +106,19 @@ def _copies(study: Study, outputs: list[artifacts.Artifact]) -> dict[str, bytes]
 def _test_plots(study: Study, spec: ModelSpec) -> dict[str, bytes]:
     from cxr.reports import plots
 
-    test = artifacts.PREDICTIONS.read(study).query("split == 'test'")
+    test = artifacts.PREDICTIONS.read(study).query("split == 'test' and label in (0, 1)")
     groups = artifacts.SPLITS.read(study).set_index("path")["group"]
-    score = logit(test["probability"].clip(1e-15, 1 - 1e-15)) - spec.only_finding.calibration.shift
-    refusal = test["status"].replace("ok", "")
-    cases = {spec.architecture: test.assign(score=score, refusal=refusal, group=test["path"].map(groups))}
-    return {f"test_{name}.png": png for name, png in plots.evaluation_plots(cases, spec.synthetic).items()}
+    test = test.assign(refusal=test["status"].replace("ok", ""), group=test["path"].map(groups))
+    cases = {}
+    for point in spec.findings:
+        own = test[test["finding"] == point.finding] if spec.has_several else test
+        cases[point.finding] = own.assign(
+            score=logit(own["probability"].clip(1e-15, 1 - 1e-15)) - point.calibration.shift
+        )
+    if spec.has_several:  # the review has each one's other plots
+        return {"test_roc.png": plots.roc_by_finding(cases, spec.synthetic, "ROC on test")}
+    drawn = plots.evaluation_plots({spec.architecture: cases[spec.findings[0].finding]}, spec.synthetic)
+    return {f"test_{name}.png": png for name, png in drawn.items()}
 
 
 def _tags(study: Study, key: str, recipe: str, synthetic: bool) -> dict[str, Any]:

@@ -7,9 +7,10 @@ from sklearn.metrics import roc_auc_score
 from cxr.evaluation.metrics import summarise
 from cxr.evaluation.subgroups import subgroups
 from cxr.gate.comparisons import Pair
+from cxr.gate.findings import Evidence
 from cxr.gate.looks import tail_at
 from cxr.gate.sample_size import chance_of_passing
-from cxr.gate.verdict import Evidence, Judgement, judge
+from cxr.gate.verdict import Judgement, judge
 from cxr.promotion.cautions import about_shortfalls
 from cxr.reports.figures import verdict_sentence
 from cxr.settings import PromotionSettings
@@ -335,7 +336,7 @@ def test_without_true_dates_the_worst_film_stands_for_the_first(date):
     criterion = row(judgement, "first_sensitivity")
     assert (criterion.estimate.value, criterion.result) == (0.875, "not shown")
     assert row(judgement, "sensitivity").estimate.value == pytest.approx(0.975)
-    assert "first examination" in about_shortfalls(judgement, [], POLICY)[0]
+    assert "first examination" in about_shortfalls(judgement, {}, POLICY)[0]
 
 
 def test_neither_many_months_nor_a_blank_column_nor_a_large_external_set_hides_one_scanner():
@@ -350,5 +351,5 @@ def test_neither_many_months_nor_a_blank_column_nor_a_large_external_set_hides_o
 def test_a_likely_shortfall_that_does_not_block_is_a_caution():
     test = cases(400, 400, alarms=20, kinds=["tb"] * 400 + ["pneumocystis"] * 20 + ["no finding"] * 380)
     judgement = judged(test, external={"north": cases(50, 50, missed=6)})
-    external, kind = about_shortfalls(judgement, subgroups(test, 30), POLICY)
+    external, kind = about_shortfalls(judgement, {"pneumonia": subgroups(test, 30)}, POLICY)
     assert "north" in external and "specificity for negative label pneumocystis (0.0%)" in kind

@@ -191,7 +191,14 @@ def test_chexperts_full_download_in_its_batch_folders(new_study, source):
 
 
 def test_vindr_with_a_row_for_each_finding_and_reader(new_study, source):
-    rows = ["a,Pneumonia,R1", "a,Nodule/Mass,R2", "a,Something new,R2", "b,No finding,R1", "b,No finding,R2"]
+    rows = [
+        "a,Pneumonia,R1",
+        "a,Pneumonia,R2",
+        "a,Nodule/Mass,R2",
+        "a,Something new,R2",
+        "b,No finding,R1",
+        "b,No finding,R2",
+    ]
     for number, name in enumerate("abc"):
         draw(source / f"train/{name}.png", number)
     write(source / "train.csv", "image_id,class_name,rad_id", *rows, "c,No finding,R1", "c,Pneumonia,R2")

@@ -111,7 +111,7 @@ def test_an_ambiguous_table_names_the_cause(tmp_path, text, message):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("file,finding,present\na.png,Pneumonia,no\na.png,Effusion,yes", "'present' may say whether the finding"),
+        ("file,finding,seen\na.png,Pneumonia,no\na.png,Effusion,yes", "'seen' may say whether the finding"),
         ("file,Pneumonia,Result\na.png,0,positive", "label could be in 'Result' or 'Pneumonia'"),
         ("file,label,notes\na.png,Pneumonia, resolved,\nb.png,normal,", "line 2: there are more values"),
         ('file,notes,label\na.png,"large,x\nb.png,x,Effusion\nc.png,2" nodule,Effusion', "line 2: a quotation mark"),

@@ -26,7 +26,7 @@ from cxr.imaging.reader import to_square
 from cxr.intake.changes import add_images
 from cxr.labels.task import Targets
 from cxr.model.folder import ModelSpec
-from cxr.model.gradcam import heat_map, write_overlay
+from cxr.model.gradcam import heat_maps, write_overlays
 from cxr.model.onnx_export import export_onnx
 from cxr.models import build
 from cxr.networks.architecture import Architecture
@@ -121,7 +121,7 @@ def test_grad_cam_lights_up_the_place_that_raises_the_logit(folders, kind):
     wanted.weight.data[0] = (after - before) - (after - before) @ before * before / (before @ before)
     network.head = torch.nn.Sequential(torch.nn.AdaptiveAvgPool2d(1), torch.nn.Flatten(), wanted)
     network.log_odds = lambda outputs: outputs
-    heat = heat_map(network, patched)
+    heat = heat_maps(network, patched[None], [0])[0, 0].numpy()
     row, column = np.array(np.unravel_index(heat.argmax(), heat.shape)) * 224 / len(heat)
     assert (row, column) == (pytest.approx(56, abs=28), pytest.approx(156, abs=28))
 
@@ -130,8 +130,8 @@ def test_an_ensemble_answers_with_the_mean_of_its_members_and_scoring_imports_no
     model, pixels = cxr.load_model(folders[ENSEMBLE]), chests(range(3))
     alone = [logits_and_features([member], torch.from_numpy(pixels))[0][0][:, 0] for member in model.members]
     np.testing.assert_allclose(model.score(pixels, np.arange(3))[0]["logit"], (alone[0] + alone[1]) / 2, atol=1e-5)
-    write_overlay(model, draw(tmp_path / "a.png", 0), tmp_path / "overlay.png")
-    assert Image.open(tmp_path / "overlay.png").size == (160, 160)
+    write_overlays(model, draw(tmp_path / "a.png", 0), tmp_path / "overlay")
+    assert Image.open(tmp_path / "overlay.gradcam.png").size == (160, 160)
     code = (
         f"import sys, cxr; print(cxr.load_model('{folders['covid-cnn']}').predict('a.png')['status'][0],"
         "[name for name in sys.modules if name.startswith(('cxr.training', 'cxr.recipes', 'cxr.services'))])"

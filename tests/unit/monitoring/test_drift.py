@@ -6,7 +6,7 @@ from studies import draw, draw_classes, write
 from cxr.cohort.fingerprints import StudyKey
 from cxr.evaluation.metrics import summarise
 from cxr.model.drift_reference import describe_validation
-from cxr.monitoring.drift import compare
+from cxr.monitoring.drift import compare, compare_auc, labelled_and_new
 from cxr.monitoring.outcomes import against_floors, outcomes_of
 from cxr.monitoring.preview import preview
 from cxr.settings import PromotionSettings
@@ -29,7 +29,9 @@ def population(rng, count, images_each=1, shift=0.0, skill=3.0, refused=0.005):
 def results(known, batch):
     reference = describe_validation(*known)
     reference.performance = {"auc": tuple(summarise(known[0]).by_patient["auc"].model_dump().values())}
-    return {check.key: check.result for check in compare(reference, batch[0], reference.positions(batch[1]))}
+    checks = compare(reference, batch[0], reference.positions(batch[1]))
+    checks.append(compare_auc(labelled_and_new(batch[0]), reference.performance["auc"]))
+    return {check.key: check.result for check in checks}
 
 
 def alarms(known, batch):

@@ -38,7 +38,7 @@ def test_each_image_is_validated_by_the_one_network_that_did_not_learn_it(new_st
     assert list(cases[recipe].astype(float)) == pytest.approx(own, abs=1e-4)
 
     written = output(study, "predictions.csv").set_index("path").loc[cases["path"], "probability"].astype(float)
-    assert list(written) == pytest.approx(model.spec.only_finding.calibration.probability(own), abs=1e-4)
+    assert list(written) == pytest.approx(model.spec.findings[0].calibration.probability(own), abs=1e-4)
     assert read_json(study.outputs / "metrics.json")["val"]["by_patient"]["sensitivity"] >= 0.9
     (scores,), positions = model.observe(pixels, rows)
     assert list(scores["logit"]) == pytest.approx(logits.mean(0), abs=1e-4)

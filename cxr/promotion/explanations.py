@@ -1,0 +1,78 @@
+"""A review's Grad-CAM maps: against the readers' boxes, and on the cases that only the champion caught."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from cxr.evaluation.cases import Cases
+from cxr.evaluation.localisation import average_positions, hit_rates, peak_of
+from cxr.evaluation.operating_point import OperatingPoint
+from cxr.gate.comparisons import Pair
+from cxr.labels.boxes import boxes_in
+from cxr.labels.finding_rules import Finding
+from cxr.model.gradcam import explanations, overlay
+from cxr.model.predictor import BATCH, Model
+from cxr.promotion.evidence import Scored
+from cxr.reports.review_content import Localisation
+from cxr.stages.inputs import pixels_of
+from cxr.study import Study
+
+EXAMPLES = 6
+
+
+def with_boxes(images: pd.DataFrame) -> tuple[pd.DataFrame, int]:
+    """The images that have boxes, with those as shares of the sides, and the number whose boxes had to be dropped.
+
+    One box in pixels that lies outside its image shows that they were drawn on pictures of another size.
+    """
+    boxed = images[images["boxes"] != ""]
+    rows = boxed[["boxes", "width", "height"]].to_numpy()
+    shares = [[box.as_shares(width, height) for box in boxes_in(text)] for text, width, height in rows]
+    in_pixels = np.array([any(box.in_pixels for box in boxes_in(text)) for text in boxed["boxes"]], bool)
+    dropped = in_pixels & (not all(box.fits for own in shares for box in own))
+    return boxed.assign(boxes=pd.Series(shares, boxed.index, object))[~dropped], int(dropped.sum())
+
+
+def localisation(
+    study: Study, candidate: Scored, finding: Finding, boxed: pd.DataFrame, test: pd.DataFrame
+) -> Localisation | None:
+    """Of every boxed positive image in `test`, whether or not the model calls it positive."""
+    boxed = boxed.assign(boxes=boxed["boxes"].map(lambda boxes: [box for box in boxes if box.shows(finding)]))
+    boxed = boxed[(boxed["boxes"].map(len) > 0) & (boxed[finding.column] == 1)]
+    if (cases := boxed[boxed.index.isin(test.index)].sort_values(["picture", "path"])).empty:
+        return None
+    peaks, views = [], list[NDArray[np.uint8]]()
+    for pixels, heat in _maps(study, candidate.model, candidate.points[finding], cases):
+        peaks.append(peak_of(heat))
+        views += [overlay(pixels, heat)] if len(views) < EXAMPLES else []
+    points = {"peak": peaks, "average_position": average_positions(boxed, cases["group"])}
+    cases = cases.assign(**{name: pd.Series(own, cases.index, object) for name, own in points.items()})
+    examples = cases[: len(views)]
+    return Localisation(hit_rates(cases), examples.assign(view=pd.Series(views, examples.index, object)))
+
+
+def newly_missed(pair: Pair) -> pd.DataFrame:
+    """The positive images that the champion caught and the candidate misses, the lowest score first."""
+    ours, theirs = pair.candidate, pair.reference
+    missed = ours.assign(champion_probability=theirs["probability"])
+    missed = missed[(ours["label"] == 1) & ~Cases.of(ours).correct & Cases.of(theirs).correct]
+    return missed.sort_values("probability", kind="stable")
+
+
+def with_views(study: Study, cases: pd.DataFrame, finding: Finding, *models: Scored) -> pd.DataFrame:
+    """Adds each image plain, and with each model's map."""
+    pixels, rows = pixels_of(study, cases)
+    overlays = ([overlay(*own) for own in _maps(study, by.model, by.points[finding], cases)] for by in models)
+    views = [list(view) for view in zip(pixels[rows], *overlays, strict=True)]
+    return cases.assign(views=pd.Series(views, cases.index, object))
+
+
+def _maps(
+    study: Study, model: Model, point: OperatingPoint, cases: pd.DataFrame
+) -> Iterator[tuple[NDArray[np.uint8], NDArray[np.float32]]]:
+    pixels, rows = pixels_of(study, cases, model.spec.preprocessing.reader)
+    for start in range(0, len(rows), BATCH):
+        batch = pixels[rows[start : start + BATCH]]
+        yield from zip(batch, explanations(model, batch, [point])[:, 0], strict=True)
