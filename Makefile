@@ -25,8 +25,10 @@ demo: $(INSTALLED)
 	@echo
 	@echo "Next: open the review page above and demo/outputs/audit.html, or: cd demo && ../.venv/bin/cxr ui"
 
+# `make test TESTS="not team"` adds the long ones, which then share the studies that the others made.
+TESTS ?= not long and not team
 test: compiled
-	$(PYTEST) -m "not long and not team"
+	$(PYTEST) -m "$(TESTS)"
 
 test-long: compiled
 	$(PYTEST) -m long

@@ -32,7 +32,12 @@ data:
     site: null
     scanner: null
     date: null
-    box_x: null  # a box is box_x and box_y, with box_width and box_height or with box_right and box_bottom
+    box_x: null  # a box's top left corner, in pixels or as shares of the sides
+    box_y: null
+    box_width: null  # then its size, or else its far edges
+    box_height: null
+    box_right: null
+    box_bottom: null
   subgroups: []  # more headings to give the figures by, such as [HIV status, ward]
   date_format: null  # such as "%d/%m/%Y", for a table whose dates could be read two ways
   patient_pattern: null  # a regular expression for the patient in an image's path, such as '^(P\d+)_'
@@ -98,15 +103,18 @@ threshold:
   specificity: 0.9  # for method specificity
   confidence: null  # such as 0.95, to hold the sensitivity with this confidence
   value: null  # for method fixed: a probability at the study's prevalence
+  findings: {}  # with task.findings, a finding's own rule, such as {Pneumothorax: {sensitivity: 0.98}}
 
 evaluation:
   prevalence: null  # your clinic's. The model's probabilities, PPV and NPV then hold there
+  prevalences: {}  # the same with task.findings, such as {Effusion: 0.08}
 
 # The gate. Set these with the review board, before looking at a result.
 promotion:
   approval: on-pass  # manual, or on-pass to promote each candidate that passes
   min_sensitivity: 0.9
   min_specificity: 0.7
+  findings: []  # those of task.findings that must pass. Unset means all that have enough test patients
   floors: {}  # with task.findings, a finding's own, such as {Pneumothorax: {min_sensitivity: 0.95}}
   auc_margin: 0.02
   operating_point_margin: 0.05  # the most sensitivity or specificity that may be lost against the champion

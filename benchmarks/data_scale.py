@@ -13,7 +13,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import psutil
+import timm
 from joblib import Parallel, delayed
+from safetensors.torch import save_file
 
 from cxr.imaging.phantoms import SITES, draw_phantom, save_phantom
 from cxr.process.environment import with_own_commands
@@ -26,7 +28,9 @@ FINDINGS = {
     **{"Emphysema": 2_516, "Fibrosis": 1_686, "Hernia": 227, "Infiltration": 19_894, "Mass": 5_782, "Nodule": 6_331},
     **{"Pleural_Thickening": 3_385, "Pneumonia": 1_431, "Pneumothorax": 5_302},
 }
-SHORT_TRAINING = ["train.recipes=[pneumonia-cnn]", "train.epochs=1"]
+# A tiny network with random weights, since this measures the feeding of the images and not the network.
+BACKBONE = "test_resnet.drawn.safetensors"
+SHORT_TRAINING = [f"finetune.backbone={BACKBONE}", "train.epochs=1", "train.augmentation=none"]
 
 
 def drawn_table(images: int, patients: int) -> pd.DataFrame:
@@ -84,6 +88,7 @@ def main() -> None:
         Parallel(-1)(delayed(draw)(images, table[start::20]) for start in range(20))
         table.to_csv(images / "Data_Entry_2017.csv", index=False)
     measure(arguments.scratch, "cxr", "init", study, "--preset", "findings")
+    save_file(timm.create_model("test_resnet").state_dict(), study / BACKBONE)
     edit_settings(study / "params.yaml", SHORT_TRAINING)
     stages = ["ingest", "validate", "split", *["train"] * arguments.train]
     steps = {"data add": ["cxr", "data", "add", images]} | {stage: ["dvc", "repro", "-s", stage] for stage in stages}

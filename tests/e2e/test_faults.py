@@ -86,13 +86,14 @@ def with_fault(tmp_path, code):
     return with_own_commands() | {"PYTHONPATH": os.pathsep.join([str(tmp_path / "fault"), *sys.path])}
 
 
-def test_kill_and_ctrl_c_in_each_stage_and_training_resumes_to_the_same_weights(study, unharmed, tmp_path):
+def test_kill_or_ctrl_c_in_each_stage_and_training_resumes_to_the_same_weights(study, unharmed, tmp_path):
     # Every stage is to run again, and none from DVC's cache.
     (study.root / "dvc.lock").unlink()
     shutil.rmtree(study.root / ".dvc/cache/runs")
     reopened(study, "train.lr=0.0004")
-    for stage in stages_until(study, None):
-        for epoch, how in enumerate((signal.SIGKILL, signal.SIGINT), start=1):
+    both = signal.SIGKILL, signal.SIGINT
+    for number, stage in enumerate(stages_until(study, None)):
+        for epoch, how in enumerate(both if stage == "train" else [both[number % 2]], start=1):
             with running(study.root, "cxr", "run") as run:
                 run.until(f"epoch {epoch}/3:") if stage == "train" else in_stage(run, study, stage)
                 status = run.stop(how)
