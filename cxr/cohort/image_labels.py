@@ -13,11 +13,13 @@ from cxr.labels.task import UNLABELLED, Targets, Task
 
 
 def label_columns(images: pd.DataFrame, from_tables: pd.Series, task: Task) -> dict[str, Any]:
-    """The targets, and `label_text`: the first label to give a class, and a positive one if there is one."""
+    """The targets, and `label_text`: the positive labels, or else the first label to give a class."""
     texts, labels = np.full(len(images), "", object), np.full((len(images), len(task.findings)), UNLABELLED)
     sources = _LabelSources(images, from_tables)
     for position, finding in enumerate(task.findings):
         own = sources.labels(finding)
+        is_further = (own["value"] == 1) & (labels.max(axis=1) == 1) & (own["text"] != texts)
+        texts[is_further] += "|" + own["text"][is_further].to_numpy(object)
         texts = np.where((own["value"] > labels.max(axis=1)) | (position == 0), own["text"], texts)
         labels[:, position] = own["value"]
     return {"label_text": pd.Series(texts, images.index, str), **Targets(labels).as_columns(task)}
@@ -49,10 +51,13 @@ class _LabelSources:
         for _, batch in self._images[self._images["batch"].isin(self._others["batch"])].groupby("batch"):
             labels = dict(zip(batch.index, folder_labels(list(batch["folders"]), finding), strict=True))
             # A file with two findings lies in the folders of both, and neither folder denies the other.
-            positive = set(batch.loc[[value == 1 for _, value in labels.values()], "sha256"])
+            files = list(zip(labels.items(), batch["sha256"], strict=True))
+            positive = {sha256: text for (_, (text, value)), sha256 in files if value == 1}
             is_implied = cache(lambda text: finding.is_other_finding(text) and finding.class_of(text, False) is None)
-            for (image, (text, value)), sha256 in zip(labels.items(), batch["sha256"], strict=True):
-                found[image] = text, 1 if sha256 in positive and is_implied(text) else _number(value)
+            for (image, (text, value)), sha256 in files:
+                found[image] = (
+                    (positive[sha256], 1) if sha256 in positive and is_implied(text) else (text, _number(value))
+                )
         return pd.DataFrame([found[image] for image in self._others.index], self._others.index, ["text", "value"])
 
 

@@ -51,6 +51,8 @@ def hit_rates(cases: pd.DataFrame) -> HitRates:
         proportion(np.array(list(map(is_hit, cases[column], cases["boxes"])), bool), patient)
         for column in ("peak", "average_position")
     )
+    if cases["average_position"].isna().any():  # no other patient has a box
+        average = Estimate()
     return HitRates(images=len(cases), patients=cases["group"].nunique(), model=model, average_position=average)
 
 

@@ -1,6 +1,6 @@
 """Which findings gate promotion, and how each one stands."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -27,6 +27,7 @@ class Evidence:
     anchor: Pair | None
     probes: dict[str, Floats]
     external: dict[str, pd.DataFrame] = field(default_factory=dict)
+    unlabelled_sets: Sequence[str] = ()  # external ones that have no label for this finding
 
 
 @dataclass(frozen=True)

@@ -39,9 +39,17 @@ def external_floors(
     return [_external(name, frame, policy, look, chance / len(frames)) for name, frame in frames.items()]
 
 
+def without_labels(name: str, policy: PromotionSettings) -> Criterion:
+    return _unshown_set(name, policy).model_copy(update={"note": "That set has no label for this finding."})
+
+
+def _unshown_set(name: str, policy: PromotionSettings) -> Criterion:
+    return _unshown(f"external.{name}", f"Does it hold up on the external set {name}?", policy)
+
+
 def _external(name: str, frame: pd.DataFrame, policy: PromotionSettings, look: int, chance: float) -> Criterion:
     """Half of the chance of a false block goes to the whole set, and half to its subgroups."""
-    overall = _unshown(f"external.{name}", f"Does it hold up on the external set {name}?", policy)
+    overall = _unshown_set(name, policy)
     exams = (images := Cases.of(frame)).by_patient()
     if reason := obstacle(exams, positives=False, negatives=False):
         return overall.model_copy(update={"note": reason, "required": True})

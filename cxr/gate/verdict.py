@@ -10,7 +10,7 @@ from cxr.gate.confounding import against_shortcuts, within_acquisition
 from cxr.gate.criteria import Criterion, Verdict
 from cxr.gate.findings import Evidence, FindingResult, Unreported, figures_of, gating
 from cxr.gate.floors import floors, refusals
-from cxr.gate.harm import external_floors, subgroup_floors
+from cxr.gate.harm import external_floors, subgroup_floors, without_labels
 from cxr.settings import PromotionSettings
 
 # Not specificity: a threshold that rests on a dozen patients moves that far by chance alone.
@@ -87,6 +87,7 @@ def _criteria(evidence: Evidence, policy: PromotionSettings, look: int, chance: 
         against_shortcuts(frame, images, evidence.probes, look),
         *subgroup_floors(frame, images, policy, look, chance),
         *external_floors(evidence.external, policy, look, chance),
+        *(without_labels(name, policy) for name in evidence.unlabelled_sets),
     ]
 
 

@@ -70,7 +70,7 @@ def import_batch(
     if has_labels:
         images = images.assign(folders="")
 
-    home = _homes(records.images, images, settings, joins)
+    home = _homes(records.images, images, settings, joins, has_labels)
     new = images[home == images["path"]]
     result = Imported(tables, known=len(images) - len(new))
     records.append("catalog", new)
@@ -139,7 +139,9 @@ def _joined(tables: list[LabelTable], images: pd.DataFrame, task: Task, earlier:
     return joins
 
 
-def _homes(known: pd.DataFrame, images: pd.DataFrame, settings: Settings, joins: list[Join]) -> pd.Series:
+def _homes(
+    known: pd.DataFrame, images: pd.DataFrame, settings: Settings, joins: list[Join], has_labels: bool
+) -> pd.Series:
     """Where each image is or will be in the study. It is there already if name, content and role are the same.
 
     The same picture under another name, class, patient or split is a new file, so that the audit sees the duplicate.
@@ -150,7 +152,7 @@ def _homes(known: pd.DataFrame, images: pd.DataFrame, settings: Settings, joins:
 
     def identity(image: Any) -> tuple[object, ...]:
         source = PurePosixPath(image.source)
-        by_folder = None if joins else frozenset(map(classes_of, source.parent.parts)) - {no_class}
+        by_folder = None if has_labels else frozenset(map(classes_of, source.parent.parts)) - {no_class}
         # An export names the same DICOM instance anew each time.
         name = image.instance_uid or comparable(source.name)
         return image.sha256, name, comparable(image.patient), image.external, image.given_split == "test", by_folder

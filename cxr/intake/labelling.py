@@ -1,6 +1,7 @@
 """Writing what a label table says into the records."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import PureWindowsPath
 
 import pandas as pd
@@ -10,7 +11,7 @@ from cxr.cohort.records import Records
 from cxr.errors import CxrError
 from cxr.labels.readings import in_words
 from cxr.labels.spelling import comparable, without_padding
-from cxr.labels.superseding import superseded, with_boxed_findings
+from cxr.labels.superseding import superseded, with_boxed_findings, with_more_boxes
 from cxr.labels.tables.join import Join, join
 from cxr.labels.tables.label_table import FIELDS, LabelTable
 from cxr.labels.task import UNLABELLED, Task, finding_columns, own_subgroups
@@ -28,12 +29,9 @@ def apply_labels(
     labels = labels.drop_duplicates("path").set_index("path").reindex(columns=fields, fill_value="").fillna("")
     before = records.current_labels.reindex(labels.index, columns=fields, fill_value="")
     before["label"] = describe_images(records, settings).set_index("path")["label_text"].reindex(labels.index)
-    task, said = Task(settings.task), zip(before["label"], labels["label"], labels["boxes"], strict=True)
-    now = [
-        with_boxed_findings(old, new, boxes, task) if table.has_only_boxes else superseded(old, new, task)
-        for old, new, boxes in said
-    ]
-    after = labels.where(labels != "", before).assign(label=now)
+    merge = partial(with_boxed_findings if table.has_only_boxes else superseded, task=Task(settings.task))
+    after = labels.where(labels != "", before).assign(label=list(map(merge, before["label"], labels["label"])))
+    after["boxes"] = list(map(with_more_boxes, before["boxes"], labels["boxes"]))
     differs = before.map(comparable) != after.map(comparable)
     records.append("labels", after[differs.any(axis=1)].reset_index().assign(table=table.name, **origin))
     changes = [

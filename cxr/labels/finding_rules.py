@@ -19,6 +19,7 @@ from cxr.labels.vocabulary import (
     is_answer,
     is_kind,
     plain,
+    usual_name,
     usual_names,
 )
 from cxr.settings import FindingSettings, ReaderRule
@@ -49,6 +50,8 @@ class Finding:
         self._findings = frozenset(map(plain, known))
         self._class_of_text, self._named = cache(self._of_text), cache(self._is_named_by)
         disease = {synonym for name in self._names[1] for synonym in SYNONYMS.get(name, [name])}
+        parts = {usual_name(part) for part in positive_name(labels).split(" or ") if plain(part) in SYNONYMS}
+        self._parts = parts if len(parts) > 1 else set()
         self._synonyms = {name for name in disease if not is_answer(name)}
         self._may_be = {kind for name in disease for kind in MAY_BE.get(name, ())}
         self._disease = re.compile("|".join(rf"\b{re.escape(name)}\b" for name in disease))
@@ -63,11 +66,26 @@ class Finding:
         text = plain(answer)
         return 1 if text in YES else 0 if text in NO else self._class_of_text(answer, False)
 
+    def is_settled_by(self, headings: Iterable[str]) -> bool:
+        """Whether answers under these headings leave nothing open. `mass or nodule` needs both."""
+        own = [heading for heading in headings if self.is_named_by(heading)]
+        return bool(own) and not self._parts_without(own)
+
+    def _parts_without(self, headings: Iterable[str]) -> set[str]:
+        names = set(map(usual_name, headings))
+        return set() if usual_name(self.name) in names else self._parts - names
+
     def _vote(self, reading: Reading, catch_all: bool) -> list[int | None]:
-        """One vote or none. A finding may have several columns, as `mass or nodule` has."""
+        """One vote or none."""
         answers = [answer for heading, answer in reading.items() if self.is_named_by(heading)]
         if answers:
-            vote = combined(list(map(self.class_of_answer, answers)), "any")
+            votes = list(map(self.class_of_answer, answers))
+            if self._parts and (rest := self._parts_without(reading)):
+                whole = reading.get(WHOLE, "")
+                listed = set(map(usual_name, findings_in(whole, self._findings)))
+                is_complete = listed or self._class_of_text(whole, catch_all) == 0
+                votes.append(int(bool(listed & rest)) if is_complete else None)
+            vote = combined(votes, "any")
         else:
             answers = [reading.get(WHOLE, BLANK)]
             vote = self._class_of_text(answers[0], catch_all) if WHOLE in reading else None

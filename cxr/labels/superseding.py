@@ -1,9 +1,10 @@
 """An image's label after a later table has spoken of some of its findings."""
 
-from cxr.labels.boxes import boxes_in
+from cxr.labels.boxes import boxes_in, boxes_text
 from cxr.labels.finding_rules import Finding
 from cxr.labels.readings import WHOLE, Reading, as_label, readings_in
 from cxr.labels.task import Task
+from cxr.labels.vocabulary import usual_name
 
 
 def superseded(old: str, new: str, task: Task) -> str:
@@ -12,32 +13,35 @@ def superseded(old: str, new: str, task: Task) -> str:
     headings = {heading for reading in readings for heading in reading}
     if not old or (headings == {WHOLE} and task.class_of(new) is None):
         return new
-    silent = [
+    unsettled = [
         finding
         for finding in task.findings
-        if finding.class_of(new) is None and not any(map(finding.is_named_by, headings))
+        if not finding.is_settled_by(headings) and (WHOLE not in headings or finding.class_of(new) is None)
     ]
-    kept = _kept(old, silent, keeps_whole=WHOLE not in headings)
+    kept = _kept(old, unsettled, set(map(usual_name, headings)))
     return as_label([kept | reading for reading in readings])
 
 
-def with_boxed_findings(old: str, new: str, boxes: str, task: Task) -> str:
+def with_boxed_findings(old: str, new: str, task: Task) -> str:
     """For a table of boxes alone. A box says that its finding is there, and nothing of the others."""
-    if task.class_of(old) is None:
-        return new
-    boxed = [finding for finding in task.findings if any(box.shows(finding) for box in boxes_in(boxes))]
-    answers = {finding.name: "yes" for finding in boxed if finding.class_of(old) != 1}
-    return superseded(old, as_label([answers]), task) if answers else old
+    answers = {finding.name: "yes" for finding in task.findings if finding.class_of(new) == 1 != finding.class_of(old)}
+    return superseded(old, as_label([answers]), task) if answers and old else old or new
 
 
-def _kept(old: str, findings: list[Finding], keeps_whole: bool) -> Reading:
+def with_more_boxes(old: str, new: str) -> str:
+    """New boxes replace those of the same finding only."""
+    redrawn = {usual_name(box.label) for box in boxes_in(new)}
+    return boxes_text([*(box for box in boxes_in(old) if usual_name(box.label) not in redrawn), *boxes_in(new)])
+
+
+def _kept(old: str, findings: list[Finding], replaced: set[str]) -> Reading:
     """What gives these findings their old classes. Where it can be, that is the old text, for lists that may change."""
     first, *others = readings_in(old)
-    if not (findings and others) and keeps_whole:
-        return {
-            heading: answer
-            for heading, answer in first.items()
-            if findings and (heading == WHOLE or any(finding.is_named_by(heading) for finding in findings))
-        }
-    classes = {finding.name: finding.class_of(old) for finding in findings}
-    return {name: ("no", "yes")[value] for name, value in classes.items() if value is not None}
+    if others or WHOLE in replaced:
+        classes = {finding.name: finding.class_of(old) for finding in findings}
+        return {name: ("no", "yes")[value] for name, value in classes.items() if value is not None}
+    return {
+        heading: answer
+        for heading, answer in first.items()
+        if heading == WHOLE or (usual_name(heading) not in replaced and any(at.is_named_by(heading) for at in findings))
+    }

@@ -61,6 +61,10 @@ def is_kind(name: str) -> bool:
     return any(plain(name) in names for names in KINDS_OF_PNEUMONIA)
 
 
+def usual_name(name: str) -> str:
+    return USUAL_NAME.get(plain(name), plain(name))
+
+
 def usual_names(finding: str) -> list[str]:
     """Its own name first."""
     same = next((names for names in KINDS_OF_PNEUMONIA if plain(finding) in names), SYNONYMS.get(plain(finding), ()))

@@ -15,6 +15,7 @@ from cxr.journal.looks import look_at, record_labels, record_look, recorded_labe
 from cxr.labels.finding_rules import Finding, positive_name
 from cxr.labels.task import Task
 from cxr.model.folder import ModelSpec
+from cxr.model.predictor import Model
 from cxr.promotion import cautions
 from cxr.promotion.decision_log import DecisionLog
 from cxr.promotion.evidence import HeldOutScores
@@ -50,8 +51,7 @@ def assess(
     gone, newly_gone = (count_gone(key, task, images, marks, known) for known in ([], weighed))
 
     champions = [] if version == log.champion else log.champions
-    compared = {version, *champions[:1], *champions[-1:]}.intersection(registry.versions())
-    models = {number: registered_model(study, registry, number) for number in compared}
+    models = _models(study, registry, version, champions)
     scored, spec = HeldOutScores(study, images, models, version, champions), models[version].spec
     in_use = scored.held_out[scored.held_out["split"] != "former"]
     look = look_at(in_use, spec, inputs.weights)
@@ -138,6 +138,25 @@ def assess(
         hashes=_hashes(inputs, spec, registry.commit(version)),
     )
     return review, content
+
+
+def _models(study: Study, registry: Registry, version: int, champions: list[int]) -> dict[int, Model]:
+    """The candidate, the champion, and each finding's anchor, which is the first champion to have reported it."""
+    task, known = Task(study.settings.task), registry.versions()
+    models = {
+        number: registered_model(study, registry, number) for number in {version, *champions[-1:]} if number in known
+    }
+
+    def findings_of(model: Model) -> set[Finding]:
+        return set(task.matching([point.finding for point in model.spec.findings]))
+
+    unanchored = set.intersection(*map(findings_of, models.values()))
+    for number in champions[:-1]:
+        if (unanchored or number == champions[0]) and number in known:
+            model = models.get(number) or registered_model(study, registry, number)
+            if unanchored & findings_of(model) or number == champions[0]:
+                models[number], unanchored = model, unanchored - findings_of(model)
+    return models
 
 
 def _named_labels(registry: Registry, review: Review) -> LabelMarks:

@@ -39,9 +39,9 @@ def about_changes(kinds: list[str]) -> list[str]:
 
 
 def about_shortfalls(judgement: Judgement, groups: dict[str, list[Subgroup]], policy: PromotionSettings) -> list[str]:
-    """Those that do not block, in the findings that gate."""
+    """Those that do not block, in the findings that gate and have not failed anyway."""
     cautions = []
-    for finding in (finding for finding in judgement.findings if finding.gates):
+    for finding in (finding for finding in judgement.findings if finding.gates and finding.result != "fail"):
         own, which = policy.of(finding.name), f"{finding.name}: " * (len(judgement.findings) > 1)
         cautions += [
             f"{which}{row.title} That is not shown. {row.note}"
@@ -77,8 +77,11 @@ def about_unjudged(judgement: Judgement, policy: PromotionSettings) -> list[str]
 
 def about_gating(judgement: Judgement, earlier: list[Review]) -> list[str]:
     """Findings that are left out once their results are known are a looser gate."""
-    gated = {plain(own.name) for review in earlier for own in review.judgement.findings if own.gates}
-    dropped = [own.name for own in judgement.findings if not own.gates and plain(own.name) in gated]
+    now = {plain(own.name) for own in judgement.findings if own.gates}
+    # The one finding of a study may change its name.
+    compared = [review.judgement.findings for review in earlier]
+    before = (own for findings in compared if len(findings) + len(judgement.findings) > 2 for own in findings)
+    dropped = dict.fromkeys(own.name for own in before if own.gates and plain(own.name) not in now)
     loosened = (
         f"The gate was loosened since an earlier review, in which these had to pass too: {', '.join(dropped)}. "
         "Choosing findings after their results are known makes a false pass likelier."

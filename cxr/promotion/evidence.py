@@ -36,8 +36,10 @@ class HeldOutScores:
         pixels, rows = pixels_of(study, images)
         held_out = ~images["split"].isin(["train", "val"]).to_numpy()
         self.held_out = images[held_out]
+        self._external_sets = set(images.loc[images["split"].str.startswith("external."), "external"])
         self.champion = champions[-1] if champions else None
-        self.anchor = champions[0] if champions and champions[0] != self.champion else None
+        # The first counts even if it was deleted from the registry, so that deleting it removes no comparison.
+        self._anchors = [*champions[:1], *(version for version in champions[1:] if version in models)]
         self.candidate = candidate
 
         self.models: dict[int, Scored] = {}
@@ -88,10 +90,12 @@ class HeldOutScores:
             return Pair(cases(self.candidate, test, rival), cases(rival, test, self.candidate))
 
         own = cases(self.candidate, test)
+        anchor = next((at for at in self._anchors if at not in self.models or finding in self.models[at].scores), None)
         return Evidence(
             test=own,
             champion=pair(self.champion) if self.champion else None,
-            anchor=pair(self.anchor) if self.anchor else None,
+            anchor=pair(anchor) if anchor and anchor != self.champion else None,
             probes={str(name): scores.to_numpy() for name, scores in self._probes[finding].loc[own.index].items()},
             external={str(name): cases(self.candidate, part) for name, part in external.groupby("external")},
+            unlabelled_sets=sorted(self._external_sets - set(external["external"])),
         )

@@ -86,9 +86,10 @@ def save_review(study: Study, review: Review, public_page: str, recipe: str) -> 
     with Runs.of(study) as runs, runs.logging(f"review v{review.version}: {verdict}", **tags) as run_id:
         files = {RECORD: record.encode(), PAGE: public_page.encode()}
         rates = [
-            (f"test.findings.{name}.{key}", rate.value or 0, 0)
+            (f"test.findings.{name}.{key}", rate.value, 0)
             for name, own in review.hit_rates.items()
             for key, rate in (("hit_rate", own.model), ("hit_rate_of_average_position", own.average_position))
+            if rate.value is not None
         ]
         runs.log(run_id, {"version": review.version, **review.basis.model_dump()}, rates, files)
     return review.model_copy(update={"run_id": run_id})

@@ -51,8 +51,8 @@ def run(study: Study) -> None:
         points.append(OperatingPoint(finding=finding.name, output=output, calibration=calibration, threshold=threshold))
         key_of_auc = figure_key("auc", finding.name, task.has_several)
         trained.reference.performance[key_of_auc] = tuple(auc(cases.by_patient()).model_dump().values())
-    cuts = ", ".join(f"{point.threshold:.4f}{f' for {point.finding}' * task.has_several}" for point in points)
-    logger.info(f"{recipe} goes forward, with the threshold {cuts}")
+    cuts = "a threshold for each finding" if task.has_several else f"the threshold {points[0].threshold:.4f}"
+    logger.info(f"{recipe} goes forward, with {cuts}")
 
     artifacts.MODEL.at(study).mkdir(exist_ok=True)
     for name in trained.files:

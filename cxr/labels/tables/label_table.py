@@ -175,7 +175,7 @@ def _answered(task: Task, label: str, answer: str) -> str:
     """A row that names a finding, and says whether it is there. `No finding` counts only with a yes."""
     if task.are_findings([label]) or task.is_named_by(label):
         return as_label([{label: answer or BLANK}])
-    return as_label([{WHOLE: label if plain(answer or "yes") in YES else BLANK}])
+    return as_label([{WHOLE: label if plain(answer) in YES else BLANK}])
 
 
 def _denies(label: str, task: Task) -> bool:

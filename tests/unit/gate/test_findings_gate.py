@@ -32,7 +32,8 @@ def test_a_successor_that_gains_on_average_and_loses_on_one_finding_fails():
     assert (
         "pneumothorax does not gate promotion, and is clearly worse" in about_unjudged(chosen, PromotionSettings())[0]
     )
-    assert "had to pass too: pneumothorax" in about_gating(chosen, [Review.model_construct(judgement=judgement)])[0]
+    for later in (chosen, judged({"a": better, "b": better})[0]):
+        assert "had to pass too: pneumothorax" in about_gating(later, [Review.model_construct(judgement=judgement)])[0]
 
 
 @pytest.mark.parametrize(("positives", "result"), [(33, "too rare to judge"), (34, "pass")])

@@ -199,3 +199,54 @@ def test_normal_bacterial_and_viral_are_two_findings(new_study, source, paths):
 def test_settings_of_findings_are_checked(new_study, setting, cause):
     with pytest.raises(CxrError, match=cause):
         edit_settings(new_study("findings").params, [setting])
+
+
+BOXES = "file,finding,x,y,width,height"
+
+
+def test_a_box_settles_only_its_own_finding_and_keeps_the_boxes_of_others(study, source, table):
+    add_images(study, source, table("file,Effusion,Mass", "a,-1,-1"))
+    for finding in ("Mass", "Pneumothorax", "Mass"):
+        correct_labels(study, table(BOXES, f"a,{finding},0,0,0.5,0.5"))
+    assert labels(study)[0] == [-1, 1, 1]
+    assert [box.label for box in boxes_in(manifest_of(study)["boxes"]["a.png"])] == ["Mass", "Pneumothorax"]
+
+
+def test_a_box_keeps_a_label_that_only_a_later_finding_will_use(study, source, table):
+    alone = reopened(study, "task.findings={Pneumothorax: {negative: [no finding]}}")
+    add_images(alone, source, table("file,label", "a,Effusion|Mass", "b,Effusion"))
+    correct_labels(alone, table(BOXES, "a,Mass,0,0,0.5,0.5", "b,Pneumothorax,0,0,0.5,0.5"))
+    assert labels(study, "task.findings=[Effusion, Mass, Pneumothorax]")[:2] == [[1, 1, 0], [1, 0, 1]]
+
+
+def test_one_readers_box_does_not_outvote_the_others(study, source, table):
+    rows = [
+        f"a,{finding},0,0,0.5,0.5,{reader}" for finding, reader in (("Mass", 1), *(("Effusion", n) for n in (1, 2, 3)))
+    ]
+    for _ in range(2):
+        add_images(study, source, table(f"{BOXES},reader", *rows))
+    assert labels(study)[0] == [1, 0, 0]
+
+
+def test_boxes_and_corrections_keep_the_findings_of_a_files_two_folders(study, table, tmp_path):
+    for path in ("Effusion/a", "Mass/a"):
+        draw(tmp_path / "folders" / f"{path}.png", 0)
+    add_images(study, tmp_path / "folders", table(BOXES, "Effusion/a.png,Effusion,0,0,0.5,0.5"))
+    assert labels(study) == 2 * [[1, 1, 0]]
+    correct_labels(study, table("file,Pneumothorax", "a.png,1"))
+    assert labels(study) == 2 * [[1, 1, 1]]
+
+
+@pytest.mark.parametrize(
+    ("first", "expected"),
+    [
+        (["file,label", "a,Nodule", "b,Mass", "c,normal"], [1, 0, 0]),
+        (["file,Mass,Nodule", "a,1,1", "b,1,0", "c,1,-1"], [1, 0, -1]),
+        (["file,Mass", "a,1", "b,0", "c,0"], [-1, -1, -1]),
+    ],
+)
+def test_no_mass_is_not_yet_no_lesion(study, source, table, first, expected):
+    study = reopened(study, "task.findings={Lesion: {positive: [mass, nodule]}}")
+    add_images(study, source, table(*first))
+    correct_labels(study, table("file,Mass", "a,0", "b,0", "c,0"))
+    assert [row[0] for row in labels(study)] == expected
