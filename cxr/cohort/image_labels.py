@@ -15,7 +15,7 @@ from cxr.labels.task import UNLABELLED, Targets, Task
 def label_columns(images: pd.DataFrame, from_tables: pd.Series, task: Task) -> dict[str, Any]:
     """The targets, and `label_text`: the positive labels, or else the first label to give a class."""
     texts, labels = np.full(len(images), "", object), np.full((len(images), len(task.findings)), UNLABELLED)
-    sources = _LabelSources(images, from_tables)
+    sources = _LabelSources(images, from_tables, task)
     for position, finding in enumerate(task.findings):
         own = sources.labels(finding)
         is_further = (own["value"] == 1) & (labels.max(axis=1) == 1) & (own["text"] != texts)
@@ -28,8 +28,8 @@ def label_columns(images: pd.DataFrame, from_tables: pd.Series, task: Task) -> d
 class _LabelSources:
     """An image's label is a table's, or else its folder's, or else its name's."""
 
-    def __init__(self, images: pd.DataFrame, from_tables: pd.Series) -> None:
-        self._images, self._from_tables = images, from_tables.dropna()
+    def __init__(self, images: pd.DataFrame, from_tables: pd.Series, task: Task) -> None:
+        self._images, self._from_tables, self._task = images, from_tables.dropna(), task
         self._others = images.drop(self._from_tables.index)
         sources = self._others["source"]
         self._from_names = pd.Series([read_path(source, None)[1] for source in sources], sources.index, str)
@@ -49,12 +49,12 @@ class _LabelSources:
     def _from_folders(self, finding: Finding) -> pd.DataFrame:
         found: dict[int, tuple[str, int]] = {}
         for _, batch in self._images[self._images["batch"].isin(self._others["batch"])].groupby("batch"):
-            labels = dict(zip(batch.index, folder_labels(list(batch["folders"]), finding), strict=True))
+            labels = folder_labels(list(batch["folders"]), finding, self._task.findings)
             # A file with two findings lies in the folders of both, and neither folder denies the other.
-            files = list(zip(labels.items(), batch["sha256"], strict=True))
-            positive = {sha256: text for (_, (text, value)), sha256 in files if value == 1}
+            files = list(zip(batch.index, batch["sha256"], labels, strict=True))
+            positive = {sha256: text for _, sha256, (text, value) in files if value == 1}
             is_implied = cache(lambda text: finding.is_other_finding(text) and finding.class_of(text, False) is None)
-            for (image, (text, value)), sha256 in files:
+            for image, sha256, (text, value) in files:
                 found[image] = (
                     (positive[sha256], 1) if sha256 in positive and is_implied(text) else (text, _number(value))
                 )

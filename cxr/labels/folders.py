@@ -62,8 +62,10 @@ def class_folders(paths: Sequence[str]) -> list[str]:
     ]
 
 
-def folder_labels(batch: Sequence[str], finding: Finding) -> list[tuple[str, int | None]]:
-    """The label and class that each of one batch's `class_folders` gives."""
+def folder_labels(
+    batch: Sequence[str], finding: Finding, others: Sequence[Finding] = ()
+) -> list[tuple[str, int | None]]:
+    """The label and class that each of one batch's `class_folders` gives. `others` are the task's findings."""
     named = {
         folders: {
             name: value for name in folders.split("/") if (value := finding.class_of(name, catch_all=False)) is not None
@@ -71,13 +73,14 @@ def folder_labels(batch: Sequence[str], finding: Finding) -> list[tuple[str, int
         for folders in set(batch)
     }
     # A class of `*` would match any folder, so it counts only beside a folder that is a class by name.
-    catch_all = any(named.values())
+    names = {name for folders in named for name in folders.split("/")}
+    catch_all = any(own.class_of(name, catch_all=False) is not None for own in (finding, *others) for name in names)
     labels: dict[str, tuple[str, int | None]] = {}
     for folders, found in named.items():
-        others = [name for name in folders.split("/") if name not in found]
-        if undecided := [name for name in others if is_undecided(name)]:
+        rest = [name for name in folders.split("/") if name not in found]
+        if undecided := [name for name in rest if is_undecided(name)]:
             labels[folders] = undecided[0], None
-        elif 1 in found.values() and any(NEGATION.search(plain(name)) for name in others):
+        elif 1 in found.values() and any(NEGATION.search(plain(name)) for name in rest):
             labels[folders] = folders, finding.class_of(folders, catch_all=False)  # such as `pneumonia/resolved`
         elif len(set(found.values())) > 1:
             labels[folders] = " and ".join(found), None
