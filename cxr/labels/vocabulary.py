@@ -50,7 +50,7 @@ SEPARATOR = re.compile(r"[|,;/+]")
 @lru_cache(maxsize=50_000)
 def plain(label: str) -> str:
     """`Lung_Opacity` is `lung opacity`, `COVID-19` is `covid 19`, and `1.0` is `1`."""
-    return re.sub(r"(?<=[^\W_])[\s_-]+(?=[^\W_])", " ", re.sub(r"^(-?\d+)[.,]0+$", r"\1", comparable(label)))
+    return re.sub(r"(?<=[^\W_])[\s_-]+(?=[^\W_])", " ", re.sub(r"^(-?\d+)[.,]0+(e\+?0+)?$", r"\1", comparable(label)))
 
 
 def is_answer(name: str) -> bool:

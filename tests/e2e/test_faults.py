@@ -86,14 +86,14 @@ def with_fault(tmp_path, code):
     return with_own_commands() | {"PYTHONPATH": os.pathsep.join([str(tmp_path / "fault"), *sys.path])}
 
 
-def test_kill_or_ctrl_c_in_each_stage_and_training_resumes_to_the_same_weights(study, unharmed, tmp_path):
+@pytest.mark.slowest
+def test_kill_and_ctrl_c_in_each_stage_and_training_resumes_to_the_same_weights(study, unharmed, tmp_path):
     # Every stage is to run again, and none from DVC's cache.
     (study.root / "dvc.lock").unlink()
     shutil.rmtree(study.root / ".dvc/cache/runs")
     reopened(study, "train.lr=0.0004")
-    both = signal.SIGKILL, signal.SIGINT
-    for number, stage in enumerate(stages_until(study, None)):
-        for epoch, how in enumerate(both if stage == "train" else [both[number % 2]], start=1):
+    for stage in stages_until(study, None):
+        for epoch, how in enumerate((signal.SIGKILL, signal.SIGINT), start=1):
             with running(study.root, "cxr", "run") as run:
                 run.until(f"epoch {epoch}/3:") if stage == "train" else in_stage(run, study, stage)
                 status = run.stop(how)
@@ -149,6 +149,7 @@ def test_a_kill_while_images_are_added_is_undone(study, unharmed, tmp_path):
     assert "Images added: 2" in command(study.root, "cxr", *words).stdout
 
 
+@pytest.mark.slowest
 def test_a_full_disk(study, unharmed, tmp_path):
     require("unshare", "--map-root-user", "--mount", "mount", "-t", "tmpfs", "none", str(tmp_path))
     disk, after = tmp_path / "disk", tmp_path / "after"
@@ -199,6 +200,7 @@ def test_an_addition_that_fills_the_disk_leaves_nothing(ward, tmp_path):
     assert ("this needs 130" in said, "Undoing a change" in said, said.count("error: ")) == (True, True, 2)
 
 
+@pytest.mark.slowest
 def test_mlflow_going_away_during_training(study, unharmed, tmp_path):
     def mlflow_server(port):
         arguments = ["mlflow", "server", "--backend-store-uri", f"sqlite:///{tmp_path}/server.db", "--workers", "1"]
@@ -226,6 +228,7 @@ def test_mlflow_going_away_during_training(study, unharmed, tmp_path):
         assert sorted(run.data.tags["cxr.kind"] for run in runs) == ["candidate", "review", "training"]
 
 
+@pytest.mark.slowest
 def test_prefect_going_away_during_training(study, unharmed, tmp_path):
     with prefect_server(tmp_path) as server:
         named = {"PREFECT_API_URL": f"{server.address}/api", "PREFECT_CLIENT_MAX_RETRIES": "0"}
@@ -237,6 +240,7 @@ def test_prefect_going_away_during_training(study, unharmed, tmp_path):
     assert finishes(study, [1, 2]).count("up to date") == 6
 
 
+@pytest.mark.slowest
 def test_a_second_run_an_edit_a_nan_and_damaged_caches(study, unharmed, tmp_path):
     with running(study.root, "cxr", "run", *OTHER_RATE) as run:
         run.until("epoch 1/3")

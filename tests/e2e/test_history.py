@@ -111,6 +111,7 @@ def test_a_study_is_private_until_it_is_shared(new_study):
     assert modes() == [0o700, 0o600, 0o700]
 
 
+@pytest.mark.slowest
 def test_experiments_aside_and_in_the_queue_share_the_studys_splits(ward, tmp_path):
     study = Study(shutil.copytree(ward.root, tmp_path / "study", symlinks=True))
     command(study.root, "dvc", "exp", "run", "--name", "older", "-S", "threshold.sensitivity=0.9")
