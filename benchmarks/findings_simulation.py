@@ -63,7 +63,7 @@ def rates(study: Study, trials: int) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=200)
+    parser.add_argument("--trials", type=int, default=100)
     trials = parser.parse_args().trials
     found = Parallel(-1, return_as="generator")(delayed(rates)(study, trials) for study in STUDIES)
     rows = ([study.name, *map("{:.1%}".format, own.values())] for study, own in zip(STUDIES, found, strict=True))

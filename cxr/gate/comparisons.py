@@ -25,19 +25,28 @@ class Pair:
         return ours.by_patient(), theirs.by_patient()
 
 
-def against_champion(champion: Pair | None, policy: PromotionSettings, look: int) -> list[Criterion]:
+def against_champion(
+    champion: Pair | None, policy: PromotionSettings, look: int, plain: bool = False
+) -> list[Criterion]:
     if champion is None:
         return []
     ours, theirs = champion.by_patient()
     rates = (_at_shipped_thresholds(ours, theirs, rate, policy, look) for rate in ("sensitivity", "specificity"))
-    return [*rates, _auc(ours, theirs, "champion", policy, look)]
+    return [*rates, _auc(ours, theirs, "champion", policy, look, plain)]
+
+
+def clear_losses(champion: Pair | None, policy: PromotionSettings) -> list[Criterion]:
+    """For a finding that cannot pass. Further looks do not make harm harder to show."""
+    return [row for row in against_champion(champion, policy, look=1, plain=True) if row.verdict == "fail"]
 
 
 def against_anchor(anchor: Pair | None, policy: PromotionSettings, look: int) -> list[Criterion]:
     return [] if anchor is None else [_auc(*anchor.by_patient(), "anchor", policy, look)]
 
 
-def _auc(ours: Cases, theirs: Cases, rival: str, policy: PromotionSettings, look: int) -> Criterion:
+def _auc(
+    ours: Cases, theirs: Cases, rival: str, policy: PromotionSettings, look: int, plain: bool = False
+) -> Criterion:
     called = "the champion" if rival == "champion" else "the first champion (the anchor)"
     title = f"Does it tell positive from negative about as well as {called}?"
     rule = f"The lower bound must show that its AUC is less than {policy.auc_margin:g} below the {rival}'s."
@@ -51,7 +60,7 @@ def _auc(ours: Cases, theirs: Cases, rival: str, policy: PromotionSettings, look
     )
     if difference.same_network:
         note += " Their scores are the same but for calibration, so they are taken to be one network."
-    return question.answer(difference.estimate, ours, note)
+    return question.answer(difference.plain_estimate if plain else difference.estimate, ours, note)
 
 
 def _at_shipped_thresholds(ours: Cases, theirs: Cases, rate: str, policy: PromotionSettings, look: int) -> Criterion:

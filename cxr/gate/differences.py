@@ -37,6 +37,14 @@ class AucDifference:
             value=value, low=max(value - reach + min(skew, 0), -1), high=min(value + reach + max(skew, 0), 1)
         )
 
+    def plain_estimate(self, tail: float, growth: float = 1) -> Estimate:
+        """DeLong's alone, to show a loss. The allowances above guard a pass, and on 25 patients would hide 0.13."""
+        reach = critical_value(self.patients * growth, tail) * math.sqrt(self.variance / growth)
+        value = self.candidate - self.reference
+        return (
+            Estimate(value=value, low=value - reach, high=value + reach) if self.patients > 1 else Estimate(value=value)
+        )
+
 
 def auc_difference(cases: Cases, reference_score: Floats) -> AucDifference:
     candidate, candidate_influence = auc_influence(cases, cases.score)

@@ -5,7 +5,7 @@ from typing import Any
 
 from cxr.evaluation.cases import Cases
 from cxr.evaluation.intervals import ONE_SIDED, Result
-from cxr.gate.comparisons import against_anchor, against_champion
+from cxr.gate.comparisons import against_anchor, against_champion, clear_losses
 from cxr.gate.confounding import against_shortcuts, within_acquisition
 from cxr.gate.criteria import Criterion, Verdict
 from cxr.gate.findings import Evidence, FindingResult, Unreported, figures_of, gating
@@ -68,7 +68,7 @@ def _finding(
     if gates:
         rows = _criteria(evidence, policy, look, chance)
         return rows, {"result": _verdict(rows), **figures}
-    lost = [row for row in against_champion(evidence.champion, policy, look) if row.verdict == "fail"]
+    lost = clear_losses(evidence.champion, policy)
     # The board has not chosen to leave a rare finding out, so a clear harm there still blocks.
     rows = [] if policy.findings else [row for row in lost if row.key in HARM_TO_THE_ILL]
     result = "fail" if rows else "not chosen" if policy.findings else "too rare to judge"

@@ -57,7 +57,7 @@ def test_a_rare_finding_blocks_only_by_clear_harm_to_the_ill():
     def verdict(**errors):
         return judged({"a": evidence(cases()), "b": evidence(cases(20, 400, **errors), cases(20, 400))})[0].verdict
 
-    assert [verdict(missed=2), verdict(missed=10)] == ["pass", "fail"]
+    assert [verdict(missed=2), verdict(missed=7)] == ["pass", "fail"]
     assert judged({"a": evidence(cases()), "b": Unreported("Dropped.", True)})[0].verdict == "inconclusive"
 
 

@@ -16,7 +16,12 @@ NAMES = "abc"
 EXPECTED = [[1, 1, 0], [0, 0, 0], [0, 0, 1]]
 FORMS = {
     "a joined list": ["file,label", "a,Mass|Pleural_Effusion", "b,No Finding", "c,Pneumothorax|Hernia"],
-    "a column each": ["file,Pleural Effusion,MASS,Pneumothorax,Ward", "a,1.0,Yes,0.00E+00,x", "b,0,no,0,x", "c,0,N,TRUE,x"],
+    "a column each": [
+        "file,Pleural Effusion,MASS,Pneumothorax,Ward",
+        "a,1.0,Yes,0.00E+00,x",
+        "b,0,no,0,x",
+        "c,0,N,TRUE,x",
+    ],
     "a row each": ["file,finding", "a,Effusion", "b,normal", "a,Mass", "c,Pneumothorax"],
     "a row each with an answer": [
         "file,finding,present",
