@@ -59,7 +59,7 @@ def correct_labels(
     study: Study, path: Path, dry_run: bool = False, may_relabel: bool = True, by: str = "", reason: str = ""
 ) -> Corrected:
     task = Task(study.settings.task)
-    table = read_label_table(path, study.settings.data, task, correction=True)
+    table = read_label_table(path, study.settings.data, task, correction=True, replaces=may_relabel)
     with new_data_version(study):
         records = current_records(study)
         if records.images.empty:

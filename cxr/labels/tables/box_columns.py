@@ -1,5 +1,8 @@
 """Reading the boxes of a label table."""
 
+import re
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 
@@ -7,8 +10,19 @@ from cxr.errors import CxrError
 from cxr.labels.boxes import BEYOND_THE_EDGE, Box, boxes_text
 from cxr.labels.layouts import Layout
 from cxr.labels.tables.headings import CORNER_AND_SIZE, CORNERS
+from cxr.labels.vocabulary import plain
 
 _EMPTY = r"(?i)|nan|n/?a|null|none|-"
+_COORDINATE = re.compile(r"b?box.*|c?[xy] ?(\d|c|cent(er|re)|min|max|start|end)?|(cent(er|re)|min|max) ?[xy]|left|top")
+
+
+def refuse_unread_boxes(headings: Iterable[str], table: str) -> None:
+    """As a correction, a table of boxes that passed for a list would take away every finding that has no box."""
+    if len(found := [heading for heading in headings if _COORDINATE.fullmatch(plain(heading))]) > 1:
+        raise CxrError(
+            f"In {table}, {', '.join(map(repr, found))} look like parts of a box, but do not make one. Name its top "
+            "left corner as data.columns.box_x and box_y, and then its size or far edges. Or set box_x to false."
+        )
 
 
 def read_boxes(rows: pd.DataFrame, labels: pd.Series, layout: Layout | None, table: str) -> pd.Series:

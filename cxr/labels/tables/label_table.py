@@ -12,7 +12,7 @@ from cxr.labels import attributes
 from cxr.labels.layouts import Layout
 from cxr.labels.readings import WHOLE, as_label
 from cxr.labels.spelling import comparable
-from cxr.labels.tables.box_columns import read_boxes
+from cxr.labels.tables.box_columns import read_boxes, refuse_unread_boxes
 from cxr.labels.tables.headings import KEYS, Header, find_header
 from cxr.labels.tables.mangled_ids import refuse_mangled
 from cxr.labels.tables.sheets import Grid
@@ -45,8 +45,10 @@ class LabelTable:
         return bool((self.rows["boxes"] != "").all())
 
 
-def read_label_table(path: Path, settings: DataSettings, task: Task, correction: bool = False) -> LabelTable:
-    """A `correction` needs only a key and the label, whatever else `data.columns` maps."""
+def read_label_table(
+    path: Path, settings: DataSettings, task: Task, correction: bool = False, replaces: bool = False
+) -> LabelTable:
+    """A `correction` needs only a key and the label. One that `replaces` labels must not be a table of unread boxes."""
     header = find_header(path, settings.columns, task)
     mapped = [field for field in (*FIELDS, "answer", "reader") if getattr(settings.columns, field)]
     absent = [field for field in mapped if field not in header.positions]
@@ -68,6 +70,8 @@ def read_label_table(path: Path, settings: DataSettings, task: Task, correction:
         _require_few_values(given[column], len(places), column.removeprefix(OWN_SUBGROUP), path.name)
     used = {at for places in positions.values() for at in places}
     others = {at: cell for at, cell in enumerate(header.cells) if cell and at not in used}
+    if replaces and settings.columns.box_x is not False and not (header.by_finding or "box_x" in positions):
+        refuse_unread_boxes(others.values(), path.name)
     is_plain = not (settings.columns.label or header.layout or header.by_finding or "answer" in positions)
     if is_plain and task.are_findings(list(set(given["label"]))):
         _refuse_answer_column(header, lines, others, path.name)

@@ -255,3 +255,11 @@ def test_no_mass_is_not_yet_no_lesion(study, source, table, first, expected):
     add_images(study, source, table(*first))
     correct_labels(study, table("file,Mass", "a,0", "b,0", "c,0"))
     assert [row[0] for row in labels(study)] == expected
+
+
+@pytest.mark.parametrize("headings", ["x_center,y_center,w,h", "left,top,right,bottom", "x,y,dx,dy"])
+def test_boxes_under_unknown_headings_replace_no_label(study, source, table, headings):
+    add_images(study, source, table(*FORMS["a joined list"]))
+    with pytest.raises(CxrError, match="look like parts of a box"):
+        correct_labels(study, table(f"file,finding,{headings}", "a,Mass,1,1,9,9"))
+    assert labels(study) == EXPECTED
