@@ -115,7 +115,7 @@ class Finding:
         """For subgroups, which reach MLflow. So a label's text is given only if cxr or params.yaml spells it out."""
         names = findings_in(label, self._findings) or [plain(label)]
         spelt_out = (name for name in names if name in SYNONYMS or name in self._findings or self._listed(name))
-        kinds = sorted({USUAL_NAME.get(name, name) for name in spelt_out}) or ["other wording"]
+        kinds = sorted({usual_name(name) for name in spelt_out}) or ["other wording"]
         return [*kinds, ANY_OTHER_FINDING] if self.is_other_finding(label) else kinds
 
     def is_named_by(self, heading: str) -> bool:

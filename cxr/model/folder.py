@@ -95,9 +95,13 @@ class ModelSpec(TrainedModel):
         return len(self.findings) + len(self.set_aside) > 1
 
     @property
+    def finding_names(self) -> list[str]:
+        return [point.finding for point in self.findings]
+
+    @property
     def subject(self) -> str:
         if self.has_several:
-            return ", ".join(point.finding for point in self.findings)
+            return ", ".join(self.finding_names)
         return "{1} against {0}".format(*self.findings[0].classes)
 
 

@@ -86,7 +86,7 @@ def _performance(
 ) -> tuple[list[Check], dict[str, Outcomes]]:
     """Every finding's AUC is compared with validation's. Only those that were judged have floors to keep."""
     assert spec.reference
-    places = Task(study.settings.task).matching([point.finding for point in spec.findings])
+    places = Task(study.settings.task).matching(spec.finding_names)
     unjudged, earlier = _unjudged(study, registry, champion), _earlier_outcomes(study, champion)
     judged = [finding for finding in places if finding.name not in unjudged]
     checks, outcomes = [], {}

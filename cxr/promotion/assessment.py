@@ -93,7 +93,7 @@ def assess(
     to_weigh = [
         *cautions.about_limits(limits(study), earlier),
         *cautions.about_gating(judgement, earlier),
-        *cautions.about_unjudged(judgement, policy),
+        *cautions.about_unjudged(judgement),
         *cautions.about_subgroups(study.settings.data.subgroups, earlier),
         *cautions.about_labels(relabelling),
         *cautions.about_patients(images),
@@ -148,7 +148,7 @@ def _models(study: Study, registry: Registry, version: int, champions: list[int]
     }
 
     def findings_of(model: Model) -> set[Finding]:
-        return set(task.matching([point.finding for point in model.spec.findings]))
+        return set(task.matching(model.spec.finding_names))
 
     unanchored = set.intersection(*map(findings_of, models.values()))
     for number in champions[:-1]:

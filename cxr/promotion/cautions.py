@@ -60,14 +60,14 @@ def about_shortfalls(judgement: Judgement, groups: dict[str, list[Subgroup]], po
     return cautions
 
 
-def about_unjudged(judgement: Judgement, policy: PromotionSettings) -> list[str]:
+def about_unjudged(judgement: Judgement) -> list[str]:
     cautions = [
         f"{finding.name} does not gate promotion, and is clearly worse than the champion. {' '.join(finding.losses)}"
         for finding in judgement.findings
         if finding.losses
     ]
     rare = [finding.name for finding in judgement.findings if finding.result == "too rare to judge"]
-    if rare and not policy.findings:
+    if rare:
         cautions.append(
             f"The model reports these findings, and too few test patients have them to judge it: {', '.join(rare)}. "
             "If the board accepts that, name the findings that must pass in promotion.findings."

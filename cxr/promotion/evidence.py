@@ -47,7 +47,7 @@ class HeldOutScores:
             key.require_maker_of(version, model.spec.key_id)
             seen = key.recognises(images, model.spec.seen).groupby(images["group"]).transform("any")
             scores = model.score(*pixels_of(study, self.held_out, model.spec.preprocessing.reader))
-            places = self.task.matching([point.finding for point in model.spec.findings])
+            places = self.task.matching(model.spec.finding_names)
             points = {finding: model.spec.findings[at] for finding, at in places.items()}
             own = {finding: scores[at].set_axis(self.held_out.index) for finding, at in places.items()}
             self.models[version] = Scored(model, points, own, seen)

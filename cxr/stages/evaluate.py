@@ -37,7 +37,7 @@ def run(study: Study) -> None:
     scores = model.score(*pixels_of(study, held_out, spec.preprocessing.reader))
     validation, recipe = validation_cases(study).set_index("path"), artifacts.FITS.read(study).fits[0].recipe
     predictions, cases = [], {}
-    for finding, at in task.matching([point.finding for point in spec.findings]).items():
+    for finding, at in task.matching(spec.finding_names).items():
         kept = _validation(images, validation, logit_column(finding.column, recipe), spec.findings[at])
         scored = pd.concat([held_out.join(scores[at].set_axis(held_out.index)), kept]).sort_index()
         predictions.append(scored.assign(finding=finding.name, label=scored[finding.column])[PREDICTED])
@@ -56,10 +56,8 @@ def run(study: Study) -> None:
     metrics = _metrics(spec, summaries, refused)
     artifacts.METRICS.write(study, metrics)
 
-    tests, smallest = (
-        {name: own[own["split"] == "test"] for name, own in cases.items()},
-        settings.promotion.subgroup_min_patients,
-    )
+    tests = {name: own[own["split"] == "test"] for name, own in cases.items()}
+    smallest = settings.promotion.subgroup_min_patients
     details = {
         name: {
             "splits": {split: summary.model_dump() for split, summary in summaries[name].items()},

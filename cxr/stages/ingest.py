@@ -30,10 +30,11 @@ def run(study: Study) -> None:
     manifest = build_manifest(records, study.settings, on_disk, decoded, study.key)
     artifacts.MANIFEST.write(study, manifest)
     logger.info(f"{(manifest['status'] == 'usable').sum():,} labelled radiographs among {len(manifest):,} files")
+    task = Task(study.settings.task)
     radiographs = manifest[manifest["status"].isin(RADIOGRAPHS)]
-    if waiting := waiting_labels(radiographs["label_text"], Task(study.settings.task)):
+    if waiting := waiting_labels(radiographs["label_text"], task):
         logger.info(waiting)
-    if left_out := findings_left_out(radiographs, Task(study.settings.task)):
+    if left_out := findings_left_out(radiographs, task):
         logger.warning(left_out)
     for name in study.settings.data.subgroups:
         if (manifest[OWN_SUBGROUP + name] == "").all():

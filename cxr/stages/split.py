@@ -18,12 +18,12 @@ from cxr.study import Study, artifacts
 
 
 def run(study: Study) -> None:
-    settings = study.settings.split
+    settings, task = study.settings.split, Task(study.settings.task)
     ledger = open_ledger(study)
     images = artifacts.COHORT.read(study).query("external == ''")
     images = images.assign(split=assign(images, ledger, settings))
 
-    findings = _frequent_findings(images, Task(study.settings.task), study.settings.data.min_patients)
+    findings = _frequent_findings(images, task, study.settings.data.min_patients)
     logger.info(advice_on_test_size(images, images[images["split"] == "test"], study.settings))
     if ledger.rounds and ledger.rounds[-1]["settings"] != draw_settings(settings):
         logger.info("The split's seed or shares changed. That affects new patients only: nobody moves.")
@@ -42,7 +42,7 @@ def run(study: Study) -> None:
     development = _with_only(development, _learnable(development, findings))
     more = ["fold", "exam", "date", "view", "sha256", "picture", "synthetic"]
     artifacts.DEVELOPMENT.write(study, development[[column for column in (*columns, *more) if column in development]])
-    if rare := [finding.name for finding in Task(study.settings.task).findings if finding.column not in development]:
+    if rare := [finding.name for finding in task.findings if finding.column not in development]:
         logger.warning(
             f"too rare to learn, and set aside: {', '.join(rare)}. outputs/audit.html counts their patients."
         )

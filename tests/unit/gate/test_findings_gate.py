@@ -29,9 +29,7 @@ def test_a_successor_that_gains_on_average_and_loses_on_one_finding_fails():
 
     chosen, results = judged(findings, findings=["a", "b"])
     assert (chosen.verdict, results["pneumothorax"]) == ("pass", "not chosen")
-    assert (
-        "pneumothorax does not gate promotion, and is clearly worse" in about_unjudged(chosen, PromotionSettings())[0]
-    )
+    assert "pneumothorax does not gate promotion, and is clearly worse" in about_unjudged(chosen)[0]
     for later in (chosen, judged({"a": better, "b": better})[0]):
         assert "had to pass too: pneumothorax" in about_gating(later, [Review.model_construct(judgement=judgement)])[0]
 
@@ -42,7 +40,7 @@ def test_a_flawless_finding_is_shown_as_passed_only_with_enough_patients(positiv
         {"a": evidence(cases()), "b": evidence(cases(positives)), "c": Unreported("Rare.", False)}
     )
     assert (judgement.verdict, results) == ("pass", {"a": "pass", "b": result, "c": "not reported"})
-    assert bool(about_unjudged(judgement, PromotionSettings())) == (result != "pass")
+    assert bool(about_unjudged(judgement)) == (result != "pass")
     assert ("pass" in finding_rows(judgement)[2]) == (result == "pass")
     assert markdown_summary(judgement, 1, False, []).count("| pass |") == 1 + (result == "pass")
 
