@@ -23,9 +23,8 @@ from cxr.intake import labelling
 from cxr.intake.sources import survey
 from cxr.journal.withdrawals import current_records
 from cxr.labels.spelling import comparable
-from cxr.labels.tables.headings import is_public_table
 from cxr.labels.tables.join import Join, join
-from cxr.labels.tables.label_table import LabelTable, read_label_table
+from cxr.labels.tables.label_table import LabelTable
 from cxr.labels.tables.sheets import is_sheet
 from cxr.labels.task import Task
 from cxr.settings import Settings
@@ -54,10 +53,8 @@ def import_batch(
         raise CxrError(f"--external is {external!r}, but may hold only up to 40 letters, digits, - and _.")
     settings, records, when = study.settings, current_records(study), timestamp()
     task, files = Task(settings.task), part or list_files(folder, study.root)
-    table_files = table_files or [file for file in files if is_public_table(file)]
-    tables = [read_label_table(file, settings.data, task) for file in table_files]
-    tables.sort(key=lambda table: table.has_only_boxes)  # which only add to the labels of tables or folders
-    has_labels = not all(table.has_only_boxes for table in tables)
+    tables = labelling.read_tables(table_files, files, settings)
+    has_labels = labelling.replace_folders(tables)
 
     batch, found = _next_batch(study, records), survey(folder, files, is_part=bool(part))
     found = found.assign(path=f"{RAW}/{batch}/" + found["source"], batch=batch, added=when, external=external or "")

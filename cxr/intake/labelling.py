@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from pathlib import PureWindowsPath
+from pathlib import Path, PureWindowsPath
 
 import pandas as pd
 
@@ -12,10 +12,23 @@ from cxr.errors import CxrError
 from cxr.labels.readings import in_words
 from cxr.labels.spelling import comparable, without_padding
 from cxr.labels.superseding import superseded, with_boxed_findings, with_more_boxes
+from cxr.labels.tables.headings import is_public_table
 from cxr.labels.tables.join import Join, join
-from cxr.labels.tables.label_table import FIELDS, LabelTable
+from cxr.labels.tables.label_table import FIELDS, LabelTable, read_label_table
 from cxr.labels.task import UNLABELLED, Task, finding_columns, own_subgroups
 from cxr.settings import Settings
+
+
+def read_tables(given: list[Path], files: list[Path], settings: Settings) -> list[LabelTable]:
+    """Those given, or else a public set's own among `files`. Boxes come last, since they only add to other labels."""
+    chosen = given or [file for file in files if is_public_table(file)]
+    tables = [read_label_table(file, settings.data, Task(settings.task)) for file in chosen]
+    return sorted(tables, key=lambda table: table.has_only_boxes)
+
+
+def replace_folders(tables: list[LabelTable]) -> bool:
+    """Whether the labels come from these tables, so that the folders' names say nothing."""
+    return not all(table.has_only_boxes for table in tables)
 
 
 def apply_labels(

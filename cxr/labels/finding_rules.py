@@ -66,6 +66,10 @@ class Finding:
         text = plain(answer)
         return 1 if text in YES else 0 if text in NO else self._class_of_text(answer, False)
 
+    @property
+    def has_parts(self) -> bool:
+        return bool(self._parts)
+
     def is_settled_by(self, headings: Iterable[str]) -> bool:
         """Whether answers under these headings leave nothing open. `mass or nodule` needs both."""
         own = [heading for heading in headings if self.is_named_by(heading)]

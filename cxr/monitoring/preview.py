@@ -9,11 +9,9 @@ from cxr.cohort.description import describe_images, suitable
 from cxr.cohort.records import Records
 from cxr.errors import CxrError
 from cxr.files import list_files
-from cxr.intake.labelling import no_match
+from cxr.intake.labelling import apply_labels, no_match, read_tables, replace_folders
 from cxr.intake.sources import survey
-from cxr.labels.tables.headings import is_public_table
 from cxr.labels.tables.join import join
-from cxr.labels.tables.label_table import read_label_table
 from cxr.labels.task import Task
 from cxr.study import Study
 
@@ -31,15 +29,13 @@ def preview(study: Study, paths: list[Path], table_file: Path | None) -> tuple[p
 
     settings, records = study.settings, Records.empty()
     records.past_issuers = Records.read(study.raw).issuers
-    table_files = [table_file] if table_file else [file for file in files if is_public_table(file)]
-    records.append("catalog", found.assign(folders="") if table_files else found)
-    task = Task(settings.task)
-    tables = [read_label_table(file, settings.data, task) for file in table_files]
-    for table in sorted(tables, key=lambda table: not table.has_only_boxes):  # an image's last row holds
-        labels = join(table, records.images, task, []).labels
+    tables = read_tables([table_file] if table_file else [], files, settings)
+    records.append("catalog", found.assign(folders="") if replace_folders(tables) else found)
+    for table in tables:
+        labels = join(table, records.images, Task(settings.task), []).labels
         if labels.empty:
             raise no_match(table, records.images)
-        records.append("labels", labels.assign(path=records.images["path"]))
+        apply_labels(records, table, labels.assign(path=records.images["path"]), settings)
     images = suitable(describe_images(records, settings), settings.data)
     if images.empty:
         raise CxrError(

@@ -140,7 +140,9 @@ def _as_header(grid: Grid, cells: list[str], columns: Columns, task: Task, table
     if named:
         positions["label"] = named
         positions.pop("answer", None)
-    if named and (whole or len({plain[at] for at in named}) < len(named) or (task.is_written_short and named[1:])):
+    # A 0 under `Mass` does not make an image negative for `mass or nodule`.
+    is_whole = task.is_written_short and not task.findings[0].has_parts
+    if named and (whole or len({plain[at] for at in named}) < len(named) or (is_whole and named[1:])):
         doubts.append(("label", whole + named))
 
     box = next((fields for fields in (CORNERS, CORNER_AND_SIZE) if {*fields} <= {*positions} and not named), [])
@@ -153,4 +155,4 @@ def _as_header(grid: Grid, cells: list[str], columns: Columns, task: Task, table
             f"In {table}, the {field} could be in {' or '.join(repr(cells[at]) for at in found)}. "
             f"Give each column its own heading, and name the right one as data.columns.{field} in params.yaml.{each}"
         )
-    return Header(grid, cells, positions, layout, by_finding=bool(named) and not task.is_written_short)
+    return Header(grid, cells, positions, layout, by_finding=bool(named) and not is_whole)

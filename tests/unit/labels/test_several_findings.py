@@ -263,3 +263,16 @@ def test_boxes_under_unknown_headings_replace_no_label(study, source, table, hea
     with pytest.raises(CxrError, match="look like parts of a box"):
         correct_labels(study, table(f"file,finding,{headings}", "a,Mass,1,1,9,9"))
     assert labels(study) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        (["file,Mass", "a,1", "b,0", "c,0"], [1, -1, -1]),
+        (["file,Mass,Nodule", "a,1,0", "b,0,0", "c,0,1"], [1, 0, 1]),
+    ],
+)
+def test_one_finding_of_two_parts_needs_a_column_for_each(study, source, table, rows, expected):
+    study = reopened(study, "task.findings={}", "task.positive=[mass, nodule]", "task.negative=[normal]")
+    add_images(study, source, table(*rows))
+    assert [row[0] for row in labels(study)] == expected

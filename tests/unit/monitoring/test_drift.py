@@ -93,6 +93,8 @@ def test_class_folders_give_labels_also_when_named_one_by_one(new_study, source)
         assert (labels, others) == ({f"p{number}.png": number % 2 for number in range(6)}, 2)
     images, _ = preview(study, [source], write(source.parent / "read.csv", "file,label", "p1.png,normal"))
     assert {file.name for file in images.query("label == 0")["file"]} == {"p1.png"}
+    boxes = write(source.parent / "boxes.csv", "file,finding,x,y,w,h", "p1.png,pneumonia,1,1,9,9")
+    assert sorted(preview(study, [source], boxes)[0]["label"]) == [0, 0, 0, 1, 1, 1]
 
 
 @pytest.fixture
