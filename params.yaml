@@ -73,7 +73,7 @@ train:
 # The finetune recipe trains these two together. A review board treats another choice as a new device.
 finetune:
   backbone: resnet18.tv_in1k  # a timm name, downloaded once, or a file such as weights/resnet50.ours.safetensors
-  head: 2  # 1 to 15; 2 is linear
+  head: 2  # 1 to 16; 2 is linear, and 16 scores each place and learns from boxes
 
 # The sweep recipe tries every head on every frozen backbone. tb-vgg16 takes only the folds from here.
 sweep:

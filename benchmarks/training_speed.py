@@ -55,8 +55,8 @@ def cxr(name: str, folder: Path, scratch: Path, device: torch.device) -> Epoch:
     feeder, rng = Feeder(images, device), np.random.default_rng(0)
 
     def epoch() -> None:
-        for pixels, labels in feeder.batches(balanced_order(images.targets, len(paths) // BATCH, BATCH, rng), BATCH):
-            learner.learn(pixels, labels, 1e-3)
+        for pixels, positions in feeder.batches(balanced_order(images.targets, len(paths) // BATCH, BATCH, rng), BATCH):
+            learner.learn(pixels, positions, 1e-3)
         learner.loss_sum.item()
 
     return epoch

@@ -79,7 +79,7 @@ def _as_elsewhere(images: Tensor) -> Tensor:
     def sometimes(share: float) -> Tensor:
         return between(0, 1, count) < share
 
-    images = augment(images, ELSEWHERE, mirror=True).clamp(0, 1)
+    images = augment(images, ELSEWHERE, mirror=True).images.clamp(0, 1)
     # Another build: a child's chest is no scaled adult's.
     bend = functional.interpolate(torch.randn(count, 2, 3, 3) * between(0, BEND, count), SIDE, mode="bilinear")
     bend[:, 1:] += (down + 1) * between(0, ABDOMEN, count) * sometimes(0.3)  # more abdomen

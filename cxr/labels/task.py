@@ -89,6 +89,7 @@ class Targets:
     """
 
     labels: NDArray[np.int64]
+    boxes: NDArray[np.float32] | None = None  # for training, as `boxes.as_array` gives them
 
     @classmethod
     def of(cls, images: pd.DataFrame) -> Self:
@@ -99,7 +100,7 @@ class Targets:
         return {"label": self.labels.max(axis=1)} | each
 
     def __getitem__(self, images: Any) -> "Targets":
-        return Targets(self.labels[images])
+        return Targets(self.labels[images], None if self.boxes is None else self.boxes[images])
 
     @property
     def known(self) -> NDArray[np.bool_]:

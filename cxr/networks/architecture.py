@@ -26,16 +26,16 @@ class Architecture:
         from cxr.networks.cnns import CNNS
 
         if self.head:
-            from cxr.networks.backbones import Backbone, BackboneClassifier  # timm is slow to import
-            from cxr.networks.heads import Head
+            from cxr.networks.backbones import Backbone  # timm is slow to import
 
-            return BackboneClassifier(backbone := Backbone(self.name), Head(self.head, backbone.width, findings))
+            return Backbone(self.name).with_head(self.head, findings)
         if self.name not in CNNS:
             raise CxrError(f"There is no architecture {self.name!r}. Choose one of: {', '.join(CNNS)}.")
         return CNNS[self.name](findings)
 
 
 PUBLISHED_BACKBONE, PUBLISHED_HEAD = "vgg16.tv_in1k", 11  # the best in the tuberculosis study
+PLACE_HEAD = 16
 
 
 def ensemble_name(members: Iterable[Architecture]) -> str:

@@ -4,7 +4,7 @@ import copy
 import difflib
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import timm
 import torch
@@ -13,8 +13,9 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from cxr.errors import CxrError
+from cxr.networks.architecture import PLACE_HEAD
 from cxr.networks.classifier import Classifier
-from cxr.networks.heads import Head
+from cxr.networks.heads import Head, PlaceHead
 
 LARGEST_SIDE = 224  # that of the stored pixels: more would cost time and show nothing new
 # A standardised radiograph is given a photograph's usual brightness and contrast, and then the weights' own scaling.
@@ -99,12 +100,15 @@ class Backbone(nn.Module):
             digest.update(tensor.contiguous().numpy().data)
         return digest.hexdigest()
 
-    def with_new_head(self, pattern: int, findings: int) -> "BackboneClassifier":
-        """Of a copy, since a sweep may share the backbone."""
-        head = Head(pattern, self.width, findings)
+    def with_head(self, number: int, findings: int) -> Classifier:
+        head = PlaceHead(self.width, findings) if number == PLACE_HEAD else Head(number, self.width, findings)
         # So the first steps move the head alone, and no random output disturbs the pretrained features.
         nn.init.zeros_(head.layers[-1].get_parameter("weight"))
-        return BackboneClassifier(copy.deepcopy(self), head)
+        return PlaceClassifier(self, head) if isinstance(head, PlaceHead) else BackboneClassifier(self, head)
+
+    def with_new_head(self, number: int, findings: int) -> Classifier:
+        """Of a copy, since each fold starts from the same backbone."""
+        return copy.deepcopy(self).with_head(number, findings)
 
     @torch.no_grad()
     def _drop_unused_parts(self) -> int:
@@ -134,3 +138,12 @@ class BackboneClassifier(Classifier):
     def penalty(self) -> Tensor | None:
         dense = [layer.weight for layer in self.head.modules() if isinstance(layer, nn.Linear)]
         return self._l2 * torch.stack([weights.square().sum() for weights in dense]).sum() if self._l2 else None
+
+
+class PlaceClassifier(Classifier):
+    def __init__(self, backbone: Backbone, head: PlaceHead) -> None:
+        super().__init__([backbone], [head])
+        self.input_side = backbone.input_side
+
+    def logits_by_place(self, maps: Tensor) -> Tensor:
+        return cast(PlaceHead, self.head[0]).by_place(maps)

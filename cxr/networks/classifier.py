@@ -26,6 +26,10 @@ class Classifier(nn.Module):
         """Images × findings."""
         return outputs.float()
 
+    def logits_by_place(self, maps: Tensor) -> Tensor | None:
+        """(images, findings, down, across), if its head scores each place of the features' `maps`."""
+        return None
+
     def restored(self, weights: Mapping[str, Tensor]) -> Self:
         self.load_state_dict(weights)
         return self.eval()

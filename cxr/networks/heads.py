@@ -1,5 +1,6 @@
-"""The fifteen heads: five shapes by three regularisers."""
+"""The heads: five shapes by three regularisers on pooled features, and one that scores each place."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,6 +9,8 @@ from torch import Tensor, nn
 
 DROPOUT = 0.5
 L2 = 1e-3  # times the sum of the squared dense weights, added to the loss
+PLACES, PLACE_DROPOUT = 7, 0.2
+PRIOR_GAIN = 10  # Adam moves each weight by about its rate, and a prior must reach several logits
 Regulariser = Literal["plain", "dropout", "batch norm + L2"]
 
 
@@ -52,3 +55,24 @@ class Head(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         outputs: Tensor = self.layers((features - self.mean) / self.scale)
         return outputs
+
+
+class PlaceHead(nn.Module):
+    """A logit for each finding at each place of the map, plus a learnt prior for that place.
+
+    The image's logit is their soft maximum, so a small lesion is not averaged away.
+    """
+
+    def __init__(self, width: int, findings: int) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(nn.Dropout(PLACE_DROPOUT), nn.Linear(width, findings))
+        self.prior = nn.Parameter(torch.zeros(findings, PLACES, PLACES))
+
+    def by_place(self, maps: Tensor) -> Tensor:
+        """(images, findings, down, across)."""
+        logits: Tensor = self.layers(maps.permute(0, 2, 3, 1)).permute(0, 3, 1, 2).float()
+        return logits + PRIOR_GAIN * nn.functional.interpolate(self.prior[None], maps.shape[2:], mode="bilinear")
+
+    def forward(self, maps: Tensor) -> Tensor:
+        logits = self.by_place(maps).flatten(2)
+        return logits.logsumexp(2) - math.log(logits.shape[2])

@@ -12,6 +12,7 @@ from cxr.files import timestamp
 from cxr.gate.findings import Evidence
 from cxr.gate.verdict import judge
 from cxr.journal.looks import look_at, record_labels, record_look, recorded_labels
+from cxr.labels.boxes import with_boxes
 from cxr.labels.finding_rules import Finding, positive_name
 from cxr.labels.task import Task
 from cxr.model.folder import ModelSpec
@@ -19,7 +20,7 @@ from cxr.model.predictor import Model
 from cxr.promotion import cautions
 from cxr.promotion.decision_log import DecisionLog
 from cxr.promotion.evidence import HeldOutScores
-from cxr.promotion.explanations import localisation, newly_missed, with_boxes, with_views
+from cxr.promotion.explanations import localisation, newly_missed, with_views
 from cxr.promotion.loading import registered_model
 from cxr.promotion.looks import use_of_test
 from cxr.promotion.model_differences import differences, not_permitted

@@ -10,7 +10,7 @@ from cxr.evaluation.cases import Cases
 from cxr.evaluation.localisation import average_positions, hit_rates, peak_of
 from cxr.evaluation.operating_point import OperatingPoint
 from cxr.gate.comparisons import Pair
-from cxr.labels.boxes import boxes_in
+from cxr.labels.boxes import boxes_of
 from cxr.labels.finding_rules import Finding
 from cxr.model.gradcam import explanations, overlay
 from cxr.model.predictor import BATCH, Model
@@ -22,25 +22,11 @@ from cxr.study import Study
 EXAMPLES = 6
 
 
-def with_boxes(images: pd.DataFrame) -> tuple[pd.DataFrame, int]:
-    """The images that have boxes, with those as shares of the sides, and the number whose boxes had to be dropped.
-
-    One box in pixels that lies outside its image shows that they were drawn on pictures of another size.
-    """
-    boxed = images[images["boxes"] != ""]
-    rows = boxed[["boxes", "width", "height"]].to_numpy()
-    shares = [[box.as_shares(width, height) for box in boxes_in(text)] for text, width, height in rows]
-    in_pixels = np.array([any(box.in_pixels for box in boxes_in(text)) for text in boxed["boxes"]], bool)
-    dropped = in_pixels & (not all(box.fits for own in shares for box in own))
-    return boxed.assign(boxes=pd.Series(shares, boxed.index, object))[~dropped], int(dropped.sum())
-
-
 def localisation(
     study: Study, candidate: Scored, finding: Finding, boxed: pd.DataFrame, test: pd.DataFrame
 ) -> Localisation | None:
     """Of every boxed positive image in `test`, whether or not the model calls it positive."""
-    boxed = boxed.assign(boxes=boxed["boxes"].map(lambda boxes: [box for box in boxes if box.shows(finding)]))
-    boxed = boxed[(boxed["boxes"].map(len) > 0) & (boxed[finding.column] == 1)]
+    boxed = boxes_of(boxed, finding)
     if (cases := boxed[boxed.index.isin(test.index)].sort_values(["picture", "path"])).empty:
         return None
     peaks, views = [], list[NDArray[np.uint8]]()

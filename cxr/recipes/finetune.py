@@ -1,13 +1,13 @@
 """A pretrained backbone and a new head, trained together."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field
 
-from cxr.networks.architecture import Architecture
+from cxr.networks.architecture import PLACE_HEAD, Architecture
 from cxr.recipes.recipe import Recipe, RecipeSettings
-from cxr.settings import HeadNumber, Text
+from cxr.settings import Count, Text
 
 if TYPE_CHECKING:
     from cxr.training.development_data import Development
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 EPOCHS_ON_ONE_IMAGE = 425  # divided by the root of the number of images
 FEWEST_EPOCHS, MOST_EPOCHS = 5, 40
 LARGE_SET = 1000
+PLACE_HEAD_SPEED = 5
 
 
 class FinetuneSettings(RecipeSettings):
@@ -26,7 +27,9 @@ class FinetuneSettings(RecipeSettings):
         "resnet18.tv_in1k",
         description="a timm name, downloaded once, or a file such as weights/resnet50.ours.safetensors",
     )
-    head: HeadNumber = Field(2, description="1 to 15; 2 is linear")
+    head: Annotated[Count, Field(le=PLACE_HEAD)] = Field(
+        2, description="1 to 16; 2 is linear, and 16 scores each place and learns from boxes"
+    )
 
 
 def hyperparameters(images: int, has_batch_norm: bool) -> dict[str, Any]:
@@ -42,6 +45,8 @@ def hyperparameters(images: int, has_batch_norm: bool) -> dict[str, Any]:
 def fit(data: "Development", own: FinetuneSettings) -> list["Fit"]:
     backbone = data.backbones[own.backbone]
     defaults = hyperparameters(len(data.train.rows), backbone.has_batch_norm)
+    if own.head == PLACE_HEAD:
+        defaults.setdefault("head_speed", PLACE_HEAD_SPEED)
     return [data.fit_network(Architecture(backbone.name, own.head), backbone, **defaults)]
 
 

@@ -10,6 +10,7 @@ from cxr.cohort.split_plan import validation_folds
 from cxr.cohort.splitting import assign, surplus
 from cxr.errors import CxrError
 from cxr.journal.splits import open_ledger, save_ledger
+from cxr.labels.boxes import by_output
 from cxr.labels.finding_rules import Finding
 from cxr.labels.task import Targets, Task, finding_columns
 from cxr.process.progress import logger
@@ -40,7 +41,8 @@ def run(study: Study) -> None:
     development = _with_only(development, findings)
     development = development.assign(fold=validation_folds(development, settings)).sort_values("fold", kind="stable")
     development = _with_only(development, _learnable(development, findings))
-    more = ["fold", "exam", "date", "view", "sha256", "picture", "synthetic"]
+    development = development.assign(boxes=by_output(development, task.among(development)))
+    more = ["fold", "exam", "date", "view", "sha256", "picture", "synthetic", "boxes"]
     artifacts.DEVELOPMENT.write(study, development[[column for column in (*columns, *more) if column in development]])
     if rare := [finding.name for finding in task.findings if finding.column not in development]:
         logger.warning(

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from cxr.guard.training import cached_guard
+from cxr.labels.boxes import as_array
 from cxr.labels.task import Targets
 from cxr.networks.devices import choose_device, describe
 from cxr.process.progress import logger
@@ -32,10 +34,8 @@ def run(study: Study) -> None:
     settings, recipes = study.settings.train, chosen_recipes(study.settings)
     images = artifacts.DEVELOPMENT.read(study)
     pictures, groups = (images[column].to_numpy(str) for column in ("picture", "group"))
-    named, fold = (
-        NamedImages(*pixels_of(study, images), Targets.of(images), pictures, groups),
-        images["fold"].to_numpy(),
-    )
+    targets = replace(Targets.of(images), boxes=as_array(images["boxes"]))
+    named, fold = NamedImages(*pixels_of(study, images), targets, pictures, groups), images["fold"].to_numpy()
     backbones, count = _backbones(study), fold.max()
     with _workers(settings) as workers:
         caches = study.checkpoints, study.feature_cache, study.local / "sweep"

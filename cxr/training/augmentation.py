@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -34,14 +35,28 @@ _WIDE = replace(_STRONG, zoom_out=1.2, stretch=1.25, gamma=1.8, local_contrast=1
 STRENGTHS = {"wide": _WIDE, "strong": _STRONG, "light": _LIGHT}
 
 
-def augment(images: Tensor, limits: Augmentation | None, mirror: bool) -> Tensor:
+class Augmented(NamedTuple):
+    images: Tensor
+    sources: Tensor  # (N, S, S, 2): where each pixel was before, across and down, from -1 to 1
+
+
+def augment(images: Tensor, limits: Augmentation | None, mirror: bool) -> Augmented:
     """Images are (N, 1, S, S) from 0 to 1. `mirror` is for tasks where the heart's side does not matter."""
     draw = _Draws(images)
-    if mirror:
-        images = torch.where(draw.between(0, 1) < 0.5, images.flip(-1), images)
+    is_mirrored = draw.between(0, 1) < 0.5 if mirror else None
+    if is_mirrored is not None:
+        images = torch.where(is_mirrored, images.flip(-1), images)
     if limits is None:
-        return images
+        centres = _centres(images)[:, 0]
+        sources = torch.stack(torch.meshgrid(centres, centres, indexing="xy"), dim=2).expand(len(images), -1, -1, -1)
+    else:
+        images, sources = _changed(images, limits, draw)
+    if is_mirrored is not None:
+        sources = torch.cat([torch.where(is_mirrored, -sources[..., :1], sources[..., :1]), sources[..., 1:]], dim=3)
+    return Augmented(images, sources)
 
+
+def _changed(images: Tensor, limits: Augmentation, draw: "_Draws") -> Augmented:
     if limits.local_contrast != 1:
         coarse = functional.adaptive_avg_pool2d(images, COARSE_SIDE)
         coarse = functional.interpolate(coarse, images.shape[-2:], mode="bilinear")
@@ -49,10 +64,12 @@ def augment(images: Tensor, limits: Augmentation | None, mirror: bool) -> Tensor
     if limits.window:
         black, white = draw.half_the_time(limits.window), 1 - draw.half_the_time(limits.window)
         images = ((images - black) / (white - black)).clamp(0, 1)
-    images = _moved(images, limits, draw).clamp_min(1e-4) ** draw.factor(limits.gamma, limits.gamma)
+    images, sources = _moved(images, limits, draw)
+    images = images.clamp_min(1e-4) ** draw.factor(limits.gamma, limits.gamma)
     # Drawn from a range that starts below zero, so that a third of the images stay sharp.
     images = _blurred(images, draw.between(-limits.blur_sigma / 2, limits.blur_sigma).clamp_min(0.05).flatten())
-    return images + torch.randn(images.shape, device=images.device) * draw.half_the_time(limits.noise)
+    noise = torch.randn(images.shape, device=images.device) * draw.half_the_time(limits.noise)
+    return Augmented(images + noise, sources)
 
 
 class _Draws:
@@ -71,24 +88,28 @@ class _Draws:
         return self.between(-most, most).clamp_min(0)
 
 
-def _moved(images: Tensor, limits: Augmentation, draw: _Draws) -> Tensor:
+def _centres(images: Tensor) -> Tensor:
+    side = images.shape[-1]
+    return torch.linspace(1 / side - 1, 1 - 1 / side, side, device=images.device)[:, None]
+
+
+def _moved(images: Tensor, limits: Augmentation, draw: _Draws) -> Augmented:
     angle = draw.between(-limits.degrees, limits.degrees).deg2rad()
     view = draw.factor(limits.zoom_in, limits.zoom_out)
     stretch = draw.factor(limits.stretch, limits.stretch).sqrt()
     across, down = view * stretch, view / stretch
     # The sampling grid runs from -1 to 1, so a side is 2 long.
     shift = torch.cat([2 * draw.between(-limits.shift, limits.shift) for _ in range(2)], dim=3)
-    side = images.shape[-1]
-    centres = torch.linspace(1 / side - 1, 1 - 1 / side, side, device=images.device)[:, None]
+    centres = _centres(images)
     per_column = centres * torch.cat([across * angle.cos(), across * angle.sin()], dim=3)
     per_row = centres[:, None] * torch.cat([-down * angle.sin(), down * angle.cos()], dim=3)
     # What affine_grid gives, without its slow matrix product for every pixel.
     grid = per_column + (per_row + shift)
     images = functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
     if not limits.black_frames:
-        return images
+        return Augmented(images, grid)
     is_beyond = ((grid[..., 0].abs() > 1) | (grid[..., 1].abs() > 1)).unsqueeze(1)
-    return images.masked_fill(is_beyond & (draw.between(0, 1) < limits.black_frames), 0)
+    return Augmented(images.masked_fill(is_beyond & (draw.between(0, 1) < limits.black_frames), 0), grid)
 
 
 def _blurred(images: Tensor, sigma: Tensor) -> Tensor:

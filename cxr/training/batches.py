@@ -73,7 +73,6 @@ class Feeder:
     def __init__(self, images: LabelledImages, device: torch.device) -> None:
         self._images = images
         self._device = device
-        self._labels = torch.as_tensor(images.targets.labels.astype(np.float32), device=device)
         self._resident: Tensor | None = None
         shape = (len(images.rows), *images.pixels.shape[1:])
         if device.type == "cuda" and np.prod(shape) < RESIDENT_SHARE * torch.cuda.mem_get_info(device)[0]:
@@ -87,16 +86,17 @@ class Feeder:
             yield from (pixels for pixels, _ in self.batches(np.arange(len(self._images.rows)), batch_size))
 
     def batches(self, order: NDArray[np.int64], batch_size: int) -> Iterator[tuple[Tensor, Tensor]]:
+        """Each batch's pixels, and its positions among the images."""
         on_device = torch.as_tensor(order, device=self._device).split(batch_size)
         if self._resident is not None:
-            yield from ((self._resident[positions], self._labels[positions]) for positions in on_device)
+            yield from ((self._resident[positions], positions) for positions in on_device)
             return
         with ThreadPoolExecutor(1) as reader:
             upcoming = reader.submit(self._read, order[:batch_size])
             for number, positions in enumerate(on_device, start=1):
                 pixels = upcoming.result()
                 upcoming = reader.submit(self._read, order[number * batch_size : (number + 1) * batch_size])
-                yield pixels.to(self._device, non_blocking=True), self._labels[positions]
+                yield pixels.to(self._device, non_blocking=True), positions
 
     def _read(self, positions: NDArray[np.int64]) -> Tensor:
         pixels = torch.from_numpy(self._images.pixels[self._images.rows[positions]])

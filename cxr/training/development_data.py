@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import torch
 
 from cxr import versions
@@ -51,6 +52,7 @@ class Development:
         if not self.settings.scheduler:
             parts = self.train, self.val
             data = [values.tolist() for part in parts for values in (part.pictures, part.targets.labels)]
+            data.append(np.asarray(self.train.targets.boxes).tolist())
             makers = [versions.STAGES["train"], torch.__version__, describe(choose_device(self.settings.device))]
             content = value_digest([asdict(settings), data, makers, pretrained and pretrained.digest()])
             checkpoint = self.checkpoints / f"{architecture}-{content[:16]}"

@@ -19,8 +19,9 @@ from cxr.networks.classifier import Classifier, count_parameters, weights_of
 from cxr.networks.devices import describe
 from cxr.networks.preprocessing import logits_and_features, resized, standardised
 from cxr.process.progress import logger
-from cxr.training.augmentation import STRENGTHS, augment
+from cxr.training.augmentation import STRENGTHS, Augmented, augment
 from cxr.training.batches import Feeder, LabelledImages, balanced_order, class_weights
+from cxr.training.box_loss import box_loss
 from cxr.training.checkpoints import load_checkpoint, save_checkpoint
 from cxr.training.hyperparameters import Hyperparameters
 from cxr.training.precision import keep_freed_memory, mixed_precision, precision_on
@@ -44,6 +45,9 @@ class Learner:
         self.precision = precision_on(device, settings.precision)
         self.network: Classifier = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._class_weights = torch.as_tensor(class_weights(targets), device=device)
+        self._labels = torch.as_tensor(targets.labels.astype(np.float32), device=device)
+        has_boxes = targets.boxes is not None and targets.boxes.size
+        self._boxes = torch.as_tensor(targets.boxes, device=device) if has_boxes else None
         self._lr = torch.zeros((), device=device)
         self._head_lr = torch.zeros((), device=device)
         self.loss_sum = torch.zeros((), device=device)
@@ -57,11 +61,13 @@ class Learner:
         self._micro_batch = MicroBatch(settings.batch_size)
         self._recorded: dict[int, Replayed] = {}
 
-    def learn(self, pixels: Tensor, labels: Tensor, lr: float) -> None:
+    def learn(self, pixels: Tensor, positions: Tensor, lr: float) -> None:
+        """`positions` are those of these images among the targets."""
+
         def attempt() -> None:
             if self._micro_batch.size not in self._recorded:
                 self._recorded = {self._micro_batch.size: Replayed(self._step)}
-            self._recorded[self._micro_batch.size](pixels, labels)
+            self._recorded[self._micro_batch.size](pixels, positions)
 
         self.network.train()
         self._lr.fill_(lr)
@@ -73,7 +79,8 @@ class Learner:
 
         def attempt() -> None:
             size = max(self._micro_batch.size, 2)
-            inputs = (self._input(pixels) for pixels, _ in images.batches(order[: len(order) // size * size], size))
+            batches = images.batches(order[: len(order) // size * size], size)
+            inputs = (self._input(pixels).images for pixels, _ in batches)
             with mixed_precision(self._lr.device, self.precision):
                 update_bn(inputs, self.network)
 
@@ -106,19 +113,28 @@ class Learner:
         for stream in state["streams"][1:]:
             torch.cuda.set_rng_state(stream, self._lr.device)
 
-    def _input(self, pixels: Tensor) -> Tensor:
+    def _input(self, pixels: Tensor) -> Augmented:
         limits = STRENGTHS.get(self._settings.augmentation)
-        return standardised(augment(resized(pixels, self.network.input_side), limits, self._settings.mirror))
+        images, sources = augment(resized(pixels, self.network.input_side), limits, self._settings.mirror)
+        return Augmented(standardised(images), sources)
 
-    def _step(self, pixels: Tensor, labels: Tensor) -> None:
+    def _loss(self, images: Tensor, sources: Tensor, positions: Tensor) -> Tensor:
+        """The sum over these images."""
+        with mixed_precision(images.device, self.precision):
+            maps = self.network.features(images)
+            logits, by_place = self.network.log_odds(self.network.head(maps)), self.network.logits_by_place(maps)
+        loss = masked_loss(logits, self._labels[positions], self._class_weights) / logits.shape[1]
+        if by_place is None or self._boxes is None:
+            return loss
+        return loss + box_loss(by_place, self._boxes[positions], sources)
+
+    def _step(self, pixels: Tensor, positions: Tensor) -> None:
         # Batch norm needs two images, so no part may be a remainder of one.
-        parts = min(math.ceil(len(labels) / self._micro_batch.size), len(labels) // 2)
+        parts = min(math.ceil(len(pixels) / self._micro_batch.size), len(pixels) // 2)
         self._optimiser.zero_grad()
         losses = []
-        for part, truth in zip(self._input(pixels).tensor_split(parts), labels.tensor_split(parts), strict=True):
-            with mixed_precision(pixels.device, self.precision):
-                logits = self.network.logits(part)
-            loss = masked_loss(logits, truth, self._class_weights) / labels.numel()
+        for part in zip(*(whole.tensor_split(parts) for whole in (*self._input(pixels), positions)), strict=True):
+            loss = self._loss(*part) / len(pixels)
             loss.backward()
             losses.append(loss.detach())
         if (penalty := self.network.penalty()) is not None:
@@ -167,9 +183,9 @@ def fit(
         batches = train_feeder.batches(order, settings.batch_size)
         title = f"{architecture} epoch {epoch}/{settings.epochs}"
         bar = tqdm(batches, title, steps, leave=False, unit="batch", disable=None)
-        for step, (pixels, labels) in enumerate(bar, start=(epoch - 1) * steps):
+        for step, (pixels, positions) in enumerate(bar, start=(epoch - 1) * steps):
             lr = settings.lr * one_cycle((step + 0.5) / (steps * settings.epochs))
-            learner.learn(pixels, labels, lr)
+            learner.learn(pixels, positions, lr)
         if settings.patience or epoch == settings.epochs:  # then this epoch may be the one that is kept
             learner.settle(train_feeder, settling_order)
 

@@ -5,9 +5,8 @@ from studies import draw, manifest_of, reopened, write
 
 from cxr.errors import CxrError
 from cxr.intake.changes import add_images, correct_labels
-from cxr.labels.boxes import Box, boxes_in
+from cxr.labels.boxes import Box, boxes_in, with_boxes
 from cxr.labels.task import Targets
-from cxr.promotion.explanations import with_boxes
 from cxr.study.params import edit_settings
 
 LONG_WAY = ["task.positive=null", "task.negative=null"]

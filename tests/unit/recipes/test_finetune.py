@@ -117,6 +117,6 @@ def test_a_transformer_learns_more_slowly_unless_a_rate_is_set():
 def test_only_a_slow_backbone_has_a_head_that_learns_faster(backbone, speed):
     settings = Hyperparameters(**hyperparameters(100, backbone.has_batch_norm))
     learner = loop.Learner(backbone.with_new_head(2, 1), settings, spots(4, 0).targets, CPU)
-    learner.learn(torch.from_numpy(spots(4, 0).pixels), torch.tensor([[1.0], [1], [0], [0]]), lr=1e-4)
+    learner.learn(torch.from_numpy(spots(4, 0).pixels), torch.arange(4), lr=1e-4)
     # Adam's first step moves each weight by its rate.
     assert learner.network.head[2].layers[-1].weight.abs().max().item() == pytest.approx(speed * 1e-4, rel=0.01)

@@ -47,17 +47,17 @@ def test_batches_are_balanced_and_repeat_no_image_before_its_class_is_through():
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("share", [0, 0.4])
-def test_resident_and_streamed_batches_keep_pixels_with_their_labels(device, share, monkeypatch):
+def test_resident_and_streamed_batches_keep_pixels_with_their_positions(device, share, monkeypatch):
     monkeypatch.setattr(batches, "RESIDENT_SHARE", share)
     whole = spots(20, 0)
     images = LabelledImages(whole.pixels, whole.rows[::-2], Targets(np.arange(10)[:, None]))
     order = np.array([3, 1, 9, 9, 0, 4, 7])
-    pixels, labels = (
+    pixels, positions = (
         torch.cat(part).cpu().numpy()
         for part in zip(*Feeder(images, torch.device(device)).batches(order, 3), strict=True)
     )
     assert (pixels == whole.pixels[images.rows[order]]).all()
-    assert (labels == images.targets.labels[order]).all()
+    assert (positions == order).all()
 
 
 @pytest.mark.parametrize(("mirror", "mirrored"), [(False, range(1)), (True, range(20, 45))])
@@ -65,7 +65,7 @@ def test_the_heart_keeps_its_side_unless_asked(mirror, mirrored):
     images = torch.zeros(64, 1, 32, 32)
     images[..., 16:] = 1
     torch.manual_seed(0)
-    changed = augment(images, STRENGTHS["strong"], mirror)
+    changed = augment(images, STRENGTHS["strong"], mirror).images
     assert int((changed[..., :16].mean((1, 2, 3)) > changed[..., 16:].mean((1, 2, 3))).sum()) in mirrored
     assert len(changed.mean((1, 2, 3)).unique()) == 64
 
@@ -73,7 +73,7 @@ def test_the_heart_keeps_its_side_unless_asked(mirror, mirrored):
 def test_only_wide_augmentation_frames_some_images_in_black():
     torch.manual_seed(0)
     grey = torch.full((400, 1, 32, 32), 0.7)
-    darkest = {name: augment(grey, STRENGTHS[name], False).amin((1, 2, 3)) for name in ("wide", "strong")}
+    darkest = {name: augment(grey, STRENGTHS[name], False).images.amin((1, 2, 3)) for name in ("wide", "strong")}
     assert 0.15 < (darkest["wide"] < 0.2).float().mean() < 0.35
     assert darkest["strong"].min() > 0.3
 
