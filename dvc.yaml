@@ -1,8 +1,15 @@
 # The only list of stages: `cxr run` reads it, and `dvc repro` runs it.
 stages:
-  # Runs again when cxr is upgraded. code.yaml then has a new version for each stage whose result would change.
+  # Runs again when cxr is upgraded, or training starts from other weights.
+  # code.yaml then has a new version for each stage whose result would change.
   code:
     cmd: cxr stage code
+    params:
+      - train.recipes
+      - data.external_shares_patient_ids
+      - finetune
+      - sweep
+      - recalibrate
     outs:
       - code.yaml:
           cache: false
@@ -60,6 +67,7 @@ stages:
       - train.mirror
       - finetune
       - sweep
+      - recalibrate
       - code.yaml: [train]
     outs: [outputs/training, outputs/leaderboard.csv, outputs/leaderboard.html]
 

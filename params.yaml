@@ -58,7 +58,7 @@ split:
   balance: sample  # sample: every image, balanced batches. undersample: equal classes in each split
 
 train:
-  recipes: [pneumonia-cnn, covid-cnn]  # of finetune, pneumonia-cnn, covid-cnn, tb-vgg16, sweep; the best on validation goes forward
+  recipes: [pneumonia-cnn, covid-cnn]  # of finetune, pneumonia-cnn, covid-cnn, tb-vgg16, sweep, recalibrate; the best on validation goes forward
   epochs: 3  # unset means the recipe's own, for this and the next three
   batch_size: 8
   lr: 0.0005
@@ -72,8 +72,9 @@ train:
 
 # The finetune recipe trains these two together. A review board treats another choice as a new device.
 finetune:
-  backbone: resnet18.tv_in1k  # a timm name, downloaded once, or a file such as weights/resnet50.ours.safetensors
+  backbone: resnet18.tv_in1k  # a timm name, a file such as weights/resnet50.ours.safetensors, or a cxr model folder
   head: 2  # 1 to 16; 2 is linear, and 16 scores each place and learns from boxes
+  input_size: null  # pixels a side, from 64 to 1024; unset means 224 for most backbones
 
 # The sweep recipe tries every head on every frozen backbone. tb-vgg16 takes only the folds from here.
 sweep:
@@ -95,6 +96,10 @@ sweep:
   - vit_base_patch16_224.augreg2_in21k_ft_in1k
   heads: [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15]
   folds: 5
+
+# The recalibrate recipe keeps a model's networks, and sets its thresholds on this study's patients.
+recalibrate:
+  model: null  # a model folder, which `cxr recalibrate` writes here
 
 # The operating point, chosen on validation.
 threshold:

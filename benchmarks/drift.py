@@ -17,7 +17,7 @@ import torch
 
 import cxr
 from cxr.evaluation.metrics import performance_of
-from cxr.imaging.pixel_store import STORED_SIDE
+from cxr.formats import STORED_SIDE
 from cxr.imaging.reader import to_square
 from cxr.model.drift_reference import describe_validation
 from cxr.model.predictor import Model

@@ -18,7 +18,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from cxr.audit.duplicates import near_duplicates
-from cxr.imaging.pixel_store import STORED_SIDE
+from cxr.formats import STORED_SIDE
 from cxr.imaging.reader import kind_of, read_image, to_square
 
 MAX_PLANTED_SHARE = 0.15

@@ -16,11 +16,11 @@ import pandas as pd
 import torch
 from scipy.ndimage import gaussian_filter, rotate, zoom
 
+from cxr.formats import STORED_SIDE
 from cxr.guard.network import Guard
 from cxr.guard.training import fit_guard
 from cxr.guard.verdict import refusal_codes
 from cxr.imaging.lateral import looks_lateral
-from cxr.imaging.pixel_store import STORED_SIDE
 from cxr.imaging.reader import read_image, to_square
 from cxr.labels.task import Targets
 from cxr.training.batches import LabelledImages

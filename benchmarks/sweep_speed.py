@@ -17,8 +17,8 @@ from joblib import Parallel, delayed
 from radiographs import draw_folder
 from usual_scripts import epoch_of, folder_loader
 
+from cxr.formats import STORED_SIDE
 from cxr.imaging.phantoms import draw_phantom
-from cxr.imaging.pixel_store import STORED_SIDE
 from cxr.imaging.reader import to_square
 from cxr.labels.task import Targets
 from cxr.networks.architecture import PUBLISHED_HEAD

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 MODEL, RECORDS, LEDGER, REVIEW = 3, 2, 2, 2
 MANIFEST = FITS = JOURNAL = PROVENANCE = DECISION = 1
+STORED_SIDE = 224  # of the pixels that the audit and the guard see, and any network that needs no more
 BLANK = "(blank)"  # how the records keep a table's empty cell, which differs from an image that no row names
 UNKEYED_LEDGER = b'{\n "format": 1,\n "rounds"'  # how one of format 1 begins. Guessing an id reverses its hashes
 Content = dict[str, Any]

@@ -90,7 +90,7 @@ def pytest_collection_finish():
 def pytest_collection_modifyitems(items):
     """Tests that share a study go to one process, which makes it once."""
     for item in items:
-        for study in {"first", "ward", "swept", "pushed", "folders", "golden", "several"}.intersection(
+        for study in {"first", "ward", "swept", "pushed", "folders", "golden", "several", "home"}.intersection(
             item.fixturenames
         ):
             item.add_marker(pytest.mark.xdist_group(study))

@@ -83,6 +83,28 @@ def run(
         print(f"Up to date through {until}. The results are in {study.outputs}")
 
 
+@app.command(epilog="Example, in a study of the new site's images: cxr recalibrate ~/first-hospital")
+def recalibrate(
+    model: Annotated[
+        str,
+        typer.Argument(metavar="MODEL", help="A model folder, another study (its champion), an alias or a version."),
+    ],
+) -> None:
+    """Set an existing model's calibration and threshold on this study's patients, and review it. It trains nothing."""
+    study = current_study()
+    import json
+
+    from cxr.promotion.model_copies import lasting_folder
+    from cxr.stages.starting_models import check_before_recalibrating
+
+    folder, before = lasting_folder(model), study.settings.train.recipes
+    check_before_recalibrating(study, folder)
+    if before != ["recalibrate"]:
+        logger.info(f"Later runs recalibrate too. To train again: cxr run -S 'train.recipes=[{', '.join(before)}]'")
+    entry = folder.relative_to(study.home) if folder.is_relative_to(study.home) else folder
+    run(assignments=["train.recipes=[recalibrate]", f"recalibrate.model={json.dumps(str(entry))}"])
+
+
 def _print_outcome(outcome: "Outcome") -> None:
     review = outcome.reviewed.review
     print_review(outcome.reviewed)
@@ -131,8 +153,9 @@ def weights() -> None:
     study = current_study()
     from cxr.networks.pretrained import locate
     from cxr.recipes import backbones_in_use
+    from cxr.stages.starting_models import is_model_folder
 
-    entries = backbones_in_use(study.settings)
+    entries = [entry for entry in backbones_in_use(study.settings) if not is_model_folder(study, entry)]
     for entry in entries:
         print(*locate(entry, study.home), sep="  ")
     if not entries:

@@ -72,8 +72,17 @@ def serve(
 def export(
     model: Ref = "champion",
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Named after the model by default.")] = None,
+    folder: Annotated[Path | None, typer.Option(metavar="DIR", help="Write the model folder instead.")] = None,
 ) -> None:
     """Write a model as ONNX, with its threshold and preprocessing in FILE.json."""
+    if folder and out:
+        raise typer.BadParameter("give either --out FILE or --folder DIR")
+    if folder:
+        from cxr.promotion.model_copies import export_folder
+
+        export_folder(model, folder)
+        print(folder)
+        return
     if out and out.suffix.lower() != ".onnx":
         raise typer.BadParameter("must end in .onnx", param_hint="--out")
     from cxr.model.onnx_export import export_onnx

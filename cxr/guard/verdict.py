@@ -3,9 +3,11 @@
 import torch
 from torch import Tensor
 
+from cxr.formats import STORED_SIDE
 from cxr.guard.network import FAMILIAR, Guard
 from cxr.imaging.lateral import looks_lateral
 from cxr.imaging.suitability import LOOKS_LATERAL
+from cxr.networks.preprocessing import Resize
 
 REFUSALS = [
     "",
@@ -15,6 +17,16 @@ REFUSALS = [
     LOOKS_LATERAL,
 ]
 PASSED, INVERTED, TURNED, UNFAMILIAR, LATERAL = range(len(REFUSALS))
+
+
+class Shrink(Resize):
+    """From a model's stored pixels to those that the guard and the rule for laterals know."""
+
+    def __init__(self, stored_side: int) -> None:
+        super().__init__(stored_side, STORED_SIDE)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return super().forward(images.float()).round()
 
 
 def refusal_codes(guard: Guard | None, pixels: Tensor, refuses_laterals: bool = False) -> Tensor:

@@ -18,14 +18,13 @@ from tqdm import tqdm
 from cxr import versions
 from cxr.errors import CxrError
 from cxr.files import current_cache
+from cxr.formats import STORED_SIDE
 from cxr.imaging.decoding import UnreadableImage
 from cxr.imaging.lateral import looks_lateral
 from cxr.imaging.reader import READER_VERSION, decode, to_square
 from cxr.process.end_with_parent import as_helper_of
 from cxr.process.progress import logger
 
-STORED_SIDE = 224
-ROW_BYTES = STORED_SIDE * STORED_SIDE
 FILES_PER_WORKER = 100  # fewer than this do not repay starting a process
 FILES_PER_COMMIT = 500
 
@@ -43,21 +42,23 @@ class Decoded:
     looks_lateral: bool = False
 
 
-def decode_files(paths: list[Path], reader: int = READER_VERSION) -> Iterator[tuple[Decoded, bytes]]:
+def decode_files(
+    paths: list[Path], reader: int = READER_VERSION, side: int = STORED_SIDE
+) -> Iterator[tuple[Decoded, bytes]]:
     """On every core, in order."""
     cores = -1 if len(paths) > FILES_PER_WORKER else 1
     workers = Parallel(cores, return_as="generator", initializer=as_helper_of, initargs=(os.getpid(),))
-    work = (delayed(_decode_file)(path, reader) for path in paths)
+    work = (delayed(_decode_file)(path, reader, side) for path in paths)
     yield from tqdm(workers(work), "decoding", len(paths), leave=False, disable=None)
 
 
-def _decode_file(path: Path, reader: int) -> tuple[Decoded, bytes]:
+def _decode_file(path: Path, reader: int, side: int) -> tuple[Decoded, bytes]:
     try:
         image = decode(path, reader)
     except UnreadableImage as error:
         return Decoded(fault=error.cause), b""
-    square = to_square(image.pixels, STORED_SIDE)
-    pixels, lateral = square.tobytes(), bool(looks_lateral(square[None])[0])
+    square = to_square(image.pixels, side)
+    pixels, lateral = square.tobytes(), side == STORED_SIDE and bool(looks_lateral(square[None])[0])
     height, width = image.pixels.shape
     return Decoded(_picture_digest(pixels), width, height, image.format, image.mode, looks_lateral=lateral), pixels
 
@@ -77,14 +78,20 @@ def _is_sound(index: Path) -> bool:
 
 
 class PixelStore:
-    """A cache: whatever is missing from it or damaged in it is decoded again. Each `reader` version has its own."""
+    """A cache: whatever is missing from it or damaged in it is decoded again. Each reader and side has its own."""
 
-    def __init__(self, cache: Path, reader: int = READER_VERSION) -> None:
-        self._reader = reader
-        self._folder = current_cache(cache, versions.PIXEL_CACHE) / f"reader-{reader}"
+    def __init__(self, cache: Path, reader: int = READER_VERSION, side: int = STORED_SIDE) -> None:
+        self._reader, self._side, self._row_bytes = reader, side, side * side
+        name = f"reader-{reader}" + f"-{side}" * (side != STORED_SIDE)
+        self._folder = current_cache(cache, versions.PIXEL_CACHE) / name
         self._array = self._folder / "pixels.u8"
         self._folder.mkdir(parents=True, exist_ok=True)
         self._array.touch()
+
+    @classmethod
+    def every(cls, cache: Path) -> list["PixelStore"]:
+        folders = current_cache(cache, versions.PIXEL_CACHE).glob("reader-*")
+        return [cls(cache, *map(int, folder.name.split("-")[1:])) for folder in folders]
 
     def decode(self, files: Mapping[str, Path]) -> dict[str, Decoded]:
         """`files` maps each file's SHA-256 to its path."""
@@ -99,10 +106,10 @@ class PixelStore:
             if facts.fault:
                 raise CxrError(f"{files[digest]} can no longer be read: {facts.fault}. Restore it: dvc checkout")
         rows = np.array([entries[digest][0] for digest in digests], dtype=np.int64)
-        count = self._array.stat().st_size // ROW_BYTES
+        count = self._array.stat().st_size // self._row_bytes
         if not count:
-            return np.empty((0, STORED_SIDE, STORED_SIDE), np.uint8), rows
-        return np.memmap(self._array, np.uint8, "r", shape=(count, STORED_SIDE, STORED_SIDE)), rows
+            return np.empty((0, self._side, self._side), np.uint8), rows
+        return np.memmap(self._array, np.uint8, "r", shape=(count, self._side, self._side)), rows
 
     def keep_only(self, digests: set[str]) -> set[str]:
         """Overwrites every other file's pixels. Returns the pictures that are left."""
@@ -112,8 +119,8 @@ class PixelStore:
             index.executemany("DELETE FROM files WHERE digest = ?", others)
             # Every row without an entry, since a decoding that was cut short leaves pictures that nothing names.
             kept = dict(index.execute("SELECT row, json_extract(facts, '$.picture') FROM files"))
-            for row in set(range(-(-self._array.stat().st_size // ROW_BYTES))) - kept.keys():
-                os.pwrite(array.fileno(), bytes(ROW_BYTES), row * ROW_BYTES)
+            for row in set(range(-(-self._array.stat().st_size // self._row_bytes))) - kept.keys():
+                os.pwrite(array.fileno(), bytes(self._row_bytes), row * self._row_bytes)
         return set(kept.values())
 
     @contextmanager
@@ -134,20 +141,22 @@ class PixelStore:
             for digest, row, text in index.execute("SELECT * FROM files ORDER BY row"):
                 if digest in files:
                     facts = Decoded(**json.loads(text))
-                    if facts.fault or facts.picture == _picture_digest(os.pread(file, ROW_BYTES, row * ROW_BYTES)):
+                    if facts.fault or facts.picture == _picture_digest(
+                        os.pread(file, self._row_bytes, row * self._row_bytes)
+                    ):
                         entries[digest] = row, facts
 
             new = [digest for digest in files if digest not in entries]
             for digest in new:
                 if not files[digest].is_file():
                     raise CxrError(f"{files[digest]} is missing. Fetch the images: dvc pull")
-            next_row = self._array.stat().st_size // ROW_BYTES
-            decoded = decode_files([files[digest] for digest in new], self._reader)
+            next_row = self._array.stat().st_size // self._row_bytes
+            decoded = decode_files([files[digest] for digest in new], self._reader, self._side)
             for number, (digest, (facts, pixels)) in enumerate(zip(new, decoded, strict=True), start=1):
                 row = next_row if pixels else -1
                 entries[digest] = row, facts
                 if pixels:
-                    os.pwrite(file, pixels, next_row * ROW_BYTES)
+                    os.pwrite(file, pixels, next_row * self._row_bytes)
                     next_row += 1
                 index.execute("REPLACE INTO files VALUES (?, ?, ?)", [digest, row, json.dumps(asdict(facts))])
                 if number % FILES_PER_COMMIT == 0:

@@ -4,11 +4,19 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from pydantic import BaseModel
+from scipy import special
 
 from cxr.evaluation.cases import Floats, effective_patients
 
 AXES, PATIENTS_PER_AXIS = 8, 5
 SCORE_BINS = 5
+CHANCE = 0.005  # for each check, so that all of them together stay well under 5%
+FEWEST_PATIENTS = 20
+ANOTHER_SITES_DISTANCE = 1  # standard deviations
+ANOTHER_SITE = (
+    "These images look like those of another site or scanner than the model's own, where its threshold seldom holds. "
+    "Put some labelled local patients into a new study, and run there: cxr recalibrate MODEL"
+)
 
 
 class Reference(BaseModel):
@@ -29,6 +37,19 @@ class Reference(BaseModel):
         """Along each axis, in standard deviations."""
         axes = np.array(self.axes).reshape(-1, len(self.centre))
         return np.asarray((features - np.array(self.centre)) @ axes.T / np.sqrt(self.variances))
+
+    def chance_of(self, shift: Floats, patients: float) -> float:
+        """That so many patients' mean position is this far out by luck: Hotelling's test, with this spread."""
+        axes, known = len(shift), self.patients
+        t_squared = shift @ shift / (1 / known + 1 / patients)
+        return float(special.fdtrc(axes, known - axes, t_squared * (known - axes) / (axes * (known - 1))))
+
+    def looks_like_another_site(self, positions: Floats, patients: float) -> bool:
+        """The first axis runs from the healthy to the ill, so it is left out: another prevalence is no other site."""
+        if patients < FEWEST_PATIENTS or len(self.axes) < 2:
+            return False
+        shift = positions.mean(0)[1:]
+        return bool(np.linalg.norm(shift) > ANOTHER_SITES_DISTANCE and self.chance_of(shift, patients) < CHANCE)
 
 
 def bin_shares(logits: Floats, edges: list[float]) -> Floats:

@@ -9,6 +9,8 @@ from cxr import formats
 from cxr.errors import CxrError
 from cxr.evaluation.operating_point import OperatingPoint
 from cxr.files import file_digest, read_json
+from cxr.formats import STORED_SIDE
+from cxr.imaging.reader import READER_VERSION
 from cxr.model.drift_reference import Reference
 from cxr.networks.architecture import Architecture, ensemble_name
 from cxr.settings import Accepted
@@ -33,6 +35,11 @@ class Preprocessing(BaseModel):
     stored_side: int
     standardisation: Literal["per image"] = "per image"
 
+    @classmethod
+    def at(cls, side: int | None = None) -> Self:
+        """Today's, for networks whose input has this side."""
+        return cls(reader=READER_VERSION, stored_side=max(STORED_SIDE, side or 0))
+
 
 class GuardSpec(BaseModel):
     sha256: str
@@ -47,6 +54,21 @@ class SelfCheck(BaseModel):
     guard_logit: float
 
 
+class Ancestor(BaseModel):
+    """A model whose weights another started from. `seen` was made with the key `key_id`, of its own study."""
+
+    task: str
+    subject: str
+    digest: str
+    synthetic: bool
+    key_id: str
+    seen: list[str]
+
+    @property
+    def name(self) -> str:
+        return f"{self.task}-{self.digest[:8]}"
+
+
 class TrainedModel(BaseModel):
     """A model before its calibration. Its logits are the mean of its members'."""
 
@@ -57,6 +79,7 @@ class TrainedModel(BaseModel):
     guard: GuardSpec | None
     self_check: SelfCheck | None
     reference: Reference | None
+    ancestors: list[Ancestor] = []  # the nearest first
 
     @model_validator(mode="after")
     def _has_all_parts_or_none(self) -> Self:
@@ -118,6 +141,13 @@ def read_spec(folder: Path, accepted: Accepted | None = None) -> ModelSpec:
         if not ((folder / name).is_file() and file_digest(folder / name) == digest):
             raise CxrError(f"{folder / name} is not the file that {SPEC} describes. Restore the model folder.")
     return spec
+
+
+def lineage(folder: Path) -> list[Ancestor]:
+    """The ancestors of a model that starts from this one."""
+    spec = read_spec(folder)
+    about = spec.model_dump(include={"task", "synthetic", "key_id", "seen"})
+    return [Ancestor(**about, subject=spec.subject, digest=model_digest(folder)), *spec.ancestors]
 
 
 def model_digest(folder: Path) -> str:

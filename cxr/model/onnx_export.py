@@ -17,7 +17,7 @@ from cxr.imaging.phantoms import draw_phantom
 from cxr.imaging.reader import to_square
 from cxr.imaging.suitability import refuses_laterals
 from cxr.model.predictor import Model
-from cxr.networks.preprocessing import standardised
+from cxr.networks.preprocessing import Resize, standardised
 
 TOLERANCE = 1e-3
 STEPS = [
@@ -38,25 +38,18 @@ class _Graph(nn.Module):
         self._outputs = [point.output for point in points]
         lines = [[getattr(point.calibration, part) for point in points] for part in ("slope", "intercept")]
         self.slopes, self.intercepts = (nn.Buffer(torch.tensor(values)) for values in lines)
-        self.resizes = nn.ParameterList(
-            _resize(model.spec.preprocessing.stored_side, own.input_side) for own in model.members
-        )
+        side = model.spec.preprocessing.stored_side
+        self.resizes, self.shrink = nn.ModuleList(Resize(side, own.input_side) for own in model.members), model.shrink
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         images = pixels.unsqueeze(1).float() / 255
-        inputs = (images if len(resize) == images.shape[-1] else resize @ images @ resize.T for resize in self.resizes)
+        inputs = (resize(images) for resize in self.resizes)
         logits = [network.logits(standardised(own)) for network, own in zip(self.members, inputs, strict=True)]
         unguarded = (self.slopes * torch.stack(logits).mean(0)[:, self._outputs] + self.intercepts).sigmoid()
-        refusal = refusal_codes(self.guard, pixels, refuses_laterals(self._spec.accepted))
+        refusal = refusal_codes(self.guard, self.shrink(pixels), refuses_laterals(self._spec.accepted))
         # Not NaN, which is below every threshold and so would read as a negative.
         probability = torch.where(refusal[:, None] == 0, unguarded, 1.0)
         return probability if self._spec.has_several else probability[:, 0], refusal, unguarded
-
-
-def _resize(stored: int, side: int) -> Tensor:
-    """Runtimes smooth a resize differently. As two matrix products it is the same in all."""
-    identity = torch.eye(stored)[None, None]
-    return nn.functional.interpolate(identity, (side, stored), mode="bilinear", antialias=True)[0, 0]
 
 
 def export_onnx(model: Model, path: Path) -> Path:

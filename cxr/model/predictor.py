@@ -17,19 +17,22 @@ from tqdm import tqdm
 from cxr.errors import CxrError
 from cxr.evaluation.cases import Floats
 from cxr.guard.network import Guard
-from cxr.guard.verdict import REFUSALS, refusal_codes
+from cxr.guard.verdict import REFUSALS, Shrink, refusal_codes
 from cxr.imaging.decoding import UnreadableImage
 from cxr.imaging.reader import Radiograph, decode, to_square
 from cxr.imaging.suitability import refuses_laterals, why_unsuitable
 from cxr.model import self_check
+from cxr.model.drift_reference import ANOTHER_SITE
 from cxr.model.folder import GUARD, SELF_CHECK, model_digest, read_spec, weights_file
 from cxr.networks.devices import choose_device
 from cxr.networks.preprocessing import logits_and_features
+from cxr.process.progress import logger
 from cxr.settings import Accepted
 
 BATCH = 16
 COLUMNS = ["path", "finding", "probability", "prediction", "status"]
 Source = str | os.PathLike[str] | bytes
+Row = tuple[str, str, float, str, str]
 
 
 @contextmanager
@@ -59,6 +62,7 @@ class Model:
                 raise self_check.changed("its weights no longer fit its architecture") from error
             network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.guard = Guard.restored(load_file(folder / GUARD), spec.guard.trims_borders) if spec.guard else None
+        self.shrink = Shrink(spec.preprocessing.stored_side)
         if self.guard and spec.self_check:
             found = self_check.answers(self.members, self.guard, folder / SELF_CHECK, spec.preprocessing)
             slopes = {point.output: point.calibration.slope for point in spec.findings}
@@ -69,12 +73,19 @@ class Model:
 
         With several findings there is a row for each file and `finding`.
         """
-        sources = iter([paths] if isinstance(paths, str | os.PathLike | bytes) else paths)
-        rows = []
-        while batch := list(itertools.islice(sources, BATCH)):
-            rows += self._predict_batch(batch)
-        scores = pd.DataFrame(rows, columns=COLUMNS).assign(version=self.version)
-        return scores if self.spec.has_several else scores.drop(columns="finding")
+        sources = [paths] if isinstance(paths, str | os.PathLike | bytes) else paths
+        tables = list(self.predict_in_batches(sources))
+        return pd.concat(tables, ignore_index=True) if tables else self._table([])
+
+    def predict_in_batches(self, sources: Iterable[Source]) -> Iterator[pd.DataFrame]:
+        """After the last, it warns if the images as a whole look like another site's."""
+        remaining, positions = iter(sources), []
+        while batch := list(itertools.islice(remaining, BATCH)):
+            rows, own = self._predict_batch(batch)
+            positions.extend(own)
+            yield self._table(rows)
+        if self.spec.reference and self.spec.reference.looks_like_another_site(np.array(positions), len(positions)):
+            logger.warning(ANOTHER_SITE)
 
     def answer(self, contents: Iterable[bytes]) -> pd.DataFrame:
         """For a server, which must not open a path that a request names. `position` is an image's in the request."""
@@ -112,7 +123,7 @@ class Model:
             batch = torch.from_numpy(pixels[rows[part]])
             answers = logits_and_features(self.members, batch.to(self.device))
             logits[:, part], features = (own.cpu().numpy() for own in answers)
-            codes[part] = refusal_codes(self.guard, batch, refuses_laterals(self.spec.accepted)).numpy()
+            codes[part] = refusal_codes(self.guard, self.shrink(batch), refuses_laterals(self.spec.accepted)).numpy()
             if reference:
                 positions[part] = reference.positions(features[:, : len(reference.centre)])
         mean = logits.mean(0, np.float64)
@@ -120,7 +131,12 @@ class Model:
         drift_logit = logits[: reference and reference.members].mean(0).max(1)
         return [frame.assign(refusal=np.array(REFUSALS)[codes], drift_logit=drift_logit) for frame in scores], positions
 
-    def _predict_batch(self, sources: list[Source]) -> list[tuple[str, str, float, str, str]]:
+    def _table(self, rows: list[Row]) -> pd.DataFrame:
+        scores = pd.DataFrame(rows, columns=COLUMNS).assign(version=self.version)
+        return scores if self.spec.has_several else scores.drop(columns="finding")
+
+    def _predict_batch(self, sources: list[Source]) -> tuple[list[Row], Floats]:
+        """With the positions of those that it scored, as `observe` gives them."""
         squares, faults = [], []
         for source in sources:
             try:
@@ -132,7 +148,7 @@ class Model:
             faults.append(reason and status_of(reason))
             if not reason:
                 squares.append(self.stored(image))
-        by_finding = self.score(np.array(squares), np.arange(len(squares)))
+        by_finding, positions = self.observe(np.array(squares), np.arange(len(squares)))
         scored, rows = zip(*(scores.itertuples() for scores in by_finding), strict=True), []
         for source, fault in zip(sources, faults, strict=True):
             path = "" if isinstance(source, bytes) else os.fsencode(source).decode(errors="backslashreplace")
@@ -144,7 +160,7 @@ class Model:
             else:
                 calls = zip(self.spec.findings, cases, strict=True)
                 rows += [(path, at.finding, case.probability, at.classes[case.predicted], "ok") for at, case in calls]
-        return rows
+        return rows, positions[by_finding[0]["refusal"] == ""]
 
 
 def status_of(refusal: str) -> str:

@@ -13,10 +13,8 @@ from cxr.files import csv_text, list_files
 from cxr.imaging.decoding import UnreadableImage
 from cxr.labels.folders import why_never_an_image
 from cxr.model.gradcam import write_overlays
-from cxr.model.predictor import Model
+from cxr.model.predictor import BATCH, Model
 from cxr.process.progress import logger
-
-CHUNK = 64
 
 
 def files_to_score(paths: list[Path], table: Path | None) -> tuple[list[str], Counter[str]]:
@@ -46,9 +44,9 @@ def score_files(model: Model, files: list[str], table: TextIO, overlays: Path | 
     """Overlays keep the files' own folders, below the one that holds them all. Returns a count of each outcome."""
     top = os.path.commonpath({os.path.dirname(os.path.abspath(file)) for file in files})  # noqa: PTH100, PTH120
     counts = Counter({"scored": 0})
-    for start in tqdm(range(0, len(files), CHUNK), "scoring", leave=False, delay=2, disable=None, unit_scale=CHUNK):
-        chunk = files[start : start + CHUNK]
-        scores = model.predict(chunk)
+    batches = model.predict_in_batches(tqdm(files, "scoring", leave=False, delay=2, disable=None))
+    for scores, start in zip(batches, itertools.count(0, BATCH), strict=False):
+        chunk = files[start : start + BATCH]
         table.write(csv_text(scores, header=start == 0))
         statuses = scores["status"][:: len(model.spec.findings)]
         counts.update(status.partition(":")[0] for status in statuses.replace("ok", "scored"))

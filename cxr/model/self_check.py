@@ -9,6 +9,7 @@ import torch
 from cxr.errors import CxrError
 from cxr.files import file_digest
 from cxr.guard.network import Guard
+from cxr.guard.verdict import Shrink
 from cxr.imaging.reader import decode, to_square
 from cxr.model.folder import Preprocessing, SelfCheck
 from cxr.networks.classifier import Classifier
@@ -21,7 +22,7 @@ ROUNDING = 1e-5  # by which float32 may differ between processors
 def answers(members: Sequence[Classifier], guard: Guard, image: Path, preprocessing: Preprocessing) -> SelfCheck:
     batch = torch.from_numpy(to_square(decode(image, preprocessing.reader).pixels, preprocessing.stored_side)[None])
     logits, _ = logits_and_features(members, batch.to(next(members[0].parameters()).device))
-    guard_logit = guard.logits(batch)[0, 0, 0].item()
+    guard_logit = guard.logits(Shrink(preprocessing.stored_side)(batch))[0, 0, 0].item()
     return SelfCheck(sha256=file_digest(image), logits=logits.mean(0)[0].tolist(), guard_logit=guard_logit)
 
 

@@ -16,10 +16,11 @@ from cxr import versions
 from cxr.cohort.fingerprints import StudyKey
 from cxr.errors import CxrError
 from cxr.files import timestamp, value_digest, write_text
-from cxr.imaging.pixel_store import STORED_SIDE, decode_files
+from cxr.formats import STORED_SIDE
+from cxr.imaging.pixel_store import decode_files
 from cxr.labels.task import Task, cases_of, figure_key, finding_columns
+from cxr.model.drift_reference import patients_among
 from cxr.model.folder import ModelSpec
-from cxr.model.predictor import Model
 from cxr.monitoring.copies import with_what_was_seen
 from cxr.monitoring.drift import Check, compare, compare_auc, labelled_and_new
 from cxr.monitoring.outcomes import Outcomes, against_floors, outcomes_of
@@ -53,10 +54,12 @@ def watch_images(study: Study, registry: Registry, champion: int, images: pd.Dat
     key.require_maker_of(champion, spec.key_id)
 
     study.local.mkdir(exist_ok=True)
-    with TemporaryFile(dir=study.local) as scratch:  # a batch may be larger than memory
-        cases, pixels = _decoded(model, images, scratch)
-        scores, positions = model.observe(pixels, np.arange(len(cases)))
+    with TemporaryFile(dir=study.local) as usual, TemporaryFile(dir=study.local) as larger:  # may exceed the memory
+        cases, pixels = _decoded(images, spec.preprocessing.reader, STORED_SIDE, usual)
         cases = with_what_was_seen(study, spec, cases, pixels)
+        if (side := spec.preprocessing.stored_side) != STORED_SIDE:
+            _, pixels = _decoded(cases, spec.preprocessing.reader, side, larger)
+        scores, positions = model.observe(pixels, np.arange(len(cases)))
     scored = [cases.join(own.set_axis(cases.index)) for own in scores]
     performance, outcomes = _performance(study, registry, champion, spec, scored)
     calls_any = np.max([own["predicted"] for own in scores], axis=0)
@@ -72,6 +75,7 @@ def watch_images(study: Study, registry: Registry, champion: int, images: pd.Dat
         unreadable=len(images) - len(cases),
         left_out=left_out,
         checks=[*compare(spec.reference, scored[0].assign(predicted=calls_any), positions), *performance],
+        another_site=spec.reference.looks_like_another_site(positions, patients_among(cases["group"])),
     )
     page = artifacts.MONITORING.at(study) / f"version-{champion}-{run_key[:8]}.html"
     text = monitor_page(watch, spec.reference)
@@ -121,14 +125,16 @@ def is_watched(study: Study, registry: Registry, champion: int, images: pd.DataF
         return bool(runs.finished(kind="monitor", key=_batch_key(study, registry, champion, images)))
 
 
-def _decoded(model: Model, images: pd.DataFrame, scratch: IO[bytes]) -> tuple[pd.DataFrame, NDArray[np.uint8]]:
+def _decoded(
+    images: pd.DataFrame, reader: int, side: int, scratch: IO[bytes]
+) -> tuple[pd.DataFrame, NDArray[np.uint8]]:
     """Only the readable ones, each with its `picture`."""
-    decoded = zip(images.index, decode_files(list(images["file"]), model.spec.preprocessing.reader), strict=True)
+    decoded = zip(images.index, decode_files(list(images["file"]), reader, side), strict=True)
     pictures = {index: facts.picture for index, (facts, pixels) in decoded if pixels and scratch.write(pixels)}
     if not pictures:
         raise CxrError(f"None of the {len(images):,} images can be read. See why: cxr predict PATH")
     scratch.flush()
-    pixels = np.memmap(scratch, np.uint8, "r", shape=(len(pictures), STORED_SIDE, STORED_SIDE))
+    pixels = np.memmap(scratch, np.uint8, "r", shape=(len(pictures), side, side))
     return images.loc[list(pictures)].assign(picture=list(pictures.values())), pixels
 
 

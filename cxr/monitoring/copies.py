@@ -10,6 +10,7 @@ from cxr.cohort.patients import patient_groups
 from cxr.cohort.records import Records
 from cxr.model.folder import ModelSpec
 from cxr.stages.inputs import pixels_of
+from cxr.stages.starting_models import seen_by
 from cxr.study import Study
 
 
@@ -39,7 +40,9 @@ def with_what_was_seen(study: Study, spec: ModelSpec, cases: pd.DataFrame, pixel
     copied = np.isin(np.arange(count), [first for first, second, _ in pairs if first < count <= second])
     cases = cases.assign(group=patient_groups(cases, links))
     seen_picture = key.recognises(cases.assign(patient="", exam=""), spec.seen) | copied
+    seen_picture |= seen_by(study, spec.ancestors, cases.assign(patient="", exam="", group=cases.index))
     # A model from before the study had a second issuer knows its patients by the id alone.
     by_id = cases.assign(patient=cases["patient"].str.partition("@")[0])
     seen = seen_picture | key.recognises(cases, spec.seen) | key.recognises(by_id, spec.seen)
+    seen |= seen_by(study, spec.ancestors, cases)
     return cases.assign(seen_picture=seen_picture, seen_patient=seen.groupby(cases["group"]).transform("any"))

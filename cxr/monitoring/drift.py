@@ -9,10 +9,8 @@ from scipy import stats
 from cxr.evaluation.cases import Floats
 from cxr.evaluation.intervals import Result
 from cxr.evaluation.metrics import summarise
-from cxr.model.drift_reference import Reference, bin_shares, patients_among
+from cxr.model.drift_reference import CHANCE, FEWEST_PATIENTS, Reference, bin_shares, patients_among
 
-CHANCE = 0.005  # for each check, so that all of them together stay well under 5%
-FEWEST_PATIENTS = 20
 FEWEST_IN_A_CLASS = 10
 LEAST_DISTANCE = 0.5  # standard deviations
 LEAST_MOVED_SHARE = 0.1
@@ -63,15 +61,12 @@ def _tested(key: str, finding: str, value: float, least: float, p_value: float, 
 
 
 def _features(reference: Reference, cases: pd.DataFrame, positions: Floats) -> Check:
-    """Hotelling's test, with the reference's own spread."""
     if unchecked := _too_few("features", cases):
         return unchecked
-    if not (axes := len(reference.axes)):
+    if not reference.axes:
         return Check(key="features", result="not checked", finding="The validation split gave no spread to judge by.")
-    shift, known = positions.mean(0), reference.patients
-    distance = float(np.linalg.norm(shift))
-    t_squared = distance**2 / (1 / known + 1 / patients_among(cases["group"]))
-    p_value = float(stats.f.sf(t_squared * (known - axes) / (axes * (known - 1)), axes, known - axes))
+    shift = positions.mean(0)
+    distance, p_value = float(np.linalg.norm(shift)), reference.chance_of(shift, patients_among(cases["group"]))
     finding = f"The batch's mean is {distance:.2f} standard deviations from validation's."
     return _tested("features", finding, distance, LEAST_DISTANCE, p_value, shift)
 

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 from pydantic import BaseModel, computed_field
 
-from cxr.model.drift_reference import Reference
+from cxr.model.drift_reference import ANOTHER_SITE, Reference
 from cxr.monitoring.drift import Check
 from cxr.reports.canvas import COLOURS, canvas, png
 from cxr.reports.pages import data_url, render
@@ -25,6 +25,7 @@ class DriftReport(BaseModel):
     unreadable: int
     left_out: int
     checks: list[Check]
+    another_site: bool = False
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -35,7 +36,7 @@ class DriftReport(BaseModel):
     @property
     def sentence(self) -> str:
         if drifted := [check.title for check in self.checks if check.result == "drift"]:
-            return f"These checks raise an alarm: {', '.join(drifted)}."
+            return f"These checks raise an alarm: {', '.join(drifted)}." + f" {ANOTHER_SITE}" * self.another_site
         checked = sum(check.result == "steady" for check in self.checks)
         sentence = f"No drift in {checked} checks." if checked else "The batch is too small to judge drift."
         if unshown := " and ".join(dict.fromkeys(check.key for check in self.checks if check.result == "not shown")):

@@ -17,9 +17,10 @@ class Architecture:
 
     name: str
     head: int | None = None
+    side: int | None = None  # of the input, if it is not the backbone's usual one
 
     def __str__(self) -> str:
-        return f"{self.name}+head{self.head}" if self.head else self.name
+        return self.name + f"+head{self.head}" * bool(self.head) + f"@{self.side}" * bool(self.side)
 
     def build(self, findings: int) -> "Classifier":
         """It needs no download: a CNN is freshly initialised, and a backbone awaits its weights."""
@@ -28,7 +29,7 @@ class Architecture:
         if self.head:
             from cxr.networks.backbones import Backbone  # timm is slow to import
 
-            return Backbone(self.name).with_head(self.head, findings)
+            return Backbone(self.name, side=self.side).with_head(self.head, findings)
         if self.name not in CNNS:
             raise CxrError(f"There is no architecture {self.name!r}. Choose one of: {', '.join(CNNS)}.")
         return CNNS[self.name](findings)

@@ -3,6 +3,7 @@
 import copy
 import difflib
 import hashlib
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, cast
 
@@ -13,17 +14,19 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from cxr.errors import CxrError
+from cxr.formats import STORED_SIDE
 from cxr.networks.architecture import PLACE_HEAD
 from cxr.networks.classifier import Classifier
 from cxr.networks.heads import Head, PlaceHead
 
-LARGEST_SIDE = 224  # that of the stored pixels: more would cost time and show nothing new
+TUNED_BY = "+"  # in a name, before the cxr model that its weights come from
 # A standardised radiograph is given a photograph's usual brightness and contrast, and then the weights' own scaling.
 PHOTO_MEAN, PHOTO_DEVIATION = 0.45, 0.225
 
 
 def description_of(name: str) -> PretrainedCfg:
     """timm's entry for `architecture.tag`. An unknown tag, as of the user's own weights, gets the default one's."""
+    name = name.partition(TUNED_BY)[0]
     architecture = name.partition(".")[0]
     known = timm.list_pretrained(f"{architecture}.*") if timm.is_model(architecture) else []
     description = get_pretrained_cfg(name if name in known else architecture)
@@ -57,7 +60,7 @@ class Backbone(nn.Module):
     network: Any
     input_side: int
 
-    def __init__(self, name: str, pretrained: Mapping[str, Tensor] | None = None) -> None:
+    def __init__(self, name: str, pretrained: Mapping[str, Tensor] | None = None, side: int | None = None) -> None:
         super().__init__()
         self.name = name
         description = description_of(name)
@@ -65,16 +68,12 @@ class Backbone(nn.Module):
         self.register_buffer("gain", PHOTO_DEVIATION / deviation)
         self.register_buffer("offset", (PHOTO_MEAN - mean) / deviation)
         with _Uninitialised():
-            self.network = timm.create_model(name.partition(".")[0], pretrained_cfg=description, num_classes=0)
+            self.network = timm.create_model(re.split(r"[.+]", name)[0], pretrained_cfg=description, num_classes=0)
         if pretrained is not None:
             self.network.load_state_dict(pretrained, strict=False, assign=True)
 
         self.input_side = description.input_size[-1]
-        if self.input_side > LARGEST_SIDE and (resize := getattr(self.network, "set_input_size", None)):
-            resize(img_size=(LARGEST_SIDE, LARGEST_SIDE))
-            self.input_side = LARGEST_SIDE
-        elif not description.fixed_input_size:
-            self.input_side = min(self.input_side, LARGEST_SIDE)
+        self.resize(side)
         self.float().eval()
         self.width = self._drop_unused_parts()
         if pretrained is not None and (missing := self.network.state_dict().keys() - pretrained.keys()):
@@ -88,6 +87,17 @@ class Backbone(nn.Module):
             side = round(patches.shape[1] ** 0.5)
             return torch.unflatten(patches, 1, (side, side)).permute(0, 3, 1, 2)
         return features.permute(0, 3, 1, 2) if getattr(self.network, "output_fmt", "") == "NHWC" else features
+
+    def resize(self, side: int | None) -> None:
+        """Without `side`, to that of the weights, or to the stored pixels' if it is smaller."""
+        description, set_size = description_of(self.name), getattr(self.network, "set_input_size", None)
+        wanted = side or min(description.input_size[-1], STORED_SIDE)
+        if set_size or not description.fixed_input_size:
+            if set_size and wanted != self.input_side:
+                set_size(img_size=(wanted, wanted))
+            self.input_side = wanted
+        elif side not in (None, self.input_side):
+            raise CxrError(f"{self.name} takes only images of {self.input_side} pixels. Unset finetune.input_size.")
 
     @property
     def has_batch_norm(self) -> bool:
@@ -141,6 +151,8 @@ class BackboneClassifier(Classifier):
 
 
 class PlaceClassifier(Classifier):
+    also_by_finding = ("head.0.prior",)
+
     def __init__(self, backbone: Backbone, head: PlaceHead) -> None:
         super().__init__([backbone], [head])
         self.input_side = backbone.input_side

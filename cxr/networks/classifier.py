@@ -1,6 +1,6 @@
 """What every network is: features that keep their place in the image, then a head."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Self
 
 from torch import Tensor, nn
@@ -9,6 +9,7 @@ from torch import Tensor, nn
 class Classifier(nn.Module):
     input_side: int
     map_span: tuple[int, int] | None = None  # the start and length, in pixels, of a map that misses the image's edge
+    also_by_finding: tuple[str, ...] = ()  # tensors with a row for each finding, besides the last layer's
 
     def __init__(self, features: list[nn.Module], head: list[nn.Module]) -> None:
         super().__init__()
@@ -49,3 +50,14 @@ def count_layers(network: nn.Module) -> int:
 
 def weights_of(network: nn.Module) -> dict[str, Tensor]:
     return {name: tensor.cpu().contiguous().clone() for name, tensor in network.state_dict().items()}
+
+
+def weights_for(network: Classifier, outputs: Sequence[int], among: int) -> dict[str, Tensor]:
+    """The weights of the same network with only these of its `among` outputs, in this order."""
+    last = [name for name, layer in network.named_modules() if isinstance(layer, nn.Linear)][-1]
+    return {
+        name: tensor.unflatten(0, (among, -1))[list(outputs)].flatten(0, 1)
+        if name.startswith((f"{last}.", *network.also_by_finding))
+        else tensor
+        for name, tensor in weights_of(network).items()
+    }

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from cxr.networks.classifier import Classifier
 
@@ -14,7 +14,21 @@ def resized(pixels: Tensor, side: int) -> Tensor:
     images = pixels.unsqueeze(1).float() / 255
     if images.shape[-1] == side:
         return images
-    return torch.nn.functional.interpolate(images, size=(side, side), mode="bilinear", antialias=True)
+    return nn.functional.interpolate(images, size=(side, side), mode="bilinear", antialias=True)
+
+
+class Resize(nn.Module):
+    """Of square images. Runtimes smooth a resize differently, but as two matrix products it is the same in all."""
+
+    def __init__(self, before: int, after: int) -> None:
+        super().__init__()
+        identity = torch.eye(before)[None, None]
+        self.matrix = nn.Buffer(
+            nn.functional.interpolate(identity, (after, before), mode="bilinear", antialias=True)[0, 0]
+        )
+
+    def forward(self, images: Tensor) -> Tensor:
+        return images if len(self.matrix) == images.shape[-1] else self.matrix @ images @ self.matrix.T
 
 
 def standardised(images: Tensor) -> Tensor:

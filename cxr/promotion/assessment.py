@@ -31,6 +31,7 @@ from cxr.reports.review_content import Champion, ChampionComparison, FindingCont
 from cxr.services.mlflow.registry import Registry
 from cxr.settings import FindingSettings
 from cxr.stages.inputs import images_in_use
+from cxr.stages.starting_models import keys_at_hand
 from cxr.study import Study, artifacts
 
 MOST_MISSED = 200  # that are pictured, for all findings together
@@ -91,7 +92,9 @@ def assess(
 
     objected = cautions.objections(study, registry, log, version)
     left_out = findings_left_out(manifest[manifest["status"].isin(RADIOGRAPHS)], task)
+    unchecked = [ancestor for ancestor in spec.ancestors if ancestor.key_id not in keys_at_hand(study)]
     to_weigh = [
+        *cautions.about_ancestors(unchecked),
         *cautions.about_limits(limits(study), earlier),
         *cautions.about_gating(judgement, earlier),
         *cautions.about_unjudged(judgement),
@@ -132,6 +135,7 @@ def assess(
         cautions=review.cautions,
         trained_on=None if origin["data_version"] == inputs.data else origin["images"],
         images=images[images["split"] != "former"],
+        unchecked_ancestors=unchecked,
         unfit_boxes=unfit_boxes,
         audit=artifacts.AUDIT.read(study),
         leaderboard=origin["leaderboard"],

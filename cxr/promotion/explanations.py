@@ -58,7 +58,7 @@ def with_views(study: Study, cases: pd.DataFrame, finding: Finding, *models: Sco
 def _maps(
     study: Study, model: Model, point: OperatingPoint, cases: pd.DataFrame
 ) -> Iterator[tuple[NDArray[np.uint8], NDArray[np.float32]]]:
-    pixels, rows = pixels_of(study, cases, model.spec.preprocessing.reader)
+    pixels, rows = pixels_of(study, cases, model.spec.preprocessing)
     for start in range(0, len(rows), BATCH):
         batch = pixels[rows[start : start + BATCH]]
         yield from zip(batch, explanations(model, batch, [point])[:, 0], strict=True)

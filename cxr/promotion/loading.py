@@ -25,10 +25,9 @@ def load_model(ref: Ref = "champion") -> Model:
 
 def following(ref: Ref) -> Callable[[], Model]:
     """A function that gives the model that `ref` means at that moment. It loads one only when that has changed."""
-    if isinstance(ref, os.PathLike) or not (ref in ALIASES or str(ref).isdecimal()):
+    if not is_registered(ref):
         return cache(lambda: Model(Path(os.fspath(ref) if isinstance(ref, os.PathLike) else str(ref))))
     # Imported here, so that a model folder loads where MLflow is not installed.
-    from cxr.promotion.decision_log import DecisionLog
     from cxr.services.mlflow.registry import Registry
     from cxr.study import Study
 
@@ -41,13 +40,25 @@ def following(ref: Ref) -> Callable[[], Model]:
 
     def behind_the_alias() -> Model:
         with Registry.of(study) as registry:
-            log = DecisionLog(registry)
-            version = log.champion if ref == "champion" else log.challenger
-        if version is None:
-            raise CxrError(f"The study has no {ref}. See what it has: cxr status")
+            version = version_of(registry, ref)
         return load(version)
 
-    return behind_the_alias if ref in ALIASES else lambda: load(int(ref))
+    return behind_the_alias if ref in ALIASES else lambda: load(int(str(ref)))
+
+
+def is_registered(ref: Ref) -> bool:
+    return not isinstance(ref, os.PathLike) and (ref in ALIASES or str(ref).isdecimal())
+
+
+def version_of(registry: "Registry", ref: Ref) -> int:
+    from cxr.promotion.decision_log import DecisionLog
+
+    if ref not in ALIASES:
+        return int(str(ref))
+    log = DecisionLog(registry)
+    if (version := log.champion if ref == "champion" else log.challenger) is None:
+        raise CxrError(f"The study of {registry.name} has no {ref}. See what it has: cxr status")
+    return version
 
 
 def registered_model(study: "Study", registry: "Registry", version: int) -> Model:

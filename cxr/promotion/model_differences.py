@@ -33,6 +33,7 @@ def differences(
         points = {f" for {point.finding}" * spec.has_several: point for point in spec.findings}
         return {
             ("Architecture", "architecture"): ", ".join(sorted({str(member.architecture) for member in spec.members})),
+            ("Starting model", "architecture"): _text([ancestor.name for ancestor in spec.ancestors]),
             ("Networks in the ensemble", ""): str(len(spec.members)),
             ("Weights", ""): spec.weights_sha256[:12],
             ("Version of the image reader", "software"): str(spec.preprocessing.reader),

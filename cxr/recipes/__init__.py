@@ -6,7 +6,7 @@ from typing import Any
 from cxr.recipes.recipe import Recipe
 from cxr.settings import Settings
 
-NAMES = ["finetune", "pneumonia-cnn", "covid-cnn", "tb-vgg16", "sweep"]  # the first is the default
+NAMES = ["finetune", "pneumonia-cnn", "covid-cnn", "tb-vgg16", "sweep", "recalibrate"]  # the first is the default
 
 RECIPES: dict[str, Recipe] = {name: import_module(f"{__name__}.{name.replace('-', '_')}").RECIPE for name in NAMES}
 SECTIONS = {recipe.settings.section: recipe.settings for recipe in RECIPES.values() if recipe.settings}
@@ -23,5 +23,5 @@ def sections_in_use(settings: Settings) -> set[str]:
 
 
 def backbones_in_use(settings: Settings) -> list[str]:
-    """As `params.yaml` gives them: timm names and files."""
+    """As `params.yaml` gives them: timm names, files and model folders."""
     return list({entry: 0 for recipe, own in chosen_recipes(settings).values() for entry in recipe.backbones(own)})

@@ -25,10 +25,13 @@ class FinetuneSettings(RecipeSettings):
     section = "finetune"
     backbone: Text = Field(
         "resnet18.tv_in1k",
-        description="a timm name, downloaded once, or a file such as weights/resnet50.ours.safetensors",
+        description="a timm name, a file such as weights/resnet50.ours.safetensors, or a cxr model folder",
     )
     head: Annotated[Count, Field(le=PLACE_HEAD)] = Field(
         2, description="1 to 16; 2 is linear, and 16 scores each place and learns from boxes"
+    )
+    input_size: Annotated[Count, Field(ge=64, le=1024)] | None = Field(
+        None, description="pixels a side, from 64 to 1024; unset means 224 for most backbones"
     )
 
 
@@ -47,7 +50,7 @@ def fit(data: "Development", own: FinetuneSettings) -> list["Fit"]:
     defaults = hyperparameters(len(data.train.rows), backbone.has_batch_norm)
     if own.head == PLACE_HEAD:
         defaults.setdefault("head_speed", PLACE_HEAD_SPEED)
-    return [data.fit_network(Architecture(backbone.name, own.head), backbone, **defaults)]
+    return [data.fit_network(Architecture(backbone.name, own.head, own.input_size), backbone, **defaults)]
 
 
-RECIPE = Recipe(fit, FinetuneSettings, backbones=lambda own: [own.backbone])
+RECIPE = Recipe(fit, FinetuneSettings, backbones=lambda own: [own.backbone], side=lambda own: own.input_size)

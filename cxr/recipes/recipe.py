@@ -24,4 +24,6 @@ class Recipe:
     fit: Callable[["Development", Any], list["Fit"]]  # the members of its model
     settings: type[RecipeSettings] | None = None
     backbones: Callable[[Any], list[str]] = lambda _: []  # the pretrained weights that it needs
+    models: Callable[[Any], list[str]] = lambda _: []  # the model folders whose whole networks it needs
+    side: Callable[[Any], int | None] = lambda _: None  # of its backbones' input, if not their usual one
     check: Callable[["Development", Any], object] = lambda *_: None  # raises before any recipe trains

@@ -11,9 +11,11 @@ from cxr.cohort.fingerprints import StudyKey
 from cxr.cohort.ledger import Ledger
 from cxr.files import file_digest, replacing, value_digest, write_text
 from cxr.journal.entries import Journal
+from cxr.model.folder import SPEC
 from cxr.recipes import backbones_in_use
 from cxr.services.dvc.files import recorded_code_versions
 from cxr.settings import WEIGHTS_SUFFIX
+from cxr.stages.starting_models import keys_at_hand, starting_folders
 from cxr.study import Study
 
 
@@ -32,10 +34,15 @@ def link_versions(study: Study) -> None:
 
 def code_versions(study: Study) -> dict[str, str]:
     current = dict(versions.STAGES)
-    # DVC cannot see weights files either, since only params.yaml names them.
+    # DVC cannot see weights files and model folders either, since only params.yaml names them.
     entries = [entry for entry in backbones_in_use(study.settings) if entry.endswith(WEIGHTS_SUFFIX)]
     if files := [study.home / Path(entry).expanduser() for entry in entries]:
         current["train"] += "+" + value_digest([file.is_file() and file_digest(file) for file in files])[:12]
+    if folders := starting_folders(study):
+        models = [(folder / SPEC).is_file() and file_digest(folder / SPEC) for folder in folders]
+        seen = value_digest([models, sorted(keys_at_hand(study)), study.settings.data.external_shares_patient_ids])
+        for stage in ("split", "train", "evaluate"):
+            current[stage] += "+" + seen[:12]
     # Nor the journal, where two copies of the study may have given a patient different splits.
     if study.key.is_file() and (disputed := Ledger(StudyKey(study.key), Journal(study).facts("splits")).disputed):
         current["validate"] += "+" + value_digest(disputed)[:12]

@@ -5,6 +5,7 @@ from typing import Any
 import pandas as pd
 
 from cxr.cohort.fingerprints import set_digest
+from cxr.errors import CxrError
 from cxr.evaluation import curves
 from cxr.evaluation.intervals import Estimate
 from cxr.evaluation.metrics import Summary, summarise
@@ -19,6 +20,7 @@ from cxr.model.predictor import Model, status_of
 from cxr.networks.devices import choose_device
 from cxr.process.progress import logger
 from cxr.stages.inputs import images_in_use, pixels_of, validation_cases
+from cxr.stages.starting_models import seen_by
 from cxr.study import Study, artifacts
 from cxr.training.precision import keep_freed_memory
 
@@ -34,7 +36,8 @@ def run(study: Study) -> None:
     record_look(study, look_at(held_out, model.spec, model.digest))
     record_labels(study, held_out)
     task, spec = Task(settings.task), model.spec
-    scores = model.score(*pixels_of(study, held_out, spec.preprocessing.reader))
+    held_out = _new_to_the_model(study, spec, held_out)
+    scores = model.score(*pixels_of(study, held_out, spec.preprocessing))
     validation, recipe = validation_cases(study).set_index("path"), artifacts.FITS.read(study).fits[0].recipe
     predictions, cases = [], {}
     for finding, at in task.matching(spec.finding_names).items():
@@ -76,6 +79,15 @@ def run(study: Study) -> None:
     figures += f", with {refused['test']} refused images counted as errors" if refused["test"] else ""
     mean = f", as the mean of {len(cases)} findings" * spec.has_several
     logger.info(f"Test, by patient{mean}{' (synthetic phantoms)' * spec.synthetic}: {figures}")
+
+
+def _new_to_the_model(study: Study, spec: ModelSpec, held_out: pd.DataFrame) -> pd.DataFrame:
+    seen = seen_by(study, spec.ancestors, held_out)
+    if seen[held_out["split"] == "test"].all():
+        raise CxrError("The starting model has seen every test patient. Add new patients with `cxr data add`.")
+    if seen.any():
+        logger.warning(f"Held-out images that are not scored, as the starting model saw their patient: {seen.sum():,}.")
+    return held_out[~seen]
 
 
 def _validation(images: pd.DataFrame, kept: pd.DataFrame, column: str, point: OperatingPoint) -> pd.DataFrame:

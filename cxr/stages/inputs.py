@@ -5,7 +5,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cxr.imaging.pixel_store import PixelStore
-from cxr.imaging.reader import READER_VERSION
+from cxr.model.folder import Preprocessing
 from cxr.study import Study, artifacts
 
 
@@ -24,6 +24,8 @@ def validation_cases(study: Study) -> pd.DataFrame:
 
 
 def pixels_of(
-    study: Study, images: pd.DataFrame, reader: int = READER_VERSION
+    study: Study, images: pd.DataFrame, stored_as: Preprocessing | None = None
 ) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
-    return PixelStore(study.pixel_cache, reader).load(images["sha256"], [study.root / path for path in images["path"]])
+    own = stored_as or Preprocessing.at()
+    store = PixelStore(study.pixel_cache, own.reader, own.stored_side)
+    return store.load(images["sha256"], [study.root / path for path in images["path"]])

@@ -39,8 +39,10 @@ def _require_readiness(study: Study, name: str) -> None:
         raise CxrError(f"dvc.yaml does not list `{min(unlisted)}`, so a change would go unnoticed. Mend that: cxr run")
     if any(recorded_code_versions(study).get(stage, "").partition("+")[0] != now for stage, now in STAGES.items()):
         raise CxrError("code.yaml is from another version of cxr, so old results count as current. Mend that: cxr run")
-    if "validate" in outdated_stages(study):
+    if "validate" in (outdated := outdated_stages(study)):
         raise CxrError("Another copy of the study has given some patients other splits. To leave them out: cxr run")
+    if "split" in outdated:
+        raise CxrError("The model that training starts from has changed, and DVC cannot see that. Mend that: cxr run")
 
 
 def _track(study: Study, stage: str) -> None:

@@ -15,6 +15,7 @@ from cxr.labels.finding_rules import Finding
 from cxr.labels.task import Targets, Task, finding_columns
 from cxr.process.progress import logger
 from cxr.reports.advice import advice_on_test_size
+from cxr.stages.starting_models import ancestors_from, seen_by, starting_folders
 from cxr.study import Study, artifacts
 
 
@@ -39,7 +40,7 @@ def run(study: Study) -> None:
     # Training reads only this, so nothing about the test split can reach it or make it stale.
     development = images[images["split"] != "test"].sort_values(["sha256", "path"])
     development = _with_only(development, findings)
-    development = development.assign(fold=validation_folds(development, settings)).sort_values("fold", kind="stable")
+    development = development.assign(fold=_folds(study, development)).sort_values("fold", kind="stable")
     development = _with_only(development, _learnable(development, findings))
     development = development.assign(boxes=by_output(development, task.among(development)))
     more = ["fold", "exam", "date", "view", "sha256", "picture", "synthetic", "boxes"]
@@ -67,6 +68,22 @@ def _frequent_findings(images: pd.DataFrame, task: Task, least: int) -> list[Fin
                 f"Add images with `cxr data add`, or, unless a folder gives that split, raise split.{split}."
             )
     return list(compress(task.findings, enough))
+
+
+def _folds(study: Study, development: pd.DataFrame) -> pd.Series:
+    """A patient whom a starting model has seen is in no fold, since that would flatter the threshold."""
+    seen = seen_by(study, ancestors_from(study, starting_folders(study)), development)
+    new, least = development[~seen], study.settings.data.min_patients
+    if seen.any():
+        said = f"The starting model has seen {development[seen]['group'].nunique():,} of the development patients"
+        if new.empty or Targets.of(new).patients(new["group"]).min(axis=1).max() < least:
+            raise CxrError(
+                f"{said}, and validation needs {least} others in each class. Add new patients with `cxr data add`. "
+                "If the two studies only use the same numbers for other people: "
+                "cxr run -S data.external_shares_patient_ids=false"
+            )
+        logger.warning(f"{said}, so they are left out of validation.")
+    return pd.Series(validation_folds(new, study.settings.split), new.index).reindex(development.index, fill_value=0)
 
 
 def _learnable(development: pd.DataFrame, findings: list[Finding]) -> list[Finding]:

@@ -1,11 +1,10 @@
 """The best model, the curves and the leaderboard, as the train stage leaves them."""
 
 import hashlib
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import torch
 from safetensors.torch import save
@@ -14,35 +13,35 @@ from cxr.files import file_digest, write_text
 from cxr.guard.network import Guard
 from cxr.guard.verdict import refusal_codes
 from cxr.imaging.phantoms import draw_phantom, save_phantom
-from cxr.imaging.pixel_store import STORED_SIDE
-from cxr.imaging.reader import READER_VERSION
 from cxr.labels.task import finding_columns, logit_column
 from cxr.model import self_check
 from cxr.model.drift_reference import describe_validation
 from cxr.model.folder import GUARD, SELF_CHECK, GuardSpec, Member, Preprocessing, TrainedModel, weights_file
 from cxr.networks.classifier import weights_of
 from cxr.reports.leaderboard import leaderboard_page
+from cxr.stages.train_inputs import Start
 from cxr.study import Study, artifacts
 from cxr.training.batches import Feeder, NamedImages
-from cxr.training.results import RecipeResult
+from cxr.training.results import Epoch, RecipeResult
 
 FIRST_COLUMNS = ["recipe", "backbone", "head", "parameters", "cv_auc", "cv_auc_sd", "val_auc", "val_loss"]
 
 
 def write_results(
-    study: Study, images: pd.DataFrame, results: list[RecipeResult], guard: Guard, val: NamedImages
+    study: Study, images: pd.DataFrame, results: list[RecipeResult], start: Start, guard: Guard, val: NamedImages
 ) -> None:
-    """`results` has the best first."""
+    """`results` has the best first, and `start` is that one's."""
     synthetic = bool((images["synthetic"] != "").any())
     codes = torch.cat([refusal_codes(guard, pixels) for pixels in Feeder(val, torch.device("cpu")).in_order(256)])
     cases = images[images["fold"] > 0].filter(regex=r"^(group$|label)").assign(refused=codes.numpy())
     findings = finding_columns(images)
-    artifacts.TRAINED_MODEL.write(study, save_model(artifacts.TRAINING.at(study), results[0], guard, cases, synthetic))
+    trained = save_model(artifacts.TRAINING.at(study), results[0], start.preprocessing, guard, cases, synthetic)
+    artifacts.TRAINED_MODEL.write(study, trained.model_copy(update={"ancestors": start.ancestors}))
     for result in results:
         cases[[logit_column(column, result.recipe) for column in findings]] = result.val_logits.astype(float)
     artifacts.VALIDATION.write(study, cases)
     history = [{"recipe": result.recipe, **asdict(epoch)} for result in results for epoch in result.members[0].history]
-    artifacts.HISTORY.write(study, pd.DataFrame(history))
+    artifacts.HISTORY.write(study, pd.DataFrame(history, columns=["recipe", *(own.name for own in fields(Epoch))]))
 
     sizes = {"train_images": int((images["fold"] != 1).sum()), "val_images": len(cases)}
     sizes |= {"cross_fitted_folds": len(results[0].folds)} if len(results[0].folds) > 1 else {}
@@ -69,7 +68,9 @@ def write_results(
     write_text(artifacts.LEADERBOARD_PAGE.at(study), page)
 
 
-def save_model(folder: Path, result: RecipeResult, guard: Guard, cases: pd.DataFrame, synthetic: bool) -> TrainedModel:
+def save_model(
+    folder: Path, result: RecipeResult, preprocessing: Preprocessing, guard: Guard, cases: pd.DataFrame, synthetic: bool
+) -> TrainedModel:
     """The files of a model folder, and their description. `cases` has validation's `group` and `refused`."""
     # Larger than the stored pixels and not square, so that it takes the path of a real file.
     save_phantom(draw_phantom(0, 0, diseased=True).repeat(2, axis=0).repeat(3, axis=1), folder / SELF_CHECK)
@@ -79,9 +80,8 @@ def save_model(folder: Path, result: RecipeResult, guard: Guard, cases: pd.DataF
         (file := folder / weights_file(number)).write_bytes(save(fit.weights))
         members.append(Member(architecture=fit.architecture, input_side=fit.input_side, sha256=file_digest(file)))
         networks.append(fit.architecture.build(result.val_logits.shape[1]).restored(fit.weights))
-    preprocessing = Preprocessing(reader=READER_VERSION, stored_side=STORED_SIDE)
     # No image is new to the members of every fold, so drift is judged by the first fold's alone.
-    features = np.hstack([fit.val_features for fit in result.folds[0]])
+    features = result.first_members_features
     first_fold = cases.assign(logit=result.val_logits.max(axis=1))[: len(features)]
     return TrainedModel(
         members=members,

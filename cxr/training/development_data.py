@@ -1,6 +1,6 @@
 """What a recipe is given: the training and validation images, and the two ways to learn from them."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,6 +20,7 @@ from cxr.training.hyperparameters import FrozenHyperparameters, Hyperparameters,
 from cxr.training.jobs import Workers
 from cxr.training.loop import fit
 from cxr.training.results import Fit
+from cxr.training.reuse import TrainedNetwork
 
 if TYPE_CHECKING:
     from cxr.networks.backbones import Backbone
@@ -30,7 +31,7 @@ STOPPING_FOLDS = 5  # one of them decides when to stop
 
 @dataclass(frozen=True)
 class Development:
-    """One fold. `backbones` has those that the recipes asked for. The three folders outlive a run."""
+    """One fold. `backbones` and `networks` have what the recipe asked for. The three folders outlive a run."""
 
     train: NamedImages
     val: NamedImages
@@ -40,6 +41,7 @@ class Development:
     checkpoints: Path
     feature_cache: Path
     finished_sweeps: Path
+    networks: dict[str, list[TrainedNetwork]] = field(default_factory=dict)
 
     def fit_network(
         self, architecture: Architecture, pretrained: "Backbone | None" = None, seed_offset: int = 0, **defaults: Any
@@ -64,6 +66,10 @@ class Development:
         return self.workers.start(
             partial(job, checkpoint=checkpoint, pretrained=pretrained, stopping=stopping)
         ).result()
+
+    def validate(self, network: TrainedNetwork) -> Fit:
+        result = self.workers.start(partial(network.validate, self.val)).result()
+        return replace(result, weights=network.weights)  # a worker sends a copy, and every fold's must be the same
 
     def sweep(self, backbones: list[str], heads: list[int], folds: int) -> "Sweep":
         from cxr.training.frozen.sweep import Sweep  # timm is slow to import

@@ -49,10 +49,13 @@ class Fit:
 
 
 class RecipeResult:
-    """The members of all a recipe's folds as one model. Each validation image is scored by its own fold alone."""
+    """The members of all a recipe's folds as one model. Each validation image is scored by its own fold alone.
+
+    Folds may share a network that none of them trained.
+    """
 
     def __init__(self, recipe: str, folds: list[list[Fit]], targets: Targets) -> None:
-        members = [fit for fold in folds for fit in fold]
+        members = list({id(fit.weights): fit for fold in folds for fit in fold}.values())
         self.recipe, self.folds, self.members = recipe, folds, members
         self.name = ensemble_name(fit.architecture for fit in members)
         self.parameters = sum(fit.parameters for fit in members)
@@ -65,8 +68,14 @@ class RecipeResult:
             "val_loss": measured["loss"],
             "best_epoch": first.best.epoch,
             "epochs_run": len(first.history),
-            "seconds": round(sum(fit.seconds for fit in members), 1),
+            "seconds": round(sum(fit.seconds for fold in folds for fit in fold), 1),
         }
+
+    @property
+    def first_members_features(self) -> NDArray[np.float32]:
+        """Those of the first fold's members, for every validation image that they scored."""
+        same = [fold for fold in self.folds if fold[0].weights is self.folds[0][0].weights]
+        return np.vstack([np.hstack([fit.val_features for fit in fold]) for fold in same])
 
 
 def masked_loss(logits: Tensor, labels: Tensor, class_weights: Tensor) -> Tensor:

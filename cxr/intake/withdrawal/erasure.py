@@ -16,7 +16,7 @@ from cxr.cohort.redaction import Redaction, listed_names, redact
 from cxr.cohort.withdrawn import Withdrawn
 from cxr.files import delete_with_empty_folders, read_json, replacing, value_digest, write_json
 from cxr.imaging.pixel_store import PixelStore
-from cxr.imaging.reader import READER_VERSION, kind_of
+from cxr.imaging.reader import kind_of
 from cxr.intake.withdrawal.inbox_erasure import erase_from_inbox
 from cxr.intake.withdrawal.stored_versions import StoredVersion, stored_versions, tables_of, write_version
 from cxr.intake.withdrawal.traces import Traces, artifact_like, outputs_naming_patients
@@ -207,8 +207,8 @@ class _Erasure:
     def _clear_caches(self) -> None:
         study, pictures = self._study, set[str]()
         records = Records.read(study.raw)
-        for reader in range(1, READER_VERSION + 1):
-            pictures |= PixelStore(study.pixel_cache, reader).keep_only(set(records.images["sha256"]))
+        for store in PixelStore.every(study.pixel_cache):
+            pictures |= store.keep_only(set(records.images["sha256"]))
         keep_features(study.feature_cache, pictures)
         shutil.rmtree(study.checkpoints, ignore_errors=True)
         dvc_repo.forget_indexes(study)

@@ -20,7 +20,7 @@ from cxr.intake.withdrawal.stored_versions import stored_versions
 from cxr.journal.entries import Journal
 from cxr.journal.withdrawals import all_withdrawals, learn_withdrawals
 from cxr.labels.spelling import comparable, without_padding
-from cxr.model.folder import read_spec
+from cxr.model.folder import lineage
 from cxr.services.dvc import repo as dvc_repo
 from cxr.services.dvc.stores import cache_of
 from cxr.services.mlflow.registry import Registry
@@ -120,6 +120,6 @@ def _versions_that_saw(study: Study, fingerprints: set[str]) -> list[int]:
     with Registry.of(study) as registry:
         for version in registry.versions():
             with registry.folder(version) as folder:
-                if fingerprints.intersection(read_spec(folder).seen):
+                if any(fingerprints.intersection(model.seen) for model in lineage(folder)):
                     found.append(version)
     return found

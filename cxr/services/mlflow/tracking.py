@@ -53,7 +53,7 @@ def _log_fit(runs: Runs, study: Study, fit: artifacts.FitSummary, tags: dict[str
     }
     figures = fit.metrics | {f"val.findings.{name}.auc": auc for name, auc in fit.val_aucs.items()}
     files = {
-        "loss.png": plots.learning_curves(history, tags["synthetic"]),
+        **({"loss.png": plots.learning_curves(history, tags["synthetic"])} if len(history) else {}),
         "validation_roc.png": plots.roc_by_finding(cases, tags["synthetic"], "Validation ROC"),
         **_copies(study, [artifacts.LEADERBOARD, artifacts.LEADERBOARD_PAGE] if fit.trials or fit.val_aucs else []),
     }

@@ -25,7 +25,7 @@ from cxr.guard.network import Guard
 from cxr.imaging.reader import to_square
 from cxr.intake.changes import add_images
 from cxr.labels.task import Targets
-from cxr.model.folder import ModelSpec
+from cxr.model.folder import ModelSpec, Preprocessing
 from cxr.model.gradcam import heat_maps, write_overlays
 from cxr.model.onnx_export import export_onnx
 from cxr.models import build
@@ -73,7 +73,8 @@ def folders(tmp_path_factory):
             )
             fits.append(fit)
         result = RecipeResult(kind, [fits], Targets(rows[:, None] % 2))
-        trained = save_model(made[kind], result, phantom_guard(), pd.DataFrame({"group": rows, "refused": 0}), True)
+        cases = pd.DataFrame({"group": rows, "refused": 0})
+        trained = save_model(made[kind], result, Preprocessing.at(), phantom_guard(), cases, True)
         # Drawn weights tell images apart only faintly. This spreads their probabilities, and any error with them.
         slope = float(1 / result.val_logits.std())
         calibration = {"slope": slope, "intercept": -slope * float(result.val_logits.mean())}

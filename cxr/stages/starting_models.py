@@ -1,0 +1,93 @@
+"""The cxr models that a study's recipes start from, and which of the study's patients those have seen."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from cxr.cohort.fingerprints import StudyKey
+from cxr.cohort.records import Records
+from cxr.errors import CxrError
+from cxr.labels.finding_rules import Finding
+from cxr.labels.task import Task
+from cxr.model.folder import SPEC, Ancestor, ModelSpec, lineage, read_spec
+from cxr.process.progress import logger
+from cxr.recipes import chosen_recipes
+from cxr.recipes.recipe import Recipe
+from cxr.settings import WEIGHTS_SUFFIX
+from cxr.study import Study
+
+
+def folder_of(study: Study, entry: str) -> Path:
+    return (study.home / Path(entry).expanduser()).resolve()
+
+
+def is_model_folder(study: Study, backbone: str) -> bool:
+    return not backbone.endswith(WEIGHTS_SUFFIX) and ("/" in backbone or (folder_of(study, backbone) / SPEC).is_file())
+
+
+def starting_folders(study: Study, recipes: Iterable[tuple[Recipe, Any]] | None = None) -> list[Path]:
+    """Those of some recipes, or else of all in `train.recipes`."""
+    entries = []
+    for recipe, own in chosen_recipes(study.settings).values() if recipes is None else recipes:
+        entries += [*recipe.models(own), *(entry for entry in recipe.backbones(own) if is_model_folder(study, entry))]
+    return list(dict.fromkeys(folder_of(study, entry) for entry in entries))
+
+
+def ancestors_from(study: Study, folders: list[Path]) -> list[Ancestor]:
+    if any(folder.is_relative_to((study.home / "outputs").resolve()) for folder in folders):
+        raise CxrError(
+            "A study cannot start from its own outputs, which each run replaces. "
+            "Give a copy of the model: cxr export --folder DIR"
+        )
+    return list({ancestor.digest: ancestor for folder in folders for ancestor in lineage(folder)}.values())
+
+
+def outputs_for(spec: ModelSpec, task: Task, findings: list[Finding]) -> list[int]:
+    """Which of a model's outputs gives each of these findings."""
+    places = {finding.name: at for finding, at in task.matching(spec.finding_names).items()}
+    if lacking := [finding.name for finding in findings if finding.name not in places]:
+        raise CxrError(
+            f"That model does not report {', '.join(lacking)}, only {', '.join(spec.finding_names)}. "
+            "Name only those in this study's task, or train on from that model with finetune.backbone."
+        )
+    return [spec.findings[places[finding.name]].output for finding in findings]
+
+
+def check_before_recalibrating(study: Study, folder: Path) -> None:
+    """What can be told before `params.yaml` is changed."""
+    ancestors_from(study, [folder])
+    spec, task = read_spec(folder), Task(study.settings.task)
+    places = task.matching(spec.finding_names)
+    outputs_for(spec, task, list(places) or task.findings)
+    for finding, at in places.items():
+        if not finding.is_named_by(name := spec.finding_names[at]):
+            logger.warning(f"that model was trained to find {name}, and this study looks for {finding.name}.")
+
+
+def keys_at_hand(study: Study) -> dict[str, StudyKey]:
+    """By id: the study's own, and that of each study in which a starting model lies. None is ever copied."""
+    keys = []
+    for folder in (study.root, *starting_folders(study)):
+        with suppress(CxrError, OSError):
+            keys.append(StudyKey(Study.around(folder).key))
+    return {key.id: key for key in keys}
+
+
+def seen_by(study: Study, ancestors: list[Ancestor], images: pd.DataFrame) -> pd.Series:
+    """Which images are of a patient whom one of these models has seen, as far as the keys at hand can tell."""
+    seen = pd.Series(False, images.index)
+    if not ancestors:
+        return seen
+    keys, own, issuers = keys_at_hand(study), StudyKey(study.key), Records.read(study.raw).issuers
+    # Only a study with several issuers writes them after the id, and the two studies may differ in that.
+    plain = images["patient"].str.partition("@")[0] if len(images) else images["patient"]
+    spellings = [images["patient"], plain, *(plain + f"@{issuer}" for issuer in issuers if len(issuers) == 1)]
+    for ancestor in (ancestor for ancestor in ancestors if ancestor.key_id in keys):
+        shares_ids = ancestor.key_id == own.id or study.settings.data.external_shares_patient_ids
+        for patients in spellings if shares_ids else [""]:
+            named = images.assign(patient=images["patient"].where(images["patient"] == "", patients))
+            seen |= keys[ancestor.key_id].recognises(named, ancestor.seen)
+    return seen.groupby(images["group"]).transform("any")

@@ -1,0 +1,73 @@
+"""Loading what a recipe starts from. All is loaded before any training, so that a fault costs no time."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from cxr.errors import CxrError
+from cxr.labels.finding_rules import Finding
+from cxr.labels.task import Task
+from cxr.model.folder import Ancestor, Preprocessing, lineage, read_spec
+from cxr.model.predictor import Model
+from cxr.networks.classifier import weights_for
+from cxr.recipes.recipe import Recipe
+from cxr.stages.starting_models import ancestors_from, folder_of, is_model_folder, outputs_for, starting_folders
+from cxr.study import Study
+from cxr.training.reuse import TrainedNetwork
+
+if TYPE_CHECKING:
+    from cxr.networks.backbones import Backbone
+
+CPU = torch.device("cpu")
+
+
+@dataclass(frozen=True)
+class Start:
+    """Both maps are by the entry in `params.yaml`. An ensemble gives a backbone for each of its members."""
+
+    backbones: dict[str, list["Backbone"]]
+    networks: dict[str, list[TrainedNetwork]]
+    preprocessing: Preprocessing
+    ancestors: list[Ancestor]
+
+    def backbones_of_fold(self, number: int) -> dict[str, "Backbone"]:
+        return {entry: members[(number - 1) % len(members)] for entry, members in self.backbones.items()}
+
+
+def start_of(study: Study, recipe: Recipe, own: Any, findings: list[Finding]) -> Start:
+    ancestors, side = ancestors_from(study, starting_folders(study, [(recipe, own)])), recipe.side(own)
+    folders = {entry: folder_of(study, entry) for entry in recipe.models(own)}
+    sides = [side or 0, *(read_spec(folder).preprocessing.stored_side for folder in folders.values())]
+    return Start(
+        backbones={entry: _backbones(study, entry, side) for entry in recipe.backbones(own)},
+        networks={entry: _networks(folder, Task(study.settings.task), findings) for entry, folder in folders.items()},
+        preprocessing=Preprocessing.at(max(sides)),
+        ancestors=ancestors,
+    )
+
+
+def _networks(folder: Path, task: Task, findings: list[Finding]) -> list[TrainedNetwork]:
+    model = Model(folder, CPU)
+    outputs = outputs_for(model.spec, task, findings)
+    return [
+        TrainedNetwork(member.architecture, weights_for(network, outputs, model.spec.outputs))
+        for member, network in zip(model.spec.members, model.members, strict=True)
+    ]
+
+
+def _backbones(study: Study, entry: str, side: int | None) -> list["Backbone"]:
+    from cxr.networks.backbones import TUNED_BY, Backbone  # timm is slow to import
+    from cxr.networks.pretrained import load_pretrained
+
+    if not is_model_folder(study, entry):
+        return [load_pretrained(entry, study.home, side)]
+    model, name = Model(folder := folder_of(study, entry), CPU), lineage(folder)[0].name
+    backbones = [first for member in model.members if isinstance(first := member.features[0], Backbone)]
+    if not backbones:
+        raise CxrError(f"The model in {entry} is a {model.spec.architecture}, which has no backbone. Give another.")
+    for backbone in backbones:
+        backbone.name = backbone.name.partition(TUNED_BY)[0] + TUNED_BY + name
+        backbone.to(memory_format=torch.contiguous_format).resize(side)
+    return backbones

@@ -1,0 +1,151 @@
+"""A study that starts from another study's model: to recalibrate it, or to train on from it."""
+
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from networks import drawn_weights
+from PIL import Image
+from studies import holders, output, reopened, run_stages, write
+
+from cxr.errors import CxrError
+from cxr.imaging.phantoms import draw_phantom
+from cxr.imaging.pixel_store import PixelStore
+from cxr.intake.changes import add_images
+from cxr.intake.new_study import create_study
+from cxr.intake.withdrawal.remove import remove_patient
+from cxr.model.predictor import Model
+from cxr.networks.architecture import PLACE_HEAD, Architecture
+from cxr.networks.classifier import weights_for
+from cxr.promotion.evidence import HeldOutScores
+from cxr.stages.code import code_versions
+from cxr.stages.inputs import images_in_use, pixels_of
+from cxr.stages.starting_models import keys_at_hand
+from cxr.study import artifacts
+
+STAGES = "ingest", "validate", "split", "train", "calibrate", "evaluate"
+QUICK = "train.epochs=1", "train.precision=fp32", "train.device=cpu", "split.folds=2", "threshold.sensitivity=0.8"
+
+
+def study_of(folder, patients, *settings, visit=0):
+    """Odd patients have pneumonia, and every third has a mass. Each `visit` has other pictures."""
+    rows = []
+    for patient in patients:
+        pixels = draw_phantom(1000 * visit + patient, 0, patient % 2 == 1)
+        Image.fromarray(pixels).save(write(folder / f"images/{patient}.png"), compress_level=0)
+        label = "|".join(["mass"] * (patient % 3 == 0) + ["pneumonia"] * (patient % 2)) or "normal"
+        rows.append(f"{patient}.png,{label},p{patient}")
+    study = reopened(create_study(folder / "study", "pneumonia"), *QUICK, *settings)
+    add_images(study, folder / "images", write(folder / "labels.csv", "file,label,patient", *rows))
+    return study
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("home")
+    settings = [f"finetune.backbone={drawn_weights(folder, 'test_resnet.ours')}", "finetune.input_size=256"]
+    settings += ["task.positive=null", "task.negative=null", "task.findings=[Mass, pneumonia]", "finetune.head=16"]
+    study = study_of(folder, range(40), *settings)
+    run_stages(study, *STAGES)
+    return study
+
+
+def learnt_from(study):
+    return set(artifacts.DEVELOPMENT.read(study)["patient"])
+
+
+def test_a_larger_input_is_stored_scored_and_erased_at_its_own_size(home, tmp_path):
+    model, test = Model(artifacts.MODEL.at(home)), output(home, "predictions.csv").query("split == 'test'")
+    assert model.spec.preprocessing.stored_side == model.members[0].input_side == 256
+    scores = model.predict([home.root / path for path in test["path"].unique()])
+    np.testing.assert_allclose(
+        scores["probability"].fillna(0), test["probability"].astype(float) * (test["status"] == "ok"), atol=1e-4
+    )
+
+    study = study_of(tmp_path, range(24))
+    run_stages(study, "ingest")
+    pixels, rows = pixels_of(study, artifacts.MANIFEST.read(study).query("patient == 'p3'"), model.spec.preprocessing)
+    trace = pixels[rows[0], 128].tobytes()
+    assert holders(study.pixel_cache, trace) and len(PixelStore.every(study.pixel_cache)) == 2
+    remove_patient(study, "p3", "Asked to")
+    assert not holders(study.pixel_cache, trace)
+
+
+def test_recalibration_keeps_the_networks_and_uses_no_patient_that_they_have_seen(home, tmp_path):
+    settings = "train.recipes=[recalibrate]", f"recalibrate.model={artifacts.MODEL.at(home)}"
+    study = study_of(tmp_path, range(20, 80), *settings, visit=1)
+    run_stages(study, *STAGES)
+    before, after = (Model(artifacts.MODEL.at(own)) for own in (home, study))
+    images = images_in_use(study)
+    pixels, rows = pixels_of(study, images[:8], after.spec.preprocessing)
+    (scores,), (_, original) = after.score(pixels, rows), before.score(pixels, rows)
+    assert len(after.members) == 2 and list(scores["logit"]) == pytest.approx(list(original["logit"]), abs=1e-5)
+    assert after.spec.findings[0].calibration != before.spec.findings[1].calibration
+
+    known = images["patient"].isin(learnt_from(home))
+    assert {"train", "test"} <= set(images.loc[known, "split"])
+    assert set(output(study, "predictions.csv")["path"]) == set(images.loc[~known, "path"])
+    assert after.spec.reference.images == (~known & (images["split"] != "test")).sum()
+    judged = HeldOutScores(study, images, {1: after}, 1, [])
+    test = judged.evidence(judged.held_out)["pneumonia"].test
+    assert set(test["path"]) == set(images.loc[~known & (images["split"] == "test"), "path"])
+
+
+def test_each_fold_trains_on_from_a_member_and_only_the_other_studys_key_tells_who_was_seen(home, tmp_path):
+    study = study_of(tmp_path, range(20, 70), f"finetune.backbone={artifacts.MODEL.at(home)}", "train.lr=1e-9", visit=1)
+    run_stages(study, *STAGES[:-1])
+    before, after = (Model(artifacts.MODEL.at(own)) for own in (home, study))
+    for old, new in zip(before.members, after.members, strict=True):
+        torch.testing.assert_close(*(dict(network.features.named_parameters()) for network in (old, new)))
+    (ancestor,) = after.spec.ancestors
+    assert ancestor.digest == before.digest and ancestor.name in after.spec.architecture
+    assert (after.spec.preprocessing.stored_side, after.members[0].input_side) == (224, 160)
+
+    def only_trained_on(study):
+        run_stages(study, "split")
+        return set(artifacts.DEVELOPMENT.read(study).query("fold == 0")["patient"])
+
+    assert only_trained_on(study) == learnt_from(home) & learnt_from(study) != set()
+    apart = reopened(study, "data.external_shares_patient_ids=false")
+    assert not only_trained_on(apart) and code_versions(apart)["split"] != code_versions(study)["split"]
+    sent = shutil.copytree(artifacts.MODEL.at(home), tmp_path / "sent")
+    assert ancestor.key_id in keys_at_hand(study)
+    assert ancestor.key_id not in keys_at_hand(reopened(study, f"finetune.backbone={sent}"))
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        (["recalibrate.model={home}"], "has seen .* of the development patients, and validation needs 10 others"),
+        (["recalibrate.model=outputs/model"], "cannot start from its own outputs"),
+        (["recalibrate.model=nowhere/model"], "is not a model folder"),
+        ([], "needs a model"),
+        (
+            [
+                *("recalibrate.model={home}", "data.external_shares_patient_ids=false"),
+                *("task.positive=[normal]", "task.negative=[other findings]"),
+            ],
+            "does not report normal, only Mass, pneumonia",
+        ),
+    ],
+)
+def test_a_start_that_cannot_work_is_refused(home, tmp_path, settings, message):
+    own = [setting.format(home=artifacts.MODEL.at(home)) for setting in settings]
+    study = study_of(tmp_path, range(36), "train.recipes=[recalibrate]", *own, visit=1)
+    with pytest.raises(CxrError, match=message):
+        run_stages(study, *STAGES)
+
+
+@pytest.mark.parametrize(
+    "architecture",
+    [Architecture("pneumonia-cnn"), Architecture("test_resnet", 11), Architecture("test_resnet", PLACE_HEAD)],
+)
+def test_some_of_a_networks_outputs_keep_their_logits(architecture):
+    torch.manual_seed(0)
+    whole = architecture.build(3).eval()
+    for tensor in whole.parameters():
+        torch.nn.init.normal_(tensor, std=0.05)
+    images = torch.randn(2, 1, whole.input_side, whole.input_side)
+    part = architecture.build(2).restored(weights_for(whole, [2, 0], 3))
+    torch.testing.assert_close(part.logits(images), whole.logits(images)[:, [2, 0]])
