@@ -70,6 +70,7 @@ stages:
       - recalibrate
       - code.yaml: [train]
     outs: [outputs/training, outputs/leaderboard.csv, outputs/leaderboard.html]
+    metrics: [outputs/validation.json]
 
   calibrate:
     cmd: cxr stage calibrate

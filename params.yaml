@@ -57,6 +57,7 @@ split:
   seed: 0
   balance: sample  # sample: every image, balanced batches. undersample: equal classes in each split
 
+# A list, as in `lr: [0.0001, 0.0003]`, trains each combination. So does one for finetune's settings.
 train:
   recipes: [pneumonia-cnn, covid-cnn]  # of finetune, pneumonia-cnn, covid-cnn, tb-vgg16, sweep, recalibrate; the best on validation goes forward
   epochs: 3  # unset means the recipe's own, for this and the next three

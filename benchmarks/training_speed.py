@@ -26,7 +26,7 @@ from cxr.networks.cnns import CNNS
 from cxr.networks.devices import choose_device, describe
 from cxr.training.batches import Feeder, balanced_order
 from cxr.training.hyperparameters import Hyperparameters
-from cxr.training.loop import Learner
+from cxr.training.learner import Learner
 from cxr.training.precision import precision_on
 
 BATCH, EPOCHS = 32, 4

@@ -11,6 +11,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    PlainSerializer,
     ValidationError,
     WrapValidator,
     field_validator,
@@ -78,6 +79,19 @@ def _or_auto(allowed: str) -> WrapValidator:
     return WrapValidator(checked)
 
 
+class Alternatives(tuple[Any, ...]):
+    """The values of a setting that is given as a list. `recipes.candidates` puts each in its place in turn."""
+
+
+def _one_or_alternatives(value: Any, check: Callable[[Any], Any]) -> Any:
+    if not isinstance(value, list):
+        return check(value)
+    if not value:
+        raise ValueError("must be one value, or a list of values to compare")
+    first, *others = _each_once(list(map(check, value)))
+    return Alternatives([first, *others]) if others else first
+
+
 Item = TypeVar("Item")
 Number = BeforeValidator(_refuse_boolean)
 Share = Annotated[float, Field(gt=0, lt=1), Number]
@@ -92,15 +106,25 @@ RemoteName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
 BlockSlug = Annotated[str, Field(pattern=r"^[a-z0-9-]+/[a-z0-9-]+$")]
 Heading = str | Literal[False] | None
 Several = Annotated[list[Item], Field(min_length=1), BeforeValidator(_as_list), AfterValidator(_each_once)]
+Comparable = Annotated[
+    Item,
+    WrapValidator(_one_or_alternatives),
+    PlainSerializer(lambda value: list(value) if isinstance(value, Alternatives) else value),
+]
 HeadNumber = Annotated[int, Field(ge=1, le=15), Number]
 ReaderRule = Literal["majority", "any", "unanimous"]
 FindingName = Annotated[str, AfterValidator(_fit_to_name_a_finding)]
 ByFinding = Annotated[dict[FindingName, Item], BeforeValidator(_as_map)]
 WEIGHTS_SUFFIX = ".safetensors"
+MOST_COMBINATIONS = 24  # the weights of all are held in memory until the best is known
 
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, str_strip_whitespace=True)
+
+    @property
+    def alternatives(self) -> dict[str, Alternatives]:
+        return {key: value for key, value in self if isinstance(value, Alternatives)}
 
 
 class FindingSettings(Section):
@@ -213,16 +237,16 @@ class SplitSettings(Section):
 
 class TrainSettings(Section):
     recipes: list[str] = []
-    epochs: Count | None = None
-    batch_size: Annotated[int, Field(ge=2), Number] | None = None
-    lr: Share | None = None
+    epochs: Comparable[Count | None] = None
+    batch_size: Comparable[Annotated[int, Field(ge=2), Number] | None] = None
+    lr: Comparable[Share | None] = None
     patience: Count | None = None
     seed: Seed = 0
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] | None = None
     scheduler: Text | None = None
     precision: Literal["auto", "fp32"] = "auto"
-    augmentation: Literal["wide", "strong", "light", "none"] | None = None
-    mirror: bool = False
+    augmentation: Comparable[Literal["wide", "strong", "light", "none"] | None] = None
+    mirror: Comparable[bool] = False
 
 
 class ThresholdRule(Section):
@@ -316,6 +340,15 @@ class Settings(Section):
     promotion: PromotionSettings
     automation: AutomationSettings = AutomationSettings()  # `cxr run` writes it into a file that lacks it
     model_card: ModelCard = ModelCard()
+
+    @model_validator(mode="after")
+    def _compares_few_enough(self) -> Self:
+        count = math.prod(len(values) for _, section in self for values in section.alternatives.values())
+        if count > MOST_COMBINATIONS:
+            raise ValueError(
+                f"its lists of settings make {count} combinations, and at most {MOST_COMBINATIONS} are compared"
+            )
+        return self
 
     @model_validator(mode="after")
     def _names_the_tasks_findings(self) -> Self:

@@ -16,8 +16,8 @@ DRIFT = "3"
 STAGES = {
     "ingest": f"3.{PIXEL_CACHE}",
     "validate": "3",
-    "split": "3",
-    "train": f"3.{FEATURE_CACHE}.{GUARD}",
+    "split": "4",
+    "train": f"4.{FEATURE_CACHE}.{GUARD}",
     "calibrate": "3",
     "evaluate": "3",
 }

@@ -81,6 +81,20 @@ def ward(tmp_path_factory):
     return Study(folder / "study")
 
 
+@pytest.fixture(scope="session")
+def home(tmp_path_factory):
+    """A tiny model of two findings, with two members and a larger input."""
+    from networks import drawn_weights
+    from studies import STAGES, run_stages, study_of
+
+    folder = tmp_path_factory.mktemp("home")
+    settings = [f"finetune.backbone={drawn_weights(folder, 'test_resnet.ours')}", "finetune.input_size=256"]
+    settings += ["task.positive=null", "task.negative=null", "task.findings=[Mass, pneumonia]", "finetune.head=16"]
+    study = study_of(folder, range(40), *settings)
+    run_stages(study, *STAGES)
+    return study
+
+
 def pytest_collection_finish():
     """Training collects garbage before each job, which would go over every imported library each time."""
     gc.freeze()

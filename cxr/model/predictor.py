@@ -79,7 +79,7 @@ class Model:
 
     def predict_in_batches(self, sources: Iterable[Source]) -> Iterator[pd.DataFrame]:
         """After the last, it warns if the images as a whole look like another site's."""
-        remaining, positions = iter(sources), []
+        remaining, positions = iter(sources), list[Floats]()
         while batch := list(itertools.islice(remaining, BATCH)):
             rows, own = self._predict_batch(batch)
             positions.extend(own)

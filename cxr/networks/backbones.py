@@ -10,6 +10,7 @@ from typing import Any, cast
 import timm
 import torch
 from timm.models import PretrainedCfg, get_pretrained_cfg
+from timm.optim import param_groups_layer_decay  # type: ignore[attr-defined]
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
@@ -19,6 +20,7 @@ from cxr.networks.architecture import PLACE_HEAD
 from cxr.networks.classifier import Classifier
 from cxr.networks.heads import Head, PlaceHead
 
+STOCHASTIC_DEPTH, DROPPED_BLOCKS = {"convnext", "vision_transformer", "swin_transformer"}, 0.1
 TUNED_BY = "+"  # in a name, before the cxr model that its weights come from
 # A standardised radiograph is given a photograph's usual brightness and contrast, and then the weights' own scaling.
 PHOTO_MEAN, PHOTO_DEVIATION = 0.45, 0.225
@@ -38,6 +40,16 @@ def description_of(name: str) -> PretrainedCfg:
             "Give a backbone as its timm name, or as a file ARCHITECTURE.ANYTHING.safetensors."
         )
     return description
+
+
+def _for_colour(weights: Mapping[str, Tensor], description: PretrainedCfg) -> dict[str, Tensor]:
+    """A first layer that was trained on grey images gives the same for the mean of the network's channels."""
+    first, channels = description.first_conv or (), description.input_size[0]
+    names = {f"{layer}.weight" for layer in ([first] if isinstance(first, str) else first)}
+    return {
+        name: tensor.repeat(1, channels, 1, 1) / channels if name in names and tensor.shape[1] == 1 else tensor
+        for name, tensor in weights.items()
+    }
 
 
 class _Uninitialised(TorchFunctionMode):
@@ -67,10 +79,13 @@ class Backbone(nn.Module):
         mean, deviation = (torch.tensor(values).view(1, -1, 1, 1) for values in (description.mean, description.std))
         self.register_buffer("gain", PHOTO_DEVIATION / deviation)
         self.register_buffer("offset", (PHOTO_MEAN - mean) / deviation)
+        architecture = re.split(r"[.+]", name)[0]
+        self.family = timm.model_entrypoint(architecture).__module__.rpartition(".")[2]
+        options: dict[str, Any] = {"drop_path_rate": DROPPED_BLOCKS} if self.family in STOCHASTIC_DEPTH else {}
         with _Uninitialised():
-            self.network = timm.create_model(re.split(r"[.+]", name)[0], pretrained_cfg=description, num_classes=0)
+            self.network = timm.create_model(architecture, pretrained_cfg=description, num_classes=0, **options)
         if pretrained is not None:
-            self.network.load_state_dict(pretrained, strict=False, assign=True)
+            self.network.load_state_dict(_for_colour(pretrained, description), strict=False, assign=True)
 
         self.input_side = description.input_size[-1]
         self.resize(side)
@@ -139,10 +154,22 @@ class Backbone(nn.Module):
         return int(width)
 
 
-class BackboneClassifier(Classifier):
-    def __init__(self, backbone: Backbone, head: Head) -> None:
-        super().__init__([backbone], [nn.AdaptiveAvgPool2d(1), nn.Flatten(), head])
+class _OnBackbone(Classifier):
+    def __init__(self, backbone: Backbone, head: list[nn.Module]) -> None:
+        super().__init__([backbone], head)
         self.input_side = backbone.input_side
+
+    def feature_groups(self, weight_decay: float, layer_decay: float) -> list[dict[str, Any]]:
+        if layer_decay == 1:
+            return super().feature_groups(weight_decay, layer_decay)
+        network = cast(Backbone, self.features[0]).network
+        exempt: set[str] = getattr(network, "no_weight_decay", set)()
+        return list(param_groups_layer_decay(network, weight_decay, exempt, layer_decay=layer_decay))
+
+
+class BackboneClassifier(_OnBackbone):
+    def __init__(self, backbone: Backbone, head: Head) -> None:
+        super().__init__(backbone, [nn.AdaptiveAvgPool2d(1), nn.Flatten(), head])
         self._l2 = head.pattern.l2
 
     def penalty(self) -> Tensor | None:
@@ -150,12 +177,11 @@ class BackboneClassifier(Classifier):
         return self._l2 * torch.stack([weights.square().sum() for weights in dense]).sum() if self._l2 else None
 
 
-class PlaceClassifier(Classifier):
+class PlaceClassifier(_OnBackbone):
     also_by_finding = ("head.0.prior",)
 
     def __init__(self, backbone: Backbone, head: PlaceHead) -> None:
-        super().__init__([backbone], [head])
-        self.input_side = backbone.input_side
+        super().__init__(backbone, [head])
 
     def logits_by_place(self, maps: Tensor) -> Tensor:
         return cast(PlaceHead, self.head[0]).by_place(maps)

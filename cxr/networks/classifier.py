@@ -1,7 +1,7 @@
 """What every network is: features that keep their place in the image, then a head."""
 
 from collections.abc import Mapping, Sequence
-from typing import Self
+from typing import Any, Self
 
 from torch import Tensor, nn
 
@@ -34,6 +34,10 @@ class Classifier(nn.Module):
     def restored(self, weights: Mapping[str, Tensor]) -> Self:
         self.load_state_dict(weights)
         return self.eval()
+
+    def feature_groups(self, weight_decay: float, layer_decay: float) -> list[dict[str, Any]]:
+        """The optimiser's groups of the parameters before the head, each with its `lr_scale`."""
+        return [{"params": self.features.parameters(), "lr_scale": 1.0}]
 
     def penalty(self) -> Tensor | None:
         """What training adds to the loss."""

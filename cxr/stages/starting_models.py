@@ -1,9 +1,7 @@
 """The cxr models that a study's recipes start from, and which of the study's patients those have seen."""
 
-from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -14,8 +12,7 @@ from cxr.labels.finding_rules import Finding
 from cxr.labels.task import Task
 from cxr.model.folder import SPEC, Ancestor, ModelSpec, lineage, read_spec
 from cxr.process.progress import logger
-from cxr.recipes import chosen_recipes
-from cxr.recipes.recipe import Recipe
+from cxr.recipes import Candidate, candidates
 from cxr.settings import WEIGHTS_SUFFIX
 from cxr.study import Study
 
@@ -28,10 +25,9 @@ def is_model_folder(study: Study, backbone: str) -> bool:
     return not backbone.endswith(WEIGHTS_SUFFIX) and ("/" in backbone or (folder_of(study, backbone) / SPEC).is_file())
 
 
-def starting_folders(study: Study, recipes: Iterable[tuple[Recipe, Any]] | None = None) -> list[Path]:
-    """Those of some recipes, or else of all in `train.recipes`."""
+def starting_folders(study: Study, only: Candidate | None = None) -> list[Path]:
     entries = []
-    for recipe, own in chosen_recipes(study.settings).values() if recipes is None else recipes:
+    for recipe, own, _ in [only] if only else candidates(study.settings).values():
         entries += [*recipe.models(own), *(entry for entry in recipe.backbones(own) if is_model_folder(study, entry))]
     return list(dict.fromkeys(folder_of(study, entry) for entry in entries))
 

@@ -14,8 +14,7 @@ from cxr.labels.task import Targets, Task
 from cxr.model.folder import Preprocessing
 from cxr.networks.devices import choose_device, describe
 from cxr.process.progress import logger
-from cxr.recipes import chosen_recipes
-from cxr.recipes.recipe import Recipe
+from cxr.recipes import Candidate, candidates
 from cxr.services.dask_cluster import dask_executor
 from cxr.settings import TrainSettings
 from cxr.stages.inputs import pixels_of
@@ -30,16 +29,16 @@ from cxr.training.results import Fit, RecipeResult
 
 
 def run(study: Study) -> None:
-    settings, recipes = study.settings.train, chosen_recipes(study.settings)
+    settings, compared = study.settings.train, candidates(study.settings)
     images = artifacts.DEVELOPMENT.read(study)
     findings, fold = Task(study.settings.task).among(images), images["fold"].to_numpy()
-    starts = {name: start_of(study, *own, findings) for name, own in recipes.items()}
+    starts = {name: start_of(study, candidate, findings) for name, candidate in compared.items()}
     with _workers(settings) as workers:
-        folds = {name: _folds(study, images, start, workers) for name, start in starts.items()}
-        for name, (recipe, own) in recipes.items():
+        folds = {name: _folds(study, images, starts[name], own.train, workers) for name, own in compared.items()}
+        for name, candidate in compared.items():
             for data in folds[name]:
-                recipe.check(data, own)
-        fits = cross_fit({name: partial(_fit, *own) for name, own in recipes.items()}, folds, bool(settings.scheduler))
+                candidate.recipe.check(data, candidate.own)
+        fits = cross_fit({name: partial(_fit, own) for name, own in compared.items()}, folds, bool(settings.scheduler))
     usual = _named(study, images, Preprocessing.at())
     val = usual[fold > 0]
     models = sorted((RecipeResult(*own, val.targets) for own in fits.items()), key=attrgetter("merit"), reverse=True)
@@ -53,17 +52,19 @@ def _named(study: Study, images: pd.DataFrame, stored_as: Preprocessing) -> Name
     return NamedImages(*pixels_of(study, images, stored_as), targets, pictures, groups)
 
 
-def _folds(study: Study, images: pd.DataFrame, start: Start, workers: Workers) -> list[Development]:
+def _folds(
+    study: Study, images: pd.DataFrame, start: Start, settings: TrainSettings, workers: Workers
+) -> list[Development]:
     named, fold = _named(study, images, start.preprocessing), images["fold"].to_numpy()
     shared = workers, study.checkpoints, study.feature_cache, study.local / "sweep", start.networks
     return [
-        Development(named[fold != at], named[fold == at], study.settings.train, start.backbones_of_fold(at), *shared)
+        Development(named[fold != at], named[fold == at], settings, start.backbones_of_fold(at), *shared)
         for at in range(1, fold.max() + 1)
     ]
 
 
-def _fit(recipe: Recipe, own: object, data: Development) -> list[Fit]:
-    return recipe.fit(data, own)
+def _fit(candidate: Candidate, data: Development) -> list[Fit]:
+    return candidate.recipe.fit(data, candidate.own)
 
 
 @contextmanager

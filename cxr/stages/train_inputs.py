@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import torch
 
@@ -12,7 +12,7 @@ from cxr.labels.task import Task
 from cxr.model.folder import Ancestor, Preprocessing, lineage, read_spec
 from cxr.model.predictor import Model
 from cxr.networks.classifier import weights_for
-from cxr.recipes.recipe import Recipe
+from cxr.recipes import Candidate
 from cxr.stages.starting_models import ancestors_from, folder_of, is_model_folder, outputs_for, starting_folders
 from cxr.study import Study
 from cxr.training.reuse import TrainedNetwork
@@ -36,8 +36,9 @@ class Start:
         return {entry: members[(number - 1) % len(members)] for entry, members in self.backbones.items()}
 
 
-def start_of(study: Study, recipe: Recipe, own: Any, findings: list[Finding]) -> Start:
-    ancestors, side = ancestors_from(study, starting_folders(study, [(recipe, own)])), recipe.side(own)
+def start_of(study: Study, candidate: Candidate, findings: list[Finding]) -> Start:
+    recipe, own, _ = candidate
+    ancestors, side = ancestors_from(study, starting_folders(study, candidate)), recipe.side(own)
     folders = {entry: folder_of(study, entry) for entry in recipe.models(own)}
     sides = [side or 0, *(read_spec(folder).preprocessing.stored_side for folder in folders.values())]
     return Start(

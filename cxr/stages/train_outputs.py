@@ -40,6 +40,7 @@ def write_results(
     for result in results:
         cases[[logit_column(column, result.recipe) for column in findings]] = result.val_logits.astype(float)
     artifacts.VALIDATION.write(study, cases)
+    artifacts.VALIDATION_METRICS.write(study, {key: results[0].figures[key] for key in ("val_auc", "val_loss")})
     history = [{"recipe": result.recipe, **asdict(epoch)} for result in results for epoch in result.members[0].history]
     artifacts.HISTORY.write(study, pd.DataFrame(history, columns=["recipe", *(own.name for own in fields(Epoch))]))
 

@@ -120,6 +120,7 @@ TRAINED_MODEL = Document("training/trained_model.json", TrainedModel)
 FITS = Document("training/fits.json", Fits, format=formats.FITS)
 HISTORY = Table("training/history.csv")
 VALIDATION = Table("training/validation.csv", {"refused": int})  # a row for each image of development.csv in a fold
+VALIDATION_METRICS = Document("validation.json", dict[str, float])
 LEADERBOARD = Table("leaderboard.csv", copied_to="mlflow")
 LEADERBOARD_PAGE = Page("leaderboard.html", copied_to="mlflow")
 

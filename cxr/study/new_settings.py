@@ -55,7 +55,7 @@ def _add_entries(study: Study) -> bool:
     if changed := "code" not in pipeline["stages"]:
         pipeline["stages"].insert(0, "code", yaml.load(pipeline_text())["stages"]["code"])
     for name, shipped in stages.items():
-        for kind in shipped.keys() & {"deps", "params", "outs"} if name in pipeline["stages"] else ():
+        for kind in shipped.keys() & {"deps", "params", "outs", "metrics"} if name in pipeline["stages"] else ():
             entries = pipeline["stages"][name].setdefault(kind, [])
             listed = {entry if isinstance(entry, str) else next(iter(entry)) for entry in entries}
             new = [entry for entry in shipped[kind] if isinstance(entry, str) and entry not in listed]

@@ -50,7 +50,11 @@ class Development:
         settings = overridden(Hyperparameters(**defaults), self.settings)
         settings, checkpoint = replace(settings, seed=settings.seed + seed_offset), None
         if pretrained:
-            logger.info(f"Fine-tuning for {settings.epochs} epochs, with {settings.augmentation} augmentation")
+            head = f", and the head at {settings.head_lr:g}" * (settings.head_lr > settings.lr)
+            logger.info(
+                f"Fine-tuning for {settings.epochs} epochs, with {settings.augmentation} augmentation, "
+                f"at a peak rate of {settings.lr:g}{head}"
+            )
         if not self.settings.scheduler:
             parts = self.train, self.val
             data = [values.tolist() for part in parts for values in (part.pictures, part.targets.labels)]

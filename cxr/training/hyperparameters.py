@@ -14,7 +14,9 @@ class Hyperparameters:
     batch_size: int
     lr: float
     patience: int | None = None  # without it, training runs to its end and keeps the last epoch
-    head_speed: float = 1  # the head's rate, as a multiple of `lr`
+    head_lr: float = 0  # the head learns at this or at `lr`, whichever is higher
+    layer_decay: float = 1  # each layer's rate, as a share of the next one's
+    clip: float | None = None  # the gradient's greatest length
     weight_decay: float = 0.01
     seed: int = 0
     precision: str = "auto"

@@ -126,7 +126,7 @@ class History(RuleBasedStateMachine):
         assert holders(self.study.root, *self.traces()) == []
 
 
-TestHistory = pytest.mark.long(History.TestCase)
+TestHistory = pytest.mark.slowest(pytest.mark.long(History.TestCase))
 TestHistory.settings = settings(
     max_examples=5,
     stateful_step_count=25,

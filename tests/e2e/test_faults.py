@@ -21,7 +21,7 @@ from cxr.services.dvc.pipeline import stages_until
 from cxr.services.mlflow.registry import Registry
 from cxr.study import Study, artifacts
 
-pytestmark = pytest.mark.long
+pytestmark = [pytest.mark.long, pytest.mark.slowest]
 OTHER_RATE = ["-S", "train.lr=0.0004"]
 
 
@@ -86,7 +86,6 @@ def with_fault(tmp_path, code):
     return with_own_commands() | {"PYTHONPATH": os.pathsep.join([str(tmp_path / "fault"), *sys.path])}
 
 
-@pytest.mark.slowest
 def test_kill_and_ctrl_c_in_each_stage_and_training_resumes_to_the_same_weights(study, unharmed, tmp_path):
     # Every stage is to run again, and none from DVC's cache.
     (study.root / "dvc.lock").unlink()
@@ -149,7 +148,6 @@ def test_a_kill_while_images_are_added_is_undone(study, unharmed, tmp_path):
     assert "Images added: 2" in command(study.root, "cxr", *words).stdout
 
 
-@pytest.mark.slowest
 def test_a_full_disk(study, unharmed, tmp_path):
     require("unshare", "--map-root-user", "--mount", "mount", "-t", "tmpfs", "none", str(tmp_path))
     disk, after = tmp_path / "disk", tmp_path / "after"
@@ -200,7 +198,6 @@ def test_an_addition_that_fills_the_disk_leaves_nothing(ward, tmp_path):
     assert ("this needs 130" in said, "Undoing a change" in said, said.count("error: ")) == (True, True, 2)
 
 
-@pytest.mark.slowest
 def test_mlflow_going_away_during_training(study, unharmed, tmp_path):
     def mlflow_server(port):
         arguments = ["mlflow", "server", "--backend-store-uri", f"sqlite:///{tmp_path}/server.db", "--workers", "1"]
@@ -228,7 +225,6 @@ def test_mlflow_going_away_during_training(study, unharmed, tmp_path):
         assert sorted(run.data.tags["cxr.kind"] for run in runs) == ["candidate", "review", "training"]
 
 
-@pytest.mark.slowest
 def test_prefect_going_away_during_training(study, unharmed, tmp_path):
     with prefect_server(tmp_path) as server:
         named = {"PREFECT_API_URL": f"{server.address}/api", "PREFECT_CLIENT_MAX_RETRIES": "0"}
@@ -240,7 +236,6 @@ def test_prefect_going_away_during_training(study, unharmed, tmp_path):
     assert finishes(study, [1, 2]).count("up to date") == 6
 
 
-@pytest.mark.slowest
 def test_a_second_run_an_edit_a_nan_and_damaged_caches(study, unharmed, tmp_path):
     with running(study.root, "cxr", "run", *OTHER_RATE) as run:
         run.until("epoch 1/3")

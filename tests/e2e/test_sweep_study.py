@@ -136,6 +136,7 @@ def cluster(folder, workers):
             process.wait()
 
 
+@pytest.mark.slowest
 def test_dask_gives_the_same_leaderboard_also_when_a_worker_is_killed(swept, tmp_path):
     def trained(name, *settings):
         study = reopened(copied(swept, tmp_path / name), "train.recipes=[sweep, covid-cnn]", *settings)

@@ -25,6 +25,8 @@ from processes import LOOPBACK_ONLY, running, works
 from cxr import versions
 from cxr.files import read_csv
 from cxr.imaging.phantoms import draw_phantom
+from cxr.intake.changes import add_images
+from cxr.intake.new_study import create_study
 from cxr.process.environment import with_own_commands
 from cxr.promotion.decision_log import reconciled_log
 from cxr.services.mlflow.registry import Registry
@@ -32,6 +34,8 @@ from cxr.study import Study, artifacts
 from cxr.study.params import edit_settings
 
 PLANTED_NAME, PLANTED_ID = "Plantedname", "PLANTEDID"
+STAGES = "ingest", "validate", "split", "train", "calibrate", "evaluate"
+QUICK = "train.epochs=1", "train.precision=fp32", "train.device=cpu", "split.folds=2", "threshold.sensitivity=0.8"
 RELEASES = sorted((Path(__file__).parents[1] / "released").glob("*.tar.xz"))
 
 
@@ -208,3 +212,16 @@ def traced(log):
     calls = "--trace=connect,sendto,sendmsg,sendmmsg,execve"
     words = [*LOOPBACK_ONLY, "strace", "--follow-forks", "--seccomp-bpf", calls, f"--output={log}"]
     return words if works(*words, "true") else []
+
+
+def study_of(folder, patients, *settings, visit=0):
+    """Odd patients have pneumonia, and every third has a mass. Each `visit` has other pictures."""
+    rows = []
+    for patient in patients:
+        pixels = draw_phantom(1000 * visit + patient, 0, patient % 2 == 1)
+        Image.fromarray(pixels).save(write(folder / f"images/{patient}.png"), compress_level=0)
+        label = "|".join(["mass"] * (patient % 3 == 0) + ["pneumonia"] * (patient % 2)) or "normal"
+        rows.append(f"{patient}.png,{label},p{patient}")
+    study = reopened(create_study(folder / "study", "pneumonia"), *QUICK, *settings)
+    add_images(study, folder / "images", write(folder / "labels.csv", "file,label,patient", *rows))
+    return study

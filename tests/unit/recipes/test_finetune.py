@@ -3,18 +3,19 @@ from functools import partial
 
 import numpy as np
 import pytest
+import timm
 import torch
 from networks import DEVICES, drawn_weights, flipped, restored, spots
+from safetensors.torch import save_file
 
 from cxr.networks.architecture import Architecture
-from cxr.networks.backbones import Backbone
 from cxr.networks.classifier import weights_of
 from cxr.networks.heads import L2, PATTERNS
 from cxr.networks.preprocessing import logits_and_features
 from cxr.networks.pretrained import load_pretrained
 from cxr.recipes.finetune import hyperparameters
 from cxr.settings import TrainSettings
-from cxr.training import loop, steps
+from cxr.training import learner, loop, steps
 from cxr.training.hyperparameters import Hyperparameters, overridden
 
 CPU = torch.device("cpu")
@@ -27,7 +28,7 @@ def backbone(request, tmp_path):
 
 def tuning(backbone, head=2, images=32, val=None, **settings):
     train = TrainSettings(**{"epochs": 1, "batch_size": 8, "augmentation": "none"} | settings)
-    own = overridden(Hyperparameters(**hyperparameters(images, backbone.has_batch_norm)), train)
+    own = overridden(Hyperparameters(**hyperparameters(images, backbone, head)), train)
     own = replace(own, lr=0.003 if backbone.has_batch_norm else 0.001)
     return partial(
         loop.fit, Architecture(backbone.name, head), own, spots(images, 0), val or spots(16, 1), pretrained=backbone
@@ -45,7 +46,7 @@ def test_every_layer_learns_and_the_result_restores_without_the_pretrained_file(
     unmoved = [
         name
         for name, tensor in network.features[0].named_parameters()
-        if tensor.ndim > 1 and (tensor - pretrained[name]).abs().max() < 1e-3
+        if tensor.ndim > 1 and (tensor - pretrained[name]).abs().max() < 1e-4
     ]
     assert unmoved == []
     np.testing.assert_allclose(
@@ -96,27 +97,43 @@ def test_it_resumes_to_the_same_weights(backbone, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("size", [1, 2, 4])
 def test_a_head_with_batch_norm_is_never_given_one_image(backbone, size, monkeypatch):
-    monkeypatch.setattr(loop, "MicroBatch", lambda _: steps.MicroBatch(size))
+    monkeypatch.setattr(learner, "MicroBatch", lambda _: steps.MicroBatch(size))
     assert np.isfinite(tuning(backbone, head=11, images=16, batch_size=5)(CPU).val_logits).all()
 
 
-def test_the_steps_follow_the_size_of_the_data():
-    chosen = {images: hyperparameters(images, True) for images in (14, 222, 3682, 100_000)}
+def test_the_steps_follow_the_size_of_the_data(backbone):
+    chosen = {images: hyperparameters(images, backbone, 2) for images in (14, 222, 3682, 100_000)}
     assert [(own["epochs"], own["batch_size"]) for own in chosen.values()] == [(40, 16), (29, 16), (7, 32), (5, 32)]
 
 
-def test_a_transformer_learns_more_slowly_unless_a_rate_is_set():
-    rates = [
-        overridden(Hyperparameters(**hyperparameters(100, Backbone(name).has_batch_norm)), TrainSettings(lr=lr)).lr
-        for name, lr in [("test_resnet", None), ("test_vit", None), ("test_vit", 0.01)]
-    ]
-    assert rates == pytest.approx([3e-4, 3e-5, 0.01])
-
-
-@pytest.mark.parametrize(("backbone", "speed"), [("test_resnet", 1), ("test_vit", 30)], indirect=["backbone"])
-def test_only_a_slow_backbone_has_a_head_that_learns_faster(backbone, speed):
-    settings = Hyperparameters(**hyperparameters(100, backbone.has_batch_norm))
-    learner = loop.Learner(backbone.with_new_head(2, 1), settings, spots(4, 0).targets, CPU)
-    learner.learn(torch.from_numpy(spots(4, 0).pixels), torch.arange(4), lr=1e-4)
+@pytest.mark.parametrize(
+    ("backbone", "lr", "first", "last", "head"),
+    [
+        ("test_resnet", None, 3e-4, 3e-4, 3e-4),
+        ("test_resnet", 1e-5, 1e-5, 1e-5, 1e-5),
+        ("test_efficientnet", None, 1e-3, 1e-3, 1e-3),
+        ("test_vit", None, 1e-4 * 0.8**6, 1e-4, 1e-3),
+        ("test_vit", 5e-4, 5e-4 * 0.8**6, 5e-4, 1e-3),
+        ("test_vit", 5e-3, 5e-3 * 0.8**6, 5e-3, 5e-3),
+    ],
+    indirect=["backbone"],
+)
+def test_each_family_has_its_rates_and_a_users_own_is_never_multiplied(backbone, lr, first, last, head):
+    settings = overridden(Hyperparameters(**hyperparameters(100, backbone, 2)), TrainSettings(lr=lr, precision="fp32"))
+    network = backbone.with_new_head(2, 1)
+    torch.nn.init.normal_(network.head[2].layers[-1].weight)
+    before, images = weights_of(network), spots(4, 0)
+    learner.Learner(network, settings, images.targets, CPU).learn(
+        torch.from_numpy(images.pixels), torch.arange(4), settings.lr
+    )
     # Adam's first step moves each weight by its rate.
-    assert learner.network.head[2].layers[-1].weight.abs().max().item() == pytest.approx(speed * 1e-4, rel=0.01)
+    steps = [(tensor - before[name]).abs().max().item() for name, tensor in network.named_parameters()]
+    assert [min(filter(None, steps[:3])), steps[-3], steps[-2]] == pytest.approx([first, last, head], rel=0.05)
+
+
+def test_weights_for_one_channel_see_the_mean_of_the_three(tmp_path):
+    grey = timm.create_model("test_resnet", in_chans=1, zero_init_last=False).eval()
+    save_file(grey.state_dict(), tmp_path / "test_resnet.grey.safetensors")
+    backbone, images = load_pretrained("test_resnet.grey.safetensors", tmp_path), torch.randn(2, 1, 64, 64)
+    scaled = (images * backbone.gain + backbone.offset).mean(1, keepdim=True)
+    torch.testing.assert_close(backbone(images), grey.forward_features(scaled), atol=1e-4, rtol=1e-4)

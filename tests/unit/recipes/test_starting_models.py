@@ -5,16 +5,13 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from networks import drawn_weights
-from PIL import Image
-from studies import holders, output, reopened, run_stages, write
+from studies import STAGES, holders, output, reopened, run_stages, study_of
 
 from cxr.errors import CxrError
-from cxr.imaging.phantoms import draw_phantom
+from cxr.files import read_json
 from cxr.imaging.pixel_store import PixelStore
-from cxr.intake.changes import add_images
-from cxr.intake.new_study import create_study
 from cxr.intake.withdrawal.remove import remove_patient
+from cxr.model.onnx_export import export_onnx
 from cxr.model.predictor import Model
 from cxr.networks.architecture import PLACE_HEAD, Architecture
 from cxr.networks.classifier import weights_for
@@ -23,32 +20,6 @@ from cxr.stages.code import code_versions
 from cxr.stages.inputs import images_in_use, pixels_of
 from cxr.stages.starting_models import keys_at_hand
 from cxr.study import artifacts
-
-STAGES = "ingest", "validate", "split", "train", "calibrate", "evaluate"
-QUICK = "train.epochs=1", "train.precision=fp32", "train.device=cpu", "split.folds=2", "threshold.sensitivity=0.8"
-
-
-def study_of(folder, patients, *settings, visit=0):
-    """Odd patients have pneumonia, and every third has a mass. Each `visit` has other pictures."""
-    rows = []
-    for patient in patients:
-        pixels = draw_phantom(1000 * visit + patient, 0, patient % 2 == 1)
-        Image.fromarray(pixels).save(write(folder / f"images/{patient}.png"), compress_level=0)
-        label = "|".join(["mass"] * (patient % 3 == 0) + ["pneumonia"] * (patient % 2)) or "normal"
-        rows.append(f"{patient}.png,{label},p{patient}")
-    study = reopened(create_study(folder / "study", "pneumonia"), *QUICK, *settings)
-    add_images(study, folder / "images", write(folder / "labels.csv", "file,label,patient", *rows))
-    return study
-
-
-@pytest.fixture(scope="module")
-def home(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("home")
-    settings = [f"finetune.backbone={drawn_weights(folder, 'test_resnet.ours')}", "finetune.input_size=256"]
-    settings += ["task.positive=null", "task.negative=null", "task.findings=[Mass, pneumonia]", "finetune.head=16"]
-    study = study_of(folder, range(40), *settings)
-    run_stages(study, *STAGES)
-    return study
 
 
 def learnt_from(study):
@@ -70,6 +41,13 @@ def test_a_larger_input_is_stored_scored_and_erased_at_its_own_size(home, tmp_pa
     assert holders(study.pixel_cache, trace) and len(PixelStore.every(study.pixel_cache)) == 2
     remove_patient(study, "p3", "Asked to")
     assert not holders(study.pixel_cache, trace)
+
+
+@pytest.mark.long
+def test_onnx_holds_the_larger_input_and_the_head_that_scores_places(home, tmp_path):
+    """The export compares the graph's answers with the model's."""
+    description = read_json(export_onnx(Model(artifacts.MODEL.at(home)), tmp_path / "model.onnx"))
+    assert description["preprocessing"]["shape"] == ["images", 256, 256]
 
 
 def test_recalibration_keeps_the_networks_and_uses_no_patient_that_they_have_seen(home, tmp_path):

@@ -56,6 +56,11 @@ def test_editing_changes_only_the_values(params):
 @pytest.mark.parametrize(
     ("assignment", "message"),
     [
+        ("train.lr=[0.1, 2]", "train.lr is 2: it should be less than 1"),
+        ("train.lr=[]", "must be one value, or a list of values to compare"),
+        ("finetune.head=[2, 2]", "must name each one once"),
+        (f"train.epochs={[*range(1, 26)]}", "25 combinations, and at most 24"),
+        ("finetune.input_size=2048", "less than or equal to 1024"),
         (
             "train.epoch=3",
             r"train\.epoch \(set to 3\) is unknown\. Did you mean epochs\? Allowed: recipes, epochs",
@@ -115,6 +120,7 @@ def test_every_setting_that_shapes_an_output_is_a_parameter_of_a_stage():
 
 
 @pytest.mark.long
+@pytest.mark.slowest
 def test_a_path_that_looks_like_an_address_keeps_everything_inside(tmp_path):
     folder = tmp_path / "parent" / "Chest%20films why? #1 $HOME"
     command(tmp_path, "cxr", "init", folder, "--preset", "pneumonia")

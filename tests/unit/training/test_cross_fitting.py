@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from networks import drawn_weights, flipped, spots
@@ -12,6 +13,8 @@ from cxr.model.predictor import Model
 from cxr.networks.architecture import Architecture
 from cxr.networks.preprocessing import logits_and_features
 from cxr.networks.pretrained import load_pretrained
+from cxr.services.mlflow.runs import Runs
+from cxr.services.mlflow.tracking import track_training
 from cxr.settings import TrainSettings
 from cxr.stages.inputs import pixels_of, validation_cases
 from cxr.study import artifacts
@@ -57,3 +60,25 @@ def test_validation_has_no_say_in_the_weights(tmp_path, patience):
     )
     assert one.val_logits.shape == (16, 1) and np.array_equal(one.val_logits, other.val_logits)
     assert (one.history == other.history) == bool(patience)
+
+
+def test_lists_of_settings_are_compared_on_the_same_folds_and_the_best_goes_forward(new_study, source, tmp_path):
+    backbone = drawn_weights(tmp_path, "test_resnet.ours")
+    study = new_study(
+        *("pneumonia", "train.epochs=[1]", "train.lr=[1e-9, 0.003]", "split.folds=2", "train.batch_size=4"),
+        *(f"finetune.backbone={backbone}", "finetune.input_size=[64, 256]"),
+    )
+    add_images(study, draw_classes(source, range(30)))
+    run_stages(study, "ingest", "validate", "split", "train", "calibrate")
+    track_training(study)
+
+    names = [f"finetune input_size={side} lr={lr}" for side in (64, 256) for lr in (1e-9, 0.003)]
+    board, spec = pd.read_csv(artifacts.LEADERBOARD.at(study)), artifacts.MODEL_SPEC.read(study)
+    assert sorted(board["recipe"]) == sorted(names) and board["val_auc"].is_monotonic_decreasing
+    side = spec.members[0].input_side
+    assert f"input_size={side} " in board["recipe"][0] and spec.preprocessing.stored_side == max(side, 224)
+    assert artifacts.VALIDATION_METRICS.read(study)["val_auc"] == pytest.approx(board["val_auc"][0])
+    with Runs.of(study) as runs:
+        params = [run.data.params for run in runs.finished(kind="training")]
+    assert {f"finetune input_size={own['input_side']} lr={own['lr']}" for own in params} == set(names)
+    assert not artifacts.PREDICTIONS.at(study).exists()

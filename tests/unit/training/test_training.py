@@ -123,13 +123,13 @@ class Hungry(Tiny):
     def __init__(self, _):
         super().__init__()
         self.head[1].p = 0
+        self.features.register_forward_pre_hook(self.take_memory)
 
-    def forward(self, images):
-        if len(images) > self.fits:
-            if images.is_cuda:
-                torch.empty(2**42, device=images.device)
+    def take_memory(self, _, inputs):
+        if len(inputs[0]) > self.fits:
+            if inputs[0].is_cuda:
+                torch.empty(2**42, device=inputs[0].device)
             raise torch.OutOfMemoryError
-        return super().forward(images)
 
 
 @pytest.mark.parametrize("device", DEVICES)
