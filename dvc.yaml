@@ -6,7 +6,7 @@ stages:
     cmd: cxr stage code
     params:
       - train.recipes
-      - data.external_shares_patient_ids
+      - data.starting_model_shares_patient_ids
       - finetune
       - sweep
       - recalibrate

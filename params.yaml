@@ -44,6 +44,7 @@ data:
   views: [PA, AP, frontal]  # an image of unknown view is kept
   keep_secondary_captures: false  # screen captures can show the label
   external_shares_patient_ids: true  # false if an external set numbers its patients on its own
+  starting_model_shares_patient_ids: true  # the same for the study of a model that this one starts from
   max_unreadable: 0.01  # a larger share of unreadable or missing files stops the run
   min_patients: 10  # in each class. Of several findings, one with fewer is set aside
 

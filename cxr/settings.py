@@ -116,7 +116,6 @@ ReaderRule = Literal["majority", "any", "unanimous"]
 FindingName = Annotated[str, AfterValidator(_fit_to_name_a_finding)]
 ByFinding = Annotated[dict[FindingName, Item], BeforeValidator(_as_map)]
 WEIGHTS_SUFFIX = ".safetensors"
-MOST_COMBINATIONS = 24  # the weights of all are held in memory until the best is known
 
 
 class Section(BaseModel):
@@ -203,6 +202,7 @@ class DataSettings(Accepted):
     date_format: str | None = None
     patient_pattern: str | None = None
     external_shares_patient_ids: bool = True
+    starting_model_shares_patient_ids: bool = True
     max_unreadable: Annotated[float, Field(ge=0, le=1), Number] = 0.01
     min_patients: Annotated[int, Field(ge=5), Number] = 10
 
@@ -340,15 +340,6 @@ class Settings(Section):
     promotion: PromotionSettings
     automation: AutomationSettings = AutomationSettings()  # `cxr run` writes it into a file that lacks it
     model_card: ModelCard = ModelCard()
-
-    @model_validator(mode="after")
-    def _compares_few_enough(self) -> Self:
-        count = math.prod(len(values) for _, section in self for values in section.alternatives.values())
-        if count > MOST_COMBINATIONS:
-            raise ValueError(
-                f"its lists of settings make {count} combinations, and at most {MOST_COMBINATIONS} are compared"
-            )
-        return self
 
     @model_validator(mode="after")
     def _names_the_tasks_findings(self) -> Self:

@@ -8,9 +8,10 @@ from cxr.audit.duplicates import near_duplicates
 from cxr.cohort.fingerprints import StudyKey
 from cxr.cohort.patients import patient_groups
 from cxr.cohort.records import Records
-from cxr.model.folder import ModelSpec
+from cxr.model.folder import Ancestor, ModelSpec
+from cxr.process.progress import logger
 from cxr.stages.inputs import pixels_of
-from cxr.stages.starting_models import seen_by
+from cxr.stages.seen_patients import gaps_in_the_check, seen_by
 from cxr.study import Study
 
 
@@ -39,10 +40,10 @@ def with_what_was_seen(study: Study, spec: ModelSpec, cases: pd.DataFrame, pixel
     ]
     copied = np.isin(np.arange(count), [first for first, second, _ in pairs if first < count <= second])
     cases = cases.assign(group=patient_groups(cases, links))
-    seen_picture = key.recognises(cases.assign(patient="", exam=""), spec.seen) | copied
-    seen_picture |= seen_by(study, spec.ancestors, cases.assign(patient="", exam="", group=cases.index))
-    # A model from before the study had a second issuer knows its patients by the id alone.
-    by_id = cases.assign(patient=cases["patient"].str.partition("@")[0])
-    seen = seen_picture | key.recognises(cases, spec.seen) | key.recognises(by_id, spec.seen)
-    seen |= seen_by(study, spec.ancestors, cases)
+    models: list[ModelSpec | Ancestor] = [spec, *spec.ancestors]
+    unnamed = cases.assign(patient="", exam="", group=cases.index)
+    for gap in gaps_in_the_check(study, spec.ancestors).values():
+        logger.warning(gap)
+    seen_picture = seen_by(study, models, unnamed) | copied
+    seen = seen_picture | seen_by(study, models, cases)
     return cases.assign(seen_picture=seen_picture, seen_patient=seen.groupby(cases["group"]).transform("any"))

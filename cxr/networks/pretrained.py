@@ -14,11 +14,11 @@ from cxr.settings import WEIGHTS_SUFFIX
 HUB_FILE = "model.safetensors"
 
 
-def load_pretrained(entry: str, folder: Path, side: int | None = None) -> Backbone:
+def load_pretrained(entry: str, folder: Path) -> Backbone:
     """`entry` is a timm name, or the path from `folder` of a file that is named after its architecture."""
     name, path = locate(entry, folder)
     try:
-        return Backbone(name, load_file(path), side)
+        return Backbone(name, load_file(path))
     except (SafetensorError, RuntimeError, KeyError) as error:
         cause = " ".join(str(error).strip("\"'").split())[:300]
         raise CxrError(

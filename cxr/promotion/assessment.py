@@ -31,7 +31,7 @@ from cxr.reports.review_content import Champion, ChampionComparison, FindingCont
 from cxr.services.mlflow.registry import Registry
 from cxr.settings import FindingSettings
 from cxr.stages.inputs import images_in_use
-from cxr.stages.starting_models import keys_at_hand
+from cxr.stages.seen_patients import gaps_in_the_check
 from cxr.study import Study, artifacts
 
 MOST_MISSED = 200  # that are pictured, for all findings together
@@ -92,9 +92,9 @@ def assess(
 
     objected = cautions.objections(study, registry, log, version)
     left_out = findings_left_out(manifest[manifest["status"].isin(RADIOGRAPHS)], task)
-    unchecked = [ancestor for ancestor in spec.ancestors if ancestor.key_id not in keys_at_hand(study)]
+    unchecked = gaps_in_the_check(study, [ancestor for model in models.values() for ancestor in model.spec.ancestors])
     to_weigh = [
-        *cautions.about_ancestors(unchecked),
+        *unchecked.values(),
         *cautions.about_limits(limits(study), earlier),
         *cautions.about_gating(judgement, earlier),
         *cautions.about_unjudged(judgement),
@@ -135,7 +135,7 @@ def assess(
         cautions=review.cautions,
         trained_on=None if origin["data_version"] == inputs.data else origin["images"],
         images=images[images["split"] != "former"],
-        unchecked_ancestors=unchecked,
+        unchecked_ancestors=set(unchecked),
         unfit_boxes=unfit_boxes,
         audit=artifacts.AUDIT.read(study),
         leaderboard=origin["leaderboard"],

@@ -6,7 +6,6 @@ from cxr.cohort.ledger import SPLITS
 from cxr.evaluation.subgroups import Subgroup
 from cxr.gate.verdict import Judgement
 from cxr.labels.vocabulary import plain
-from cxr.model.folder import Ancestor
 from cxr.promotion.decision_log import DecisionLog
 from cxr.promotion.looks import UseOfTest
 from cxr.promotion.review_record import Review, reviews_since
@@ -103,14 +102,6 @@ def about_patients(images: "pd.DataFrame") -> list[str]:
             "and test, which would flatter every figure."
         ]
     return []
-
-
-def about_ancestors(unchecked: list[Ancestor]) -> list[str]:
-    return [
-        f"It starts from the model {ancestor.name}, whose study's key is not at hand. So nobody has checked whether "
-        "that model saw any of these patients, which would flatter every figure."
-        for ancestor in unchecked
-    ]
 
 
 def about_limits(limits: dict[str, float], earlier: list[Review]) -> list[str]:

@@ -13,7 +13,7 @@ from cxr.labels.finding_rules import Finding
 from cxr.labels.task import UNLABELLED, Task, cases_of
 from cxr.model.predictor import Model
 from cxr.stages.inputs import pixels_of
-from cxr.stages.starting_models import seen_by
+from cxr.stages.seen_patients import seen_by
 from cxr.study import Study
 
 
@@ -46,8 +46,7 @@ class HeldOutScores:
         self.models: dict[int, Scored] = {}
         for version, model in models.items():
             key.require_maker_of(version, model.spec.key_id)
-            seen = key.recognises(images, model.spec.seen).groupby(images["group"]).transform("any")
-            seen |= seen_by(study, model.spec.ancestors, images)
+            seen = seen_by(study, [model.spec, *model.spec.ancestors], images)
             scores = model.score(*pixels_of(study, self.held_out, model.spec.preprocessing))
             places = self.task.matching(model.spec.finding_names)
             points = {finding: model.spec.findings[at] for finding, at in places.items()}

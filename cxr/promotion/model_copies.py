@@ -32,7 +32,7 @@ def lasting_folder(ref: str) -> Path:
         return Path(ref).resolve()
     with Registry.of(study) as registry:
         version = version_of(registry, ref)
-        target = study.local / "models" / f"v{version}-{registry.digest(version)[:8]}"
+        target = study.model_copies / f"v{version}-{registry.digest(version)[:8]}"
         if not target.exists():
             with registry.folder(version) as folder:
                 _copy(folder, target)

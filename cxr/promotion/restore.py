@@ -28,8 +28,11 @@ def restore_version(study: Study, version: int, folder: Path) -> str:
     with new_folder(folder):
         git.copy_commit(study.root, commit, folder)
         restored = Study(folder)
-        if study.journal.is_dir():
-            shutil.copytree(study.journal, restored.journal)
+        for kept in filter(Path.is_dir, (study.journal, study.model_copies)):
+            shutil.copytree(kept, restored.local / kept.name)
+        if study.earlier_studies.is_file():
+            restored.local.mkdir(exist_ok=True)
+            shutil.copy(study.earlier_studies, restored.earlier_studies)
         try:
             fill_from_cache(study, restored)
         except CxrError as error:

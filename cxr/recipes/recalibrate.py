@@ -29,4 +29,6 @@ def check(_: "Development", own: RecalibrateSettings) -> None:
         raise CxrError("The recipe recalibrate needs a model. Name one: cxr recalibrate MODEL")
 
 
-RECIPE = Recipe(fit, RecalibrateSettings, models=lambda own: [own.model] if own.model else [], check=check)
+RECIPE = Recipe(
+    fit, RecalibrateSettings, models=lambda own: [own.model] if own.model else [], check=check, trains=False
+)

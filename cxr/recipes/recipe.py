@@ -27,3 +27,4 @@ class Recipe:
     models: Callable[[Any], list[str]] = lambda _: []  # the model folders whose whole networks it needs
     side: Callable[[Any], int | None] = lambda _: None  # of its backbones' input, if not their usual one
     check: Callable[["Development", Any], object] = lambda *_: None  # raises before any recipe trains
+    trains: bool = True  # or else the settings under `train` make no difference to it

@@ -14,7 +14,7 @@ from cxr.gate.comparisons import Pair
 from cxr.gate.criteria import Verdict
 from cxr.gate.findings import Evidence
 from cxr.gate.verdict import Judgement
-from cxr.model.folder import Ancestor, ModelSpec
+from cxr.model.folder import ModelSpec
 from cxr.settings import Settings
 
 
@@ -79,7 +79,7 @@ class ReviewContent:
     cautions: list[str]
     trained_on: dict[str, int] | None  # images by split, if that was other data than today's
     images: pd.DataFrame
-    unchecked_ancestors: list[Ancestor]  # whose patients cannot be recognised here
+    unchecked_ancestors: set[str]  # the names of those whose patients may not be recognised here
     unfit_boxes: int
     audit: Audit
     leaderboard: list[dict[str, Any]]

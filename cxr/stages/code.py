@@ -15,7 +15,8 @@ from cxr.model.folder import SPEC
 from cxr.recipes import backbones_in_use
 from cxr.services.dvc.files import recorded_code_versions
 from cxr.settings import WEIGHTS_SUFFIX
-from cxr.stages.starting_models import keys_at_hand, starting_folders
+from cxr.stages.seen_patients import keys_at_hand, remember_earlier_studies
+from cxr.stages.starting_models import starting_folders
 from cxr.study import Study
 
 
@@ -23,6 +24,7 @@ def run(study: Study) -> None:
     lines = [f'{stage}: "{version}"\n' for stage, version in code_versions(study).items()]
     write_text(study.code_versions, "".join(["# Written by cxr: the version of each stage.\n", *lines]))
     link_versions(study)
+    remember_earlier_studies(study)
 
 
 def link_versions(study: Study) -> None:
@@ -40,7 +42,9 @@ def code_versions(study: Study) -> dict[str, str]:
         current["train"] += "+" + value_digest([file.is_file() and file_digest(file) for file in files])[:12]
     if folders := starting_folders(study):
         models = [(folder / SPEC).is_file() and file_digest(folder / SPEC) for folder in folders]
-        seen = value_digest([models, sorted(keys_at_hand(study)), study.settings.data.external_shares_patient_ids])
+        seen = value_digest(
+            [models, sorted(keys_at_hand(study)), study.settings.data.starting_model_shares_patient_ids]
+        )
         for stage in ("split", "train", "evaluate"):
             current[stage] += "+" + seen[:12]
     # Nor the journal, where two copies of the study may have given a patient different splits.

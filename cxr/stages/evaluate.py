@@ -20,7 +20,7 @@ from cxr.model.predictor import Model, status_of
 from cxr.networks.devices import choose_device
 from cxr.process.progress import logger
 from cxr.stages.inputs import images_in_use, pixels_of, validation_cases
-from cxr.stages.starting_models import seen_by
+from cxr.stages.seen_patients import gaps_in_the_check, seen_by
 from cxr.study import Study, artifacts
 from cxr.training.precision import keep_freed_memory
 
@@ -82,6 +82,8 @@ def run(study: Study) -> None:
 
 
 def _new_to_the_model(study: Study, spec: ModelSpec, held_out: pd.DataFrame) -> pd.DataFrame:
+    for gap in gaps_in_the_check(study, spec.ancestors).values():
+        logger.warning(gap)
     seen = seen_by(study, spec.ancestors, held_out)
     if seen[held_out["split"] == "test"].all():
         raise CxrError("The starting model has seen every test patient. Add new patients with `cxr data add`.")

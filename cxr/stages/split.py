@@ -5,6 +5,7 @@ from itertools import compress
 import numpy as np
 import pandas as pd
 
+from cxr.cohort.fingerprints import StudyKey
 from cxr.cohort.ledger import SPLITS, draw_settings
 from cxr.cohort.split_plan import validation_folds
 from cxr.cohort.splitting import assign, surplus
@@ -15,7 +16,8 @@ from cxr.labels.finding_rules import Finding
 from cxr.labels.task import Targets, Task, finding_columns
 from cxr.process.progress import logger
 from cxr.reports.advice import advice_on_test_size
-from cxr.stages.starting_models import ancestors_from, seen_by, starting_folders
+from cxr.stages.seen_patients import gaps_in_the_check, seen_by
+from cxr.stages.starting_models import ancestors_from, starting_folders
 from cxr.study import Study, artifacts
 
 
@@ -72,18 +74,29 @@ def _frequent_findings(images: pd.DataFrame, task: Task, least: int) -> list[Fin
 
 def _folds(study: Study, development: pd.DataFrame) -> pd.Series:
     """A patient whom a starting model has seen is in no fold, since that would flatter the threshold."""
-    seen = seen_by(study, ancestors_from(study, starting_folders(study)), development)
+    ancestors = ancestors_from(study, starting_folders(study))
+    for gap in gaps_in_the_check(study, ancestors).values():
+        logger.warning(gap)
+    seen = seen_by(study, ancestors, development)
     new, least = development[~seen], study.settings.data.min_patients
-    if seen.any():
-        said = f"The starting model has seen {development[seen]['group'].nunique():,} of the development patients"
-        if new.empty or Targets.of(new).patients(new["group"]).min(axis=1).max() < least:
+    said = f"The starting model has seen {development[seen]['group'].nunique():,} of the development patients"
+
+    def require_enough(val: pd.DataFrame) -> None:
+        if seen.any() and (val.empty or Targets.of(val).patients(val["group"]).min(axis=1).max() < least):
+            from_elsewhere = any(ancestor.key_id != StudyKey(study.key).id for ancestor in ancestors)
             raise CxrError(
-                f"{said}, and validation needs {least} others in each class. Add new patients with `cxr data add`. "
-                "If the two studies only use the same numbers for other people: "
-                "cxr run -S data.external_shares_patient_ids=false"
+                f"{said}, and validation needs {least} others in each class. Add new patients with `cxr data add`, "
+                "or start from other weights, with train.recipes and finetune.backbone."
+                + " If the two studies only use the same numbers for other people: "
+                "cxr run -S data.starting_model_shares_patient_ids=false" * from_elsewhere
             )
+
+    require_enough(new)
+    folds = validation_folds(new, study.settings.split)
+    require_enough(new[folds > 0])
+    if seen.any():
         logger.warning(f"{said}, so they are left out of validation.")
-    return pd.Series(validation_folds(new, study.settings.split), new.index).reindex(development.index, fill_value=0)
+    return pd.Series(folds, new.index).reindex(development.index, fill_value=0)
 
 
 def _learnable(development: pd.DataFrame, findings: list[Finding]) -> list[Finding]:

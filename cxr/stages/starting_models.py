@@ -1,11 +1,7 @@
-"""The cxr models that a study's recipes start from, and which of the study's patients those have seen."""
+"""The cxr models that a study's recipes start from."""
 
-from contextlib import suppress
 from pathlib import Path
 
-import pandas as pd
-
-from cxr.cohort.fingerprints import StudyKey
 from cxr.cohort.records import Records
 from cxr.errors import CxrError
 from cxr.labels.finding_rules import Finding
@@ -38,7 +34,14 @@ def ancestors_from(study: Study, folders: list[Path]) -> list[Ancestor]:
             "A study cannot start from its own outputs, which each run replaces. "
             "Give a copy of the model: cxr export --folder DIR"
         )
-    return list({ancestor.digest: ancestor for folder in folders for ancestor in lineage(folder)}.values())
+    ancestors = {ancestor.digest: ancestor for folder in folders for ancestor in lineage(folder)}.values()
+    withdrawn = set(Records.read(study.raw).withdrawn["fingerprint"]) if ancestors else set()
+    if tainted := [ancestor.name for ancestor in ancestors if withdrawn.intersection(ancestor.seen)]:
+        raise CxrError(
+            f"The model {tainted[0]} has seen a patient who has since withdrawn, so no new model may start from it. "
+            "Start from other weights, with train.recipes and finetune.backbone."
+        )
+    return list(ancestors)
 
 
 def outputs_for(spec: ModelSpec, task: Task, findings: list[Finding]) -> list[int]:
@@ -61,29 +64,3 @@ def check_before_recalibrating(study: Study, folder: Path) -> None:
     for finding, at in places.items():
         if not finding.is_named_by(name := spec.finding_names[at]):
             logger.warning(f"that model was trained to find {name}, and this study looks for {finding.name}.")
-
-
-def keys_at_hand(study: Study) -> dict[str, StudyKey]:
-    """By id: the study's own, and that of each study in which a starting model lies. None is ever copied."""
-    keys = []
-    for folder in (study.root, *starting_folders(study)):
-        with suppress(CxrError, OSError):
-            keys.append(StudyKey(Study.around(folder).key))
-    return {key.id: key for key in keys}
-
-
-def seen_by(study: Study, ancestors: list[Ancestor], images: pd.DataFrame) -> pd.Series:
-    """Which images are of a patient whom one of these models has seen, as far as the keys at hand can tell."""
-    seen = pd.Series(False, images.index)
-    if not ancestors:
-        return seen
-    keys, own, issuers = keys_at_hand(study), StudyKey(study.key), Records.read(study.raw).issuers
-    # Only a study with several issuers writes them after the id, and the two studies may differ in that.
-    plain = images["patient"].str.partition("@")[0] if len(images) else images["patient"]
-    spellings = [images["patient"], plain, *(plain + f"@{issuer}" for issuer in issuers if len(issuers) == 1)]
-    for ancestor in (ancestor for ancestor in ancestors if ancestor.key_id in keys):
-        shares_ids = ancestor.key_id == own.id or study.settings.data.external_shares_patient_ids
-        for patients in spellings if shares_ids else [""]:
-            named = images.assign(patient=images["patient"].where(images["patient"] == "", patients))
-            seen |= keys[ancestor.key_id].recognises(named, ancestor.seen)
-    return seen.groupby(images["group"]).transform("any")

@@ -59,16 +59,29 @@ def _networks(folder: Path, task: Task, findings: list[Finding]) -> list[Trained
 
 
 def _backbones(study: Study, entry: str, side: int | None) -> list["Backbone"]:
-    from cxr.networks.backbones import TUNED_BY, Backbone  # timm is slow to import
-    from cxr.networks.pretrained import load_pretrained
+    from cxr.networks.pretrained import load_pretrained  # timm is slow to import
 
-    if not is_model_folder(study, entry):
-        return [load_pretrained(entry, study.home, side)]
-    model, name = Model(folder := folder_of(study, entry), CPU), lineage(folder)[0].name
+    backbones = (
+        _tuned(folder_of(study, entry)) if is_model_folder(study, entry) else [load_pretrained(entry, study.home)]
+    )
+    try:
+        for backbone in backbones:
+            backbone.resize(side)
+        with torch.no_grad():
+            backbone(torch.zeros(1, 1, backbone.input_side, backbone.input_side))
+    except (RuntimeError, AssertionError) as error:
+        raise CxrError(f"{entry} cannot take images of {side} pixels. Change finetune.input_size.") from error
+    return backbones
+
+
+def _tuned(folder: Path) -> list["Backbone"]:
+    from cxr.networks.backbones import TUNED_BY, Backbone
+
+    model, name = Model(folder, CPU), lineage(folder)[0].name
     backbones = [first for member in model.members if isinstance(first := member.features[0], Backbone)]
     if not backbones:
-        raise CxrError(f"The model in {entry} is a {model.spec.architecture}, which has no backbone. Give another.")
+        raise CxrError(f"The model in {folder} is a {model.spec.architecture}, which has no backbone. Give another.")
     for backbone in backbones:
         backbone.name = backbone.name.partition(TUNED_BY)[0] + TUNED_BY + name
-        backbone.to(memory_format=torch.contiguous_format).resize(side)
+        backbone.to(memory_format=torch.contiguous_format)
     return backbones

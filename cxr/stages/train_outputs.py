@@ -31,7 +31,8 @@ def write_results(
     study: Study, images: pd.DataFrame, results: list[RecipeResult], start: Start, guard: Guard, val: NamedImages
 ) -> None:
     """`results` has the best first, and `start` is that one's."""
-    synthetic = bool((images["synthetic"] != "").any())
+    only_saw_phantoms = not results[0].members[0].history and any(own.synthetic for own in start.ancestors)
+    synthetic = only_saw_phantoms or bool((images["synthetic"] != "").any())
     codes = torch.cat([refusal_codes(guard, pixels) for pixels in Feeder(val, torch.device("cpu")).in_order(256)])
     cases = images[images["fold"] > 0].filter(regex=r"^(group$|label)").assign(refused=codes.numpy())
     findings = finding_columns(images)

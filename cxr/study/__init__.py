@@ -35,6 +35,8 @@ class Study:
         self.pixel_cache = self.local / "pixels"
         self.feature_cache = self.local / "features"
         self.checkpoints = self.local / "checkpoints"
+        self.model_copies = self.local / "models"
+        self.earlier_studies = self.local / "earlier-studies.json"
         self.records_before = self.local / "records-before"
         self.spare_lock = self.local / "dvc.lock.before"
         self.schedule_record = self.local / "schedule.json"

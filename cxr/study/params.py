@@ -6,19 +6,20 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
-from pydantic import BaseModel, ValidationError, create_model
+from pydantic import BaseModel, ValidationError, create_model, model_validator
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from cxr.errors import CxrError
 from cxr.files import write_text
-from cxr.recipes import RECIPES, SECTIONS
+from cxr.recipes import RECIPES, SECTIONS, require_few_candidates
 from cxr.settings import Settings, Several, TrainSettings
 
 _RecipeName: Any = Literal[tuple(RECIPES)]
 _Train = create_model("Train", __base__=TrainSettings, recipes=(Several[_RecipeName], [next(iter(RECIPES))]))
 _sections: dict[str, Any] = {name: (section, section()) for name, section in SECTIONS.items()}
-WithRecipes = create_model("Settings", __base__=Settings, train=_Train, **_sections)
+_validators: dict[str, Any] = {"few_candidates": model_validator(mode="after")(require_few_candidates)}
+WithRecipes = create_model("Settings", __base__=Settings, __validators__=_validators, train=_Train, **_sections)
 
 
 def read_settings(path: Path) -> Settings:

@@ -1,5 +1,7 @@
 """A second site takes the first one's champion."""
 
+import shutil
+
 import pytest
 from studies import admit, command, copied, json_of
 
@@ -30,5 +32,6 @@ def test_one_command_makes_a_version_with_a_local_threshold_and_the_same_network
 
     command(first.root, "cxr", "export", "--folder", tmp_path / "sent")
     assert read_spec(tmp_path / "sent") == before
-    command(study.root, "cxr", "recalibrate", tmp_path / "sent")
-    assert "key is not at hand" in review_now(Study(study.root), 2).review.cautions[0]
+    shutil.rmtree(first.root)
+    assert "key is not at hand" in command(study.root, "cxr", "recalibrate", tmp_path / "sent").stderr
+    assert "key is not at hand" in review_now(Study(study.root), None).review.cautions[0]

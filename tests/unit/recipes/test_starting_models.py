@@ -5,20 +5,22 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from studies import STAGES, holders, output, reopened, run_stages, study_of
+from studies import STAGES, copied, holders, output, reopened, run_stages, study_of
 
 from cxr.errors import CxrError
 from cxr.files import read_json
 from cxr.imaging.pixel_store import PixelStore
+from cxr.intake.new_study import create_study
 from cxr.intake.withdrawal.remove import remove_patient
+from cxr.model.folder import lineage
 from cxr.model.onnx_export import export_onnx
 from cxr.model.predictor import Model
 from cxr.networks.architecture import PLACE_HEAD, Architecture
 from cxr.networks.classifier import weights_for
 from cxr.promotion.evidence import HeldOutScores
-from cxr.stages.code import code_versions
+from cxr.stages import code
 from cxr.stages.inputs import images_in_use, pixels_of
-from cxr.stages.starting_models import keys_at_hand
+from cxr.stages.seen_patients import gaps_in_the_check
 from cxr.study import artifacts
 
 
@@ -85,23 +87,43 @@ def test_each_fold_trains_on_from_a_member_and_only_the_other_studys_key_tells_w
         return set(artifacts.DEVELOPMENT.read(study).query("fold == 0")["patient"])
 
     assert only_trained_on(study) == learnt_from(home) & learnt_from(study) != set()
-    apart = reopened(study, "data.external_shares_patient_ids=false")
-    assert not only_trained_on(apart) and code_versions(apart)["split"] != code_versions(study)["split"]
+    apart = reopened(study, "data.starting_model_shares_patient_ids=false")
+    assert not only_trained_on(apart) and code.code_versions(apart)["split"] != code.code_versions(study)["split"]
+    assert "ids cannot be compared" in gaps_in_the_check(apart, [ancestor])[ancestor.name]
     sent = shutil.copytree(artifacts.MODEL.at(home), tmp_path / "sent")
-    assert ancestor.key_id in keys_at_hand(study)
-    assert ancestor.key_id not in keys_at_hand(reopened(study, f"finetune.backbone={sent}"))
+    assert "not at hand" in gaps_in_the_check(reopened(study, f"finetune.backbone={sent}"), [ancestor])[ancestor.name]
+
+
+def test_the_key_is_still_found_once_the_settings_have_moved_on_and_by_the_next_study(home, tmp_path):
+    ancestors = lineage(artifacts.MODEL.at(home))
+    second = reopened(create_study(tmp_path / "b", "pneumonia"), f"finetune.backbone={artifacts.MODEL.at(home)}")
+    code.run(second)
+    second = reopened(second, "finetune.backbone=resnet18")
+    third = create_study(tmp_path / "c", "pneumonia")
+    assert not gaps_in_the_check(second, ancestors) and gaps_in_the_check(third, ancestors)
+    assert not gaps_in_the_check(reopened(third, f"finetune.backbone={artifacts.MODEL.at(second)}"), ancestors)
+
+
+def test_no_model_starts_from_one_that_saw_a_withdrawn_patient(home, tmp_path):
+    study = copied(home, tmp_path)
+    study = reopened(study, f"finetune.backbone={shutil.copytree(artifacts.MODEL.at(study), tmp_path / 'copy')}")
+    remove_patient(study, min(learnt_from(study)), "Asked to")
+    with pytest.raises(CxrError, match="has seen a patient who has since withdrawn"):
+        run_stages(reopened(study), *STAGES)
 
 
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
         (["recalibrate.model={home}"], "has seen .* of the development patients, and validation needs 10 others"),
+        (["recalibrate.model={home}", "data.min_patients=5", "split.folds=1"], "validation needs 5 others"),
+        (["train.recipes=[finetune]", "finetune.backbone=nowhere/model"], "is not a model folder"),
         (["recalibrate.model=outputs/model"], "cannot start from its own outputs"),
         (["recalibrate.model=nowhere/model"], "is not a model folder"),
         ([], "needs a model"),
         (
             [
-                *("recalibrate.model={home}", "data.external_shares_patient_ids=false"),
+                *("recalibrate.model={home}", "data.starting_model_shares_patient_ids=false"),
                 *("task.positive=[normal]", "task.negative=[other findings]"),
             ],
             "does not report normal, only Mass, pneumonia",

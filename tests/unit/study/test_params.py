@@ -59,7 +59,7 @@ def test_editing_changes_only_the_values(params):
         ("train.lr=[0.1, 2]", "train.lr is 2: it should be less than 1"),
         ("train.lr=[]", "must be one value, or a list of values to compare"),
         ("finetune.head=[2, 2]", "must name each one once"),
-        (f"train.epochs={[*range(1, 26)]}", "25 combinations, and at most 24"),
+        (f"train.epochs={[*range(1, 26)]}", "more than 24 combinations"),
         ("finetune.input_size=2048", "less than or equal to 1024"),
         (
             "train.epoch=3",
