@@ -8,6 +8,7 @@ from safetensors.torch import load_file
 
 from cxr.errors import CxrError, PassingFault
 from cxr.networks.backbones import Backbone, description_of
+from cxr.networks.chest_encoders import CHEST_ENCODERS
 from cxr.process.progress import logger
 from cxr.settings import WEIGHTS_SUFFIX
 
@@ -15,7 +16,7 @@ HUB_FILE = "model.safetensors"
 
 
 def load_pretrained(entry: str, folder: Path) -> Backbone:
-    """`entry` is a timm name, or the path from `folder` of a file that is named after its architecture."""
+    """`entry` is a timm or Hub name, or the path from `folder` of a file that is named after its architecture."""
     name, path = locate(entry, folder)
     try:
         return Backbone(name, load_file(path))
@@ -34,15 +35,21 @@ def locate(entry: str, folder: Path) -> tuple[str, Path]:
             raise CxrError(f"The backbone {entry} is no file. Give its path from the study's folder, or in full.")
         return path.stem, path
 
+    if encoder := CHEST_ENCODERS.get(entry):
+        return encoder.backbone, _from_the_hub(entry, encoder.file, entry)
     description = description_of(entry)
     name = f"{entry.partition('.')[0]}.{description.tag}"
     if entry not in (name, name.partition(".")[0]) or not description.hf_hub_id:
         raise CxrError(f"timm has no pretrained weights named {entry}. Check the name, or give a weights file.")
-    if isinstance(cached := try_to_load_from_cache(description.hf_hub_id, HUB_FILE), str):
-        return name, Path(cached)
-    logger.info(f"Downloading {description.hf_hub_id} from the Hugging Face Hub")
+    return name, _from_the_hub(description.hf_hub_id, HUB_FILE, name)
+
+
+def _from_the_hub(repository: str, file: str, name: str) -> Path:
+    if isinstance(cached := try_to_load_from_cache(repository, file), str):
+        return Path(cached)
+    logger.info(f"Downloading {repository} from the Hugging Face Hub")
     try:
-        return name, Path(hf_hub_download(description.hf_hub_id, HUB_FILE))
+        return Path(hf_hub_download(repository, file))
     except Exception as error:  # the hub's client passes on those of its HTTP library, as from a proxy
         cause = str(error.__cause__ or error).strip().partition("\n")[0][:200] or type(error).__name__
         raise PassingFault(

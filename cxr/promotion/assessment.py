@@ -95,6 +95,7 @@ def assess(
     unchecked = gaps_in_the_check(study, [ancestor for model in models.values() for ancestor in model.spec.ancestors])
     to_weigh = [
         *unchecked.values(),
+        *cautions.about_pretraining(spec.architecture),
         *cautions.about_limits(limits(study), earlier),
         *cautions.about_gating(judgement, earlier),
         *cautions.about_unjudged(judgement),

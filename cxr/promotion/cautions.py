@@ -6,6 +6,7 @@ from cxr.cohort.ledger import SPLITS
 from cxr.evaluation.subgroups import Subgroup
 from cxr.gate.verdict import Judgement
 from cxr.labels.vocabulary import plain
+from cxr.networks.chest_encoders import CHEST_ENCODERS
 from cxr.promotion.decision_log import DecisionLog
 from cxr.promotion.looks import UseOfTest
 from cxr.promotion.review_record import Review, reviews_since
@@ -102,6 +103,15 @@ def about_patients(images: "pd.DataFrame") -> list[str]:
             "and test, which would flatter every figure."
         ]
     return []
+
+
+def about_pretraining(architecture: str) -> list[str]:
+    return [
+        f"Its backbone, {name}, was pretrained on {encoder.pretrained_on}. If any test images come from those sets, "
+        "the figures may flatter it."
+        for name, encoder in CHEST_ENCODERS.items()
+        if encoder.backbone in architecture
+    ]
 
 
 def about_limits(limits: dict[str, float], earlier: list[Review]) -> list[str]:

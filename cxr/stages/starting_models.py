@@ -7,6 +7,7 @@ from cxr.errors import CxrError
 from cxr.labels.finding_rules import Finding
 from cxr.labels.task import Task
 from cxr.model.folder import SPEC, Ancestor, ModelSpec, lineage, read_spec
+from cxr.networks.chest_encoders import CHEST_ENCODERS
 from cxr.process.progress import logger
 from cxr.recipes import Candidate, candidates
 from cxr.settings import WEIGHTS_SUFFIX
@@ -18,7 +19,8 @@ def folder_of(study: Study, entry: str) -> Path:
 
 
 def is_model_folder(study: Study, backbone: str) -> bool:
-    return not backbone.endswith(WEIGHTS_SUFFIX) and ("/" in backbone or (folder_of(study, backbone) / SPEC).is_file())
+    is_weights = backbone.endswith(WEIGHTS_SUFFIX) or backbone in CHEST_ENCODERS
+    return not is_weights and ("/" in backbone or (folder_of(study, backbone) / SPEC).is_file())
 
 
 def starting_folders(study: Study, only: Candidate | None = None) -> list[Path]:

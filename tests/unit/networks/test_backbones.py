@@ -9,7 +9,7 @@ import timm
 import torch
 from networks import drawn_weights
 from safetensors.torch import load_file, save_file
-from studies import command
+from studies import command, write
 
 from cxr.errors import CxrError
 from cxr.networks.architecture import Architecture
@@ -17,6 +17,7 @@ from cxr.networks.backbones import Backbone, BackboneClassifier
 from cxr.networks.classifier import count_parameters, weights_of
 from cxr.networks.heads import Head
 from cxr.networks.pretrained import load_pretrained
+from cxr.promotion.cautions import about_pretraining
 from cxr.recipes.sweep import BACKBONES
 
 WIDTHS = [512, 512, 512, 2048, 1024, 1920, 2048, 1280, 576, 960, 1280, 1280, 768, 384, 768]
@@ -104,6 +105,22 @@ def test_a_cache_brought_to_an_offline_host_serves_by_name(tmp_path):
     code = "from cxr.networks.pretrained import *; print(load_pretrained('test_resnet', Path()).name)"
     offline = os.environ | {"HF_HUB_CACHE": str(tmp_path), "HF_HUB_OFFLINE": "1"}
     assert subprocess.check_output([sys.executable, "-c", code], env=offline, text=True) == "test_resnet.r160_in1k\n"
+
+
+def test_a_chest_encoder_loads_by_its_hub_name_and_its_review_says_what_it_has_seen(tmp_path, monkeypatch):
+    """The weights are drawn. They have RAD-DINO's shapes, and its mask token, which timm lacks."""
+    with torch.device("meta"):
+        shapes = timm.create_model("vit_base_patch14_dinov2").state_dict() | {"mask_token": torch.empty(1, 768)}
+    repository = tmp_path / "models--microsoft--rad-dino"
+    file = write(repository / "snapshots" / ("a" * 40) / "backbone_compatible.safetensors")
+    save_file({name: torch.full(own.shape, 0.5, dtype=torch.bfloat16) for name, own in shapes.items()}, file)
+    write(repository / "refs/main").write_text("a" * 40)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    backbone = load_pretrained("microsoft/rad-dino", tmp_path)
+    assert (backbone.width, backbone.input_side, backbone.network.blocks[11].ls2.gamma[0].item()) == (768, 224, 0.5)
+    assert "NIH" in about_pretraining(f"5 × {Architecture(backbone.name, 2)}")[0]
+    assert not about_pretraining("vit_base_patch14_dinov2.lvd142m+head2")
 
 
 def test_a_backbone_that_draws_until_its_values_are_in_range_is_built_whatever_is_in_memory(monkeypatch):
