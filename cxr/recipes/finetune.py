@@ -32,7 +32,11 @@ class Rates(NamedTuple):
 
 # Batch norm keeps a network in range under large steps, which wipe out what one without it knows.
 WITH_BATCH_NORM, WITHOUT_BATCH_NORM = Rates(3e-4), Rates(1e-4, head_speed=10, layer_decay=0.8, clip=1)
-BY_FAMILY = {"efficientnet": Rates(1e-3), "convnext": Rates(2e-4, head_speed=5, layer_decay=0.9, clip=1)}
+BY_FAMILY = {
+    "efficientnet": Rates(1e-3),
+    "convnext": Rates(2e-4, head_speed=5, layer_decay=0.9, clip=1),
+    "dinov2": Rates(1e-5, head_speed=100, layer_decay=0.8, clip=1),  # a ViT's rate ruins it in a short training
+}
 
 
 class FinetuneSettings(RecipeSettings):
@@ -54,7 +58,8 @@ class FinetuneSettings(RecipeSettings):
 def hyperparameters(images: int, backbone: "Backbone", head: int) -> dict[str, Any]:
     """The steps grow with the root of the number of training `images`, and never depend on the machine."""
     epochs = min(max(round(EPOCHS_ON_ONE_IMAGE / math.sqrt(images)), FEWEST_EPOCHS), MOST_EPOCHS)
-    rates = BY_FAMILY.get(backbone.family, WITH_BATCH_NORM if backbone.has_batch_norm else WITHOUT_BATCH_NORM)
+    family = "dinov2" if "dinov2" in backbone.name else backbone.family
+    rates = BY_FAMILY.get(family, WITH_BATCH_NORM if backbone.has_batch_norm else WITHOUT_BATCH_NORM)
     batch_size, lr = (32, rates.lr * LARGE_BATCH_GAIN) if images >= LARGE_SET else (16, rates.lr)
     head_speed = max(rates.head_speed, PLACE_HEAD_SPEED if head == PLACE_HEAD else 1)
     return {
