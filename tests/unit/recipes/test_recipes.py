@@ -32,7 +32,7 @@ def test_the_manuals_recipe_is_one_file_and_one_line(ward, tmp_path, monkeypatch
     )
     recipes, study = installed_copy(tmp_path, monkeypatch) / "recipes", copied(ward, tmp_path)
     write(recipes / "seeds.py", example)
-    edit(recipes / "__init__.py", '"sweep"]', '"sweep", "seeds"]')
+    edit(recipes / "__init__.py", '"recalibrate"]', '"recalibrate", "seeds"]')
     assert "seeds.members is 0" in command(study.root, "cxr", "run", "-S", "seeds.members=0", status=1).stderr
     said = command(
         study.root, "cxr", "run", "-S", "train.recipes=[seeds]", "-S", "seeds.members=2", "-S", "train.epochs=1"
