@@ -151,11 +151,13 @@ def status(as_json: AsJson = False) -> None:
 def weights() -> None:
     """Download the pretrained weights that train.recipes needs, and list their files."""
     study = current_study()
+    from cxr.networks.architecture import own_function
     from cxr.networks.pretrained import locate
     from cxr.recipes import backbones_in_use
     from cxr.stages.starting_models import is_model_folder
 
-    entries = [entry for entry in backbones_in_use(study.settings) if not is_model_folder(study, entry)]
+    in_use = backbones_in_use(study.settings)
+    entries = [entry for entry in in_use if not (own_function(entry) or is_model_folder(study, entry))]
     for entry in entries:
         print(*locate(entry, study.home), sep="  ")
     if not entries:

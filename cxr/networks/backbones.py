@@ -1,122 +1,33 @@
-"""A timm network without its classifier, and the classifier that a head makes of it."""
+"""A network that gives a map of features, and the classifier that a head makes of it."""
 
 import copy
-import difflib
 import hashlib
-import re
-from collections.abc import Callable, Mapping, Sequence
 from typing import Any, cast
 
-import timm
 import torch
-from timm.models import PretrainedCfg, get_pretrained_cfg
-from timm.optim import param_groups_layer_decay  # type: ignore[attr-defined]
 from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
 
-from cxr.errors import CxrError
-from cxr.formats import STORED_SIDE
-from cxr.networks.architecture import PLACE_HEAD
+from cxr.networks.architecture import PLACE_HEAD, Architecture
 from cxr.networks.classifier import Classifier
 from cxr.networks.heads import Head, PlaceHead
 
-STOCHASTIC_DEPTH, DROPPED_BLOCKS = {"convnext", "vision_transformer", "swin_transformer"}, 0.1
-TUNED_BY = "+"  # in a name, before the cxr model that its weights come from
-# A standardised radiograph is given a photograph's usual brightness and contrast, and then the weights' own scaling.
-PHOTO_MEAN, PHOTO_DEVIATION = 0.45, 0.225
-
-
-def description_of(name: str) -> PretrainedCfg:
-    """timm's entry for `architecture.tag`. An unknown tag, as of the user's own weights, gets the default one's."""
-    name = name.partition(TUNED_BY)[0]
-    architecture = name.partition(".")[0]
-    known = timm.list_pretrained(f"{architecture}.*") if timm.is_model(architecture) else []
-    description = get_pretrained_cfg(name if name in known else architecture)
-    if description is None:
-        close = difflib.get_close_matches(architecture.lower(), timm.list_models(), n=3)
-        hint = f" Close to it: {', '.join(close)}." if close else ""
-        raise CxrError(
-            f"timm has no architecture {architecture!r}.{hint} "
-            "Give a backbone as its timm name, or as a file ARCHITECTURE.ANYTHING.safetensors."
-        )
-    return description
-
-
-def _for_colour(weights: Mapping[str, Tensor], description: PretrainedCfg) -> dict[str, Tensor]:
-    """A first layer that was trained on grey images gives the same for the mean of the network's channels."""
-    first, channels = description.first_conv or (), description.input_size[0]
-    names = {f"{layer}.weight" for layer in ([first] if isinstance(first, str) else first)}
-    return {
-        name: tensor.repeat(1, channels, 1, 1) / channels if name in names and tensor.shape[1] == 1 else tensor
-        for name, tensor in weights.items()
-    }
-
-
-class _Uninitialised(TorchFunctionMode):
-    """Skips the random draws of a network whose every weight is about to be loaded. VGG's take seconds."""
-
-    def __torch_function__(
-        self, function: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Any = None
-    ) -> Any:
-        if getattr(function, "__name__", "") in ("normal_", "uniform_", "kaiming_uniform_", "erfinv_"):
-            # A tensor's own method may be in a loop that draws until the values are in range.
-            return args[0].zero_() if args else kwargs["tensor"]
-        return function(*args, **(kwargs or {}))
-
 
 class Backbone(nn.Module):
-    """From standardised grey images to a map of features. Without `pretrained` it awaits `load_state_dict`."""
+    """From standardised grey images to (images, `width`, down, across)."""
 
-    gain: Tensor
-    offset: Tensor
-    network: Any
+    name: str
+    family: str  # which decides its learning rates
     input_side: int
-
-    def __init__(self, name: str, pretrained: Mapping[str, Tensor] | None = None, side: int | None = None) -> None:
-        super().__init__()
-        self.name = name
-        description = description_of(name)
-        mean, deviation = (torch.tensor(values).view(1, -1, 1, 1) for values in (description.mean, description.std))
-        self.register_buffer("gain", PHOTO_DEVIATION / deviation)
-        self.register_buffer("offset", (PHOTO_MEAN - mean) / deviation)
-        architecture = re.split(r"[.+]", name)[0]
-        self.family = timm.model_entrypoint(architecture).__module__.rpartition(".")[2]
-        options: dict[str, Any] = {"drop_path_rate": DROPPED_BLOCKS} if self.family in STOCHASTIC_DEPTH else {}
-        with _Uninitialised():
-            self.network = timm.create_model(architecture, pretrained_cfg=description, num_classes=0, **options)
-        if pretrained is not None:
-            self.network.load_state_dict(_for_colour(pretrained, description), strict=False, assign=True)
-
-        self.input_side = description.input_size[-1]
-        self.resize(side)
-        self.float().eval()
-        self.width = self._drop_unused_parts()
-        if pretrained is not None and (missing := self.network.state_dict().keys() - pretrained.keys()):
-            raise KeyError(f"it lacks {len(missing)} of the network's tensors, such as {min(missing)}")
-
-    def forward(self, images: Tensor) -> Tensor:
-        coloured = (images * self.gain + self.offset).contiguous(memory_format=torch.channels_last)
-        features: Tensor = self.network.forward_features(coloured)
-        if features.ndim == 3:
-            patches = features[:, getattr(self.network, "num_prefix_tokens", 0) :]
-            side = round(patches.shape[1] ** 0.5)
-            return torch.unflatten(patches, 1, (side, side)).permute(0, 3, 1, 2)
-        return features.permute(0, 3, 1, 2) if getattr(self.network, "output_fmt", "") == "NHWC" else features
-
-    def resize(self, side: int | None) -> None:
-        """Without `side`, to that of the weights, or to the stored pixels' if it is smaller."""
-        description, set_size = description_of(self.name), getattr(self.network, "set_input_size", None)
-        wanted = side or min(description.input_size[-1], STORED_SIDE)
-        if set_size or not description.fixed_input_size:
-            if set_size and wanted != self.input_side:
-                set_size(img_size=(wanted, wanted))
-            self.input_side = wanted
-        elif side not in (None, self.input_side):
-            raise CxrError(f"{self.name} takes only images of {self.input_side} pixels. Unset finetune.input_size.")
+    width: int
+    chosen_side: int | None = None  # if it is not the usual one
+    graph: str | None = None  # of a network that no library knows by name
 
     @property
     def has_batch_norm(self) -> bool:
         return any(isinstance(layer, nn.BatchNorm2d) for layer in self.modules())
+
+    def architecture(self, head: int) -> Architecture:
+        return Architecture(self.name, head, self.chosen_side, self.graph)
 
     def digest(self) -> str:
         """Covers the scaling of the input too, which is among its tensors."""
@@ -124,6 +35,10 @@ class Backbone(nn.Module):
         for tensor in self.state_dict().values():
             digest.update(tensor.contiguous().numpy().data)
         return digest.hexdigest()
+
+    def layer_groups(self, weight_decay: float, layer_decay: float) -> list[dict[str, Any]] | None:
+        """The optimiser's groups, if each layer has a rate of its own."""
+        return None
 
     def with_head(self, number: int, findings: int) -> Classifier:
         head = PlaceHead(self.width, findings) if number == PLACE_HEAD else Head(number, self.width, findings)
@@ -135,24 +50,6 @@ class Backbone(nn.Module):
         """Of a copy, since each fold starts from the same backbone."""
         return copy.deepcopy(self).with_head(number, findings)
 
-    @torch.no_grad()
-    def _drop_unused_parts(self) -> int:
-        """What follows the features, such as VGG's 4,096-wide layers, is found by a run. Returns their width."""
-        used = set()
-        parts = dict(self.network.named_children())
-        hooks = [
-            layer.register_forward_pre_hook(lambda *_, name=name: used.add(name))
-            for name, part in parts.items()
-            for layer in part.modules()
-        ]
-        width = self(torch.zeros(1, 1, self.input_side, self.input_side)).shape[1]
-        for hook in hooks:
-            hook.remove()
-        for name in parts.keys() - used:
-            if next(parts[name].parameters(), None) is not None:
-                delattr(self.network, name)
-        return int(width)
-
 
 class _OnBackbone(Classifier):
     def __init__(self, backbone: Backbone, head: list[nn.Module]) -> None:
@@ -160,11 +57,8 @@ class _OnBackbone(Classifier):
         self.input_side = backbone.input_side
 
     def feature_groups(self, weight_decay: float, layer_decay: float) -> list[dict[str, Any]]:
-        if layer_decay == 1:
-            return super().feature_groups(weight_decay, layer_decay)
-        network = cast(Backbone, self.features[0]).network
-        exempt: set[str] = getattr(network, "no_weight_decay", set)()
-        return list(param_groups_layer_decay(network, weight_decay, exempt, layer_decay=layer_decay))
+        groups = cast(Backbone, self.features[0]).layer_groups(weight_decay, layer_decay)
+        return groups or super().feature_groups(weight_decay, layer_decay)
 
 
 class BackboneClassifier(_OnBackbone):

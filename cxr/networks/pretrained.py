@@ -1,30 +1,37 @@
 """Finding a backbone's pretrained weights. If they cannot be had, nothing takes their place."""
 
 from pathlib import Path
+from pickle import UnpicklingError
 
+import torch
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
 from cxr.errors import CxrError, PassingFault
-from cxr.networks.backbones import Backbone, description_of
 from cxr.networks.chest_encoders import CHEST_ENCODERS
+from cxr.networks.timm_backbone import TimmBackbone, description_of
 from cxr.process.progress import logger
 from cxr.settings import WEIGHTS_SUFFIX
 
 HUB_FILE = "model.safetensors"
 
 
-def load_pretrained(entry: str, folder: Path) -> Backbone:
+def load_pretrained(entry: str, folder: Path) -> TimmBackbone:
     """`entry` is a timm or Hub name, or the path from `folder` of a file that is named after its architecture."""
     name, path = locate(entry, folder)
     try:
-        return Backbone(name, load_file(path))
-    except (SafetensorError, RuntimeError, KeyError) as error:
+        # With `weights_only`, torch reads tensors and runs no code from the file.
+        tensors = load_file(path) if path.suffix == WEIGHTS_SUFFIX else torch.load(path, "cpu", weights_only=True)
+        backbone = TimmBackbone(name, tensors)
+    except (SafetensorError, UnpicklingError, EOFError, RuntimeError, KeyError) as error:
         cause = " ".join(str(error).strip("\"'").split())[:300]
         raise CxrError(
             f"{path} does not give the backbone {name}: {cause}. Replace the file, or delete it if it was downloaded."
         ) from error
+    if encoder := CHEST_ENCODERS.get(entry):
+        backbone.expect_input([encoder.mean] * 3, [encoder.deviation] * 3)
+    return backbone
 
 
 def locate(entry: str, folder: Path) -> tuple[str, Path]:

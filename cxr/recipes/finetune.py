@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from pydantic import Field
 
-from cxr.networks.architecture import PLACE_HEAD, Architecture
+from cxr.networks.architecture import PLACE_HEAD
 from cxr.recipes.recipe import Recipe, RecipeSettings
 from cxr.settings import Comparable, Count, Text
 
@@ -36,6 +36,7 @@ BY_FAMILY = {
     "efficientnet": Rates(1e-3),
     "convnext": Rates(2e-4, head_speed=5, layer_decay=0.9, clip=1),
     "dinov2": Rates(1e-5, head_speed=100, layer_decay=0.8, clip=1),  # a ViT's rate ruins it in a short training
+    "own": Rates(3e-4, clip=1),
 }
 
 
@@ -45,7 +46,7 @@ class FinetuneSettings(RecipeSettings):
     section = "finetune"
     backbone: Comparable[Text] = Field(
         "resnet18.tv_in1k",
-        description="a timm name, a file such as weights/resnet50.ours.safetensors, or a cxr model folder",
+        description="a timm name, weights/resnet50.ours.safetensors, networks.py:FUNCTION, or a cxr model folder",
     )
     head: Comparable[Annotated[Count, Field(le=PLACE_HEAD)]] = Field(
         2, description="1 to 16; 2 is linear, and 16 scores each place and learns from boxes"
@@ -76,7 +77,7 @@ def hyperparameters(images: int, backbone: "Backbone", head: int) -> dict[str, A
 def fit(data: "Development", own: FinetuneSettings) -> list["Fit"]:
     backbone = data.backbones[own.backbone]
     defaults = hyperparameters(len(data.train.rows), backbone, own.head)
-    return [data.fit_network(Architecture(backbone.name, own.head, own.input_size), backbone, **defaults)]
+    return [data.fit_network(backbone.architecture(own.head), backbone, **defaults)]
 
 
 RECIPE = Recipe(fit, FinetuneSettings, backbones=lambda own: [own.backbone], side=lambda own: own.input_size)

@@ -14,9 +14,8 @@ from cxr.journal.entries import Journal
 from cxr.model.folder import SPEC
 from cxr.recipes import backbones_in_use
 from cxr.services.dvc.files import recorded_code_versions
-from cxr.settings import WEIGHTS_SUFFIX
 from cxr.stages.seen_patients import keys_at_hand, remember_earlier_studies
-from cxr.stages.starting_models import starting_folders
+from cxr.stages.starting_models import file_of, starting_folders
 from cxr.study import Study
 
 
@@ -36,9 +35,8 @@ def link_versions(study: Study) -> None:
 
 def code_versions(study: Study) -> dict[str, str]:
     current = dict(versions.STAGES)
-    # DVC cannot see weights files and model folders either, since only params.yaml names them.
-    entries = [entry for entry in backbones_in_use(study.settings) if entry.endswith(WEIGHTS_SUFFIX)]
-    if files := [study.home / Path(entry).expanduser() for entry in entries]:
+    # DVC cannot see a backbone's file or a model folder either, since only params.yaml names them.
+    if files := [file for entry in backbones_in_use(study.settings) if (file := file_of(study, entry))]:
         current["train"] += "+" + value_digest([file.is_file() and file_digest(file) for file in files])[:12]
     if folders := starting_folders(study):
         models = [(folder / SPEC).is_file() and file_digest(folder / SPEC) for folder in folders]

@@ -7,6 +7,7 @@ from cxr.errors import CxrError
 from cxr.labels.finding_rules import Finding
 from cxr.labels.task import Task
 from cxr.model.folder import SPEC, Ancestor, ModelSpec, lineage, read_spec
+from cxr.networks.architecture import own_function
 from cxr.networks.chest_encoders import CHEST_ENCODERS
 from cxr.process.progress import logger
 from cxr.recipes import Candidate, candidates
@@ -18,9 +19,16 @@ def folder_of(study: Study, entry: str) -> Path:
     return (study.home / Path(entry).expanduser()).resolve()
 
 
+def file_of(study: Study, backbone: str) -> Path | None:
+    """Of a backbone that is the user's own weights or function."""
+    if function := own_function(backbone):
+        return folder_of(study, function.file)
+    return folder_of(study, backbone) if backbone.endswith(WEIGHTS_SUFFIX) else None
+
+
 def is_model_folder(study: Study, backbone: str) -> bool:
-    is_weights = backbone.endswith(WEIGHTS_SUFFIX) or backbone in CHEST_ENCODERS
-    return not is_weights and ("/" in backbone or (folder_of(study, backbone) / SPEC).is_file())
+    is_other = file_of(study, backbone) or backbone in CHEST_ENCODERS
+    return not is_other and ("/" in backbone or (folder_of(study, backbone) / SPEC).is_file())
 
 
 def starting_folders(study: Study, only: Candidate | None = None) -> list[Path]:

@@ -11,14 +11,17 @@ from cxr.labels.finding_rules import Finding
 from cxr.labels.task import Task
 from cxr.model.folder import Ancestor, Preprocessing, lineage, read_spec
 from cxr.model.predictor import Model
+from cxr.networks.architecture import own_function
+from cxr.networks.backbones import Backbone
 from cxr.networks.classifier import weights_for
+from cxr.networks.own_backbone import OwnBackbone
 from cxr.recipes import Candidate
 from cxr.stages.starting_models import ancestors_from, folder_of, is_model_folder, outputs_for, starting_folders
 from cxr.study import Study
 from cxr.training.reuse import TrainedNetwork
 
 if TYPE_CHECKING:
-    from cxr.networks.backbones import Backbone
+    from cxr.networks.timm_backbone import TimmBackbone
 
 CPU = torch.device("cpu")
 
@@ -27,22 +30,22 @@ CPU = torch.device("cpu")
 class Start:
     """Both maps are by the entry in `params.yaml`. An ensemble gives a backbone for each of its members."""
 
-    backbones: dict[str, list["Backbone"]]
+    backbones: dict[str, list[Backbone]]
     networks: dict[str, list[TrainedNetwork]]
     preprocessing: Preprocessing
     ancestors: list[Ancestor]
 
-    def backbones_of_fold(self, number: int) -> dict[str, "Backbone"]:
+    def backbones_of_fold(self, number: int) -> dict[str, Backbone]:
         return {entry: members[(number - 1) % len(members)] for entry, members in self.backbones.items()}
 
 
 def start_of(study: Study, candidate: Candidate, findings: list[Finding]) -> Start:
-    recipe, own, _ = candidate
+    recipe, own, train = candidate
     ancestors, side = ancestors_from(study, starting_folders(study, candidate)), recipe.side(own)
     folders = {entry: folder_of(study, entry) for entry in recipe.models(own)}
     sides = [side or 0, *(read_spec(folder).preprocessing.stored_side for folder in folders.values())]
     return Start(
-        backbones={entry: _backbones(study, entry, side) for entry in recipe.backbones(own)},
+        backbones={entry: _backbones(study, entry, side, train.seed) for entry in recipe.backbones(own)},
         networks={entry: _networks(folder, Task(study.settings.task), findings) for entry, folder in folders.items()},
         preprocessing=Preprocessing.at(max(sides)),
         ancestors=ancestors,
@@ -58,7 +61,9 @@ def _networks(folder: Path, task: Task, findings: list[Finding]) -> list[Trained
     ]
 
 
-def _backbones(study: Study, entry: str, side: int | None) -> list["Backbone"]:
+def _backbones(study: Study, entry: str, side: int | None, seed: int) -> list[Backbone]:
+    if function := own_function(entry):
+        return [OwnBackbone.of(folder_of(study, function.file), function.name, side, seed)]
     from cxr.networks.pretrained import load_pretrained  # timm is slow to import
 
     backbones = (
@@ -71,16 +76,16 @@ def _backbones(study: Study, entry: str, side: int | None) -> list["Backbone"]:
             backbone(torch.zeros(1, 1, backbone.input_side, backbone.input_side))
     except (RuntimeError, AssertionError) as error:
         raise CxrError(f"{entry} cannot take images of {side} pixels. Change finetune.input_size.") from error
-    return backbones
+    return list(backbones)
 
 
-def _tuned(folder: Path) -> list["Backbone"]:
-    from cxr.networks.backbones import TUNED_BY, Backbone
+def _tuned(folder: Path) -> list["TimmBackbone"]:
+    from cxr.networks.timm_backbone import TUNED_BY, TimmBackbone
 
     model, name = Model(folder, CPU), lineage(folder)[0].name
-    backbones = [first for member in model.members if isinstance(first := member.features[0], Backbone)]
+    backbones = [first for member in model.members if isinstance(first := member.features[0], TimmBackbone)]
     if not backbones:
-        raise CxrError(f"The model in {folder} is a {model.spec.architecture}, which has no backbone. Give another.")
+        raise CxrError(f"The model in {folder} is a {model.spec.architecture}, and has no timm backbone. Give another.")
     for backbone in backbones:
         backbone.name = backbone.name.partition(TUNED_BY)[0] + TUNED_BY + name
         backbone.to(memory_format=torch.contiguous_format)

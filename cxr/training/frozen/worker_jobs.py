@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from cxr.labels.task import Targets
-from cxr.networks.architecture import Architecture
 from cxr.networks.backbones import Backbone, BackboneClassifier
 from cxr.networks.classifier import count_layers, count_parameters, weights_of
 from cxr.networks.devices import describe
@@ -50,7 +49,7 @@ class FrozenWork:
         blank = torch.zeros(1, 1, backbone.input_side, backbone.input_side, device=device)
         backbone_latency, trials = _latency(backbone, blank), []
         for pattern in self.settings.heads:
-            name, heads = str(Architecture(backbone.name, pattern)), [stacked.head(pattern, fold) for fold in numbers]
+            name, heads = str(backbone.architecture(pattern)), [stacked.head(pattern, fold) for fold in numbers]
             scores = pd.DataFrame(
                 measure(_logits(head, features[folds == fold]), self.targets[folds == fold], name, self.settings.lr)
                 for fold, head in enumerate(heads)
@@ -71,7 +70,7 @@ class FrozenWork:
         val_features, fresh = val.fill(backbone, device)
         features, _ = self.train.fill(backbone, device)
         stacked = StackedHeads(features, self.targets, [np.arange(len(features))], self.settings)
-        name, history = str(Architecture(backbone.name, pattern)), []
+        name, history = str(backbone.architecture(pattern)), []
         for epoch, losses in enumerate(stacked.epochs(), start=1):
             head = stacked.head(pattern, 0)
             logits = _logits(head, val_features)
@@ -79,7 +78,7 @@ class FrozenWork:
             history.append(Epoch(epoch, losses[pattern].item(), figures["loss"], figures["auc"], self.settings.lr))
         whole = BackboneClassifier(backbone, head)
         fit = Fit(
-            architecture=Architecture(backbone.name, pattern),
+            architecture=backbone.architecture(pattern),
             settings=asdict(self.settings),
             weights=weights_of(whole),
             val_logits=logits,

@@ -7,16 +7,18 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 import timm
 import torch
+import torchvision
 from networks import drawn_weights
 from safetensors.torch import load_file, save_file
 from studies import command, write
 
 from cxr.errors import CxrError
 from cxr.networks.architecture import Architecture
-from cxr.networks.backbones import Backbone, BackboneClassifier
+from cxr.networks.backbones import BackboneClassifier
 from cxr.networks.classifier import count_parameters, weights_of
 from cxr.networks.heads import Head
 from cxr.networks.pretrained import load_pretrained
+from cxr.networks.timm_backbone import TimmBackbone
 from cxr.promotion.cautions import about_pretraining
 from cxr.recipes.sweep import BACKBONES
 
@@ -26,7 +28,7 @@ WIDTHS = [512, 512, 512, 2048, 1024, 1920, 2048, 1280, 576, 960, 1280, 1280, 768
 @pytest.mark.parametrize(("name", "width"), list(zip(BACKBONES, WIDTHS, strict=True)))
 def test_each_default_backbone_gives_its_convolutional_features_and_keeps_no_other_weights(name, width):
     assert name in timm.list_pretrained()
-    backbone = Backbone(name)
+    backbone = TimmBackbone(name)
     for tensor in backbone.parameters():
         tensor.data.zero_()
     maps = backbone(torch.zeros(1, 1, 224, 224))
@@ -38,7 +40,7 @@ def test_each_default_backbone_gives_its_convolutional_features_and_keeps_no_oth
 def test_tb_vgg16_has_the_published_size():
     head = Head(11, 512)
     assert count_parameters(head) == 290_881
-    assert count_parameters(BackboneClassifier(Backbone("vgg16.tv_in1k"), head)) == 15_005_569
+    assert count_parameters(BackboneClassifier(TimmBackbone("vgg16.tv_in1k"), head)) == 15_005_569
 
 
 @pytest.mark.parametrize("name", ["test_resnet.ours", "test_vit.ours", "test_mambaout.ours"])
@@ -107,16 +109,37 @@ def test_a_cache_brought_to_an_offline_host_serves_by_name(tmp_path):
     assert subprocess.check_output([sys.executable, "-c", code], env=offline, text=True) == "test_resnet.r160_in1k\n"
 
 
+def in_the_hubs_cache(cache, monkeypatch, repository, file):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(cache))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    folder = cache / f"models--{repository.replace('/', '--')}"
+    write(folder / "refs/main").write_text("a" * 40)
+    return write(folder / "snapshots" / ("a" * 40) / file)
+
+
+def test_torchxrayvisions_densenet_gives_its_own_features_and_its_file_runs_no_code(tmp_path, monkeypatch):
+    """The weights are drawn. That network is torchvision's with one channel, for pixels from -1,024 to 1,024."""
+    name, theirs = "torchxrayvision/densenet121-res224-all", torchvision.models.densenet121(num_classes=18).eval()
+    theirs.features.conv0 = torch.nn.Conv2d(1, 64, 7, 2, 3, bias=False)
+    file = in_the_hubs_cache(tmp_path, monkeypatch, name, "pytorch_model.bin")
+    torch.save(theirs.state_dict(), file)
+    backbone, images = load_pretrained(name, tmp_path), torch.randn(1, 1, 64, 64)
+    rebuilt = backbone.architecture(2).build(1).restored(weights_of(backbone.with_head(2, 1)))
+    expected = theirs.features((images * 0.225 + 0.45) * 2048 - 1024).relu()
+    torch.testing.assert_close(rebuilt.features(images), expected, rtol=1e-3, atol=1e-2)
+    assert "PadChest" in about_pretraining(str(backbone.architecture(2)))[0]
+
+    torch.save(theirs, file)
+    with pytest.raises(CxrError, match="does not give the backbone"):
+        load_pretrained(name, tmp_path)
+
+
 def test_a_chest_encoder_loads_by_its_hub_name_and_its_review_says_what_it_has_seen(tmp_path, monkeypatch):
     """The weights are drawn. They have RAD-DINO's shapes, and its mask token, which timm lacks."""
     with torch.device("meta"):
         shapes = timm.create_model("vit_base_patch14_dinov2").state_dict() | {"mask_token": torch.empty(1, 768)}
-    repository = tmp_path / "models--microsoft--rad-dino"
-    file = write(repository / "snapshots" / ("a" * 40) / "backbone_compatible.safetensors")
+    file = in_the_hubs_cache(tmp_path, monkeypatch, "microsoft/rad-dino", "backbone_compatible.safetensors")
     save_file({name: torch.full(own.shape, 0.5, dtype=torch.bfloat16) for name, own in shapes.items()}, file)
-    write(repository / "refs/main").write_text("a" * 40)
-    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
-    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     backbone = load_pretrained("microsoft/rad-dino", tmp_path)
     assert (backbone.width, backbone.input_side, backbone.network.blocks[11].ls2.gamma[0].item()) == (768, 224, 0.5)
     assert "NIH" in about_pretraining(f"5 × {Architecture(backbone.name, 2)}")[0]
@@ -126,7 +149,7 @@ def test_a_chest_encoder_loads_by_its_hub_name_and_its_review_says_what_it_has_s
 def test_a_backbone_that_draws_until_its_values_are_in_range_is_built_whatever_is_in_memory(monkeypatch):
     empty = torch.empty
     monkeypatch.setattr(torch, "empty", lambda *size, **options: empty(*size, **options).fill_(9))
-    assert Backbone("hiera_tiny_224").width == 768
+    assert TimmBackbone("hiera_tiny_224").width == 768
 
 
 def test_a_proxy_that_refuses_the_download_gets_advice_and_no_traceback(new_study, tmp_path, monkeypatch):
