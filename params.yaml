@@ -70,13 +70,14 @@ train:
   scheduler: null  # a Dask scheduler's address, such as tcp://10.0.0.5:8786; its workers are sent the images
   precision: auto  # auto (bfloat16 where the hardware has it) or fp32
   augmentation: light  # wide, strong, light or none; unset means the recipe's own
-  mirror: false  # the heart has a side
+  mirror: null  # unset, only finetune mirrors. Set false if a label depends on the side
 
 # The finetune recipe trains these two together. A review board treats another choice as a new device.
 finetune:
-  backbone: resnet18.tv_in1k  # a timm name, a file such as weights/resnet50.ours.safetensors, or a cxr model folder
-  head: 2  # 1 to 16; 2 is linear, and 16 scores each place and learns from boxes
+  backbone: resnet18.tv_in1k  # a timm name, weights/resnet50.ours.safetensors, networks.py:FUNCTION, or a cxr model folder
+  head: 16  # 1 to 16; 2 is linear, and 16 scores each place and learns from boxes
   input_size: null  # pixels a side, from 64 to 1024; unset means 224 for most backbones
+  normalise_detail: true  # make every image equally sharp, so that another scanner moves the scores less
 
 # The sweep recipe tries every head on every frozen backbone. tb-vgg16 takes only the folds from here.
 sweep:

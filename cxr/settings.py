@@ -246,7 +246,7 @@ class TrainSettings(Section):
     scheduler: Text | None = None
     precision: Literal["auto", "fp32"] = "auto"
     augmentation: Comparable[Literal["wide", "strong", "light", "none"] | None] = None
-    mirror: Comparable[bool] = False
+    mirror: Comparable[bool | None] = None
 
 
 class ThresholdRule(Section):

@@ -17,7 +17,7 @@ STAGES = {
     "ingest": f"3.{PIXEL_CACHE}",
     "validate": "3",
     "split": "4",
-    "train": f"4.{FEATURE_CACHE}.{GUARD}",
+    "train": f"5.{FEATURE_CACHE}.{GUARD}",
     "calibrate": "3",
     "evaluate": "3",
 }

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from cxr.errors import CxrError
 
 if TYPE_CHECKING:
+    from cxr.networks.backbones import Backbone
     from cxr.networks.classifier import Classifier
 
 
@@ -19,6 +20,7 @@ class Architecture:
     name: str
     head: int | None = None
     side: int | None = None  # of the input, if it is not the backbone's usual one
+    normalises_detail: bool = False
     graph: str | None = field(default=None, repr=False)  # of the user's own backbone
 
     def __str__(self) -> str:
@@ -28,17 +30,20 @@ class Architecture:
         """It needs no download: a CNN is freshly initialised, and a backbone awaits its weights."""
         from cxr.networks.cnns import CNNS
 
-        if self.head and self.graph:
-            from cxr.networks.own_backbone import OwnBackbone
-
-            return OwnBackbone.rebuilt(self.name, self.graph, self.side).with_head(self.head, findings)
         if self.head:
-            from cxr.networks.timm_backbone import TimmBackbone  # timm is slow to import
-
-            return TimmBackbone(self.name, side=self.side).with_head(self.head, findings)
+            return self._backbone().with_head(self.head, findings, self.normalises_detail)
         if self.name not in CNNS:
             raise CxrError(f"There is no architecture {self.name!r}. Choose one of: {', '.join(CNNS)}.")
         return CNNS[self.name](findings)
+
+    def _backbone(self) -> "Backbone":
+        if self.graph:
+            from cxr.networks.own_backbone import OwnBackbone
+
+            return OwnBackbone.rebuilt(self.name, self.graph, self.side)
+        from cxr.networks.timm_backbone import TimmBackbone  # timm is slow to import
+
+        return TimmBackbone(self.name, side=self.side)
 
 
 PUBLISHED_BACKBONE, PUBLISHED_HEAD = "vgg16.tv_in1k", 11  # the best in the tuberculosis study

@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+from collections.abc import Sequence
 from typing import Any, cast
 
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 
 from cxr.networks.architecture import PLACE_HEAD, Architecture
 from cxr.networks.classifier import Classifier
+from cxr.networks.detail import NormalisedDetail
 from cxr.networks.heads import Head, PlaceHead
 
 
@@ -17,6 +19,7 @@ class Backbone(nn.Module):
 
     name: str
     family: str  # which decides its learning rates
+    network: Any
     input_side: int
     width: int
     chosen_side: int | None = None  # if it is not the usual one
@@ -26,8 +29,8 @@ class Backbone(nn.Module):
     def has_batch_norm(self) -> bool:
         return any(isinstance(layer, nn.BatchNorm2d) for layer in self.modules())
 
-    def architecture(self, head: int) -> Architecture:
-        return Architecture(self.name, head, self.chosen_side, self.graph)
+    def architecture(self, head: int, normalises_detail: bool = False) -> Architecture:
+        return Architecture(self.name, head, self.chosen_side, normalises_detail, self.graph)
 
     def digest(self) -> str:
         """Covers the scaling of the input too, which is among its tensors."""
@@ -40,15 +43,18 @@ class Backbone(nn.Module):
         """The optimiser's groups, if each layer has a rate of its own."""
         return None
 
-    def with_head(self, number: int, findings: int) -> Classifier:
+    def with_head(self, number: int, findings: int, normalises_detail: bool = False) -> Classifier:
         head = PlaceHead(self.width, findings) if number == PLACE_HEAD else Head(number, self.width, findings)
         # So the first steps move the head alone, and no random output disturbs the pretrained features.
         nn.init.zeros_(head.layers[-1].get_parameter("weight"))
-        return PlaceClassifier(self, head) if isinstance(head, PlaceHead) else BackboneClassifier(self, head)
+        network = PlaceClassifier(self, head) if isinstance(head, PlaceHead) else BackboneClassifier(self, head)
+        if normalises_detail:
+            network.features.insert(0, NormalisedDetail(self.input_side))
+        return network
 
-    def with_new_head(self, number: int, findings: int) -> Classifier:
+    def with_new_head(self, number: int, findings: int, normalises_detail: bool = False) -> Classifier:
         """Of a copy, since each fold starts from the same backbone."""
-        return copy.deepcopy(self).with_head(number, findings)
+        return copy.deepcopy(self).with_head(number, findings, normalises_detail)
 
 
 class _OnBackbone(Classifier):
@@ -56,8 +62,12 @@ class _OnBackbone(Classifier):
         super().__init__([backbone], head)
         self.input_side = backbone.input_side
 
+    def freeze(self, layers: Sequence[str]) -> None:
+        for name in layers:
+            cast(Backbone, self.features[-1]).network.get_submodule(name).requires_grad_(False)
+
     def feature_groups(self, weight_decay: float, layer_decay: float) -> list[dict[str, Any]]:
-        groups = cast(Backbone, self.features[0]).layer_groups(weight_decay, layer_decay)
+        groups = cast(Backbone, self.features[-1]).layer_groups(weight_decay, layer_decay)
         return groups or super().feature_groups(weight_decay, layer_decay)
 
 

@@ -35,6 +35,9 @@ class Classifier(nn.Module):
         self.load_state_dict(weights)
         return self.eval()
 
+    def freeze(self, layers: Sequence[str]) -> None:
+        """These layers of its backbone, if it has one, will not learn."""
+
     def feature_groups(self, weight_decay: float, layer_decay: float) -> list[dict[str, Any]]:
         """The optimiser's groups of the parameters before the head, each with its `lr_scale`."""
         return [{"params": self.features.parameters(), "lr_scale": 1.0}]

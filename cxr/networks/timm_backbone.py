@@ -65,7 +65,6 @@ class TimmBackbone(Backbone):
 
     gain: Tensor
     offset: Tensor
-    network: Any
 
     def __init__(self, name: str, pretrained: Mapping[str, Tensor] | None = None, side: int | None = None) -> None:
         super().__init__()

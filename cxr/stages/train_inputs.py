@@ -83,7 +83,7 @@ def _tuned(folder: Path) -> list["TimmBackbone"]:
     from cxr.networks.timm_backbone import TUNED_BY, TimmBackbone
 
     model, name = Model(folder, CPU), lineage(folder)[0].name
-    backbones = [first for member in model.members if isinstance(first := member.features[0], TimmBackbone)]
+    backbones = [last for member in model.members if isinstance(last := member.features[-1], TimmBackbone)]
     if not backbones:
         raise CxrError(f"The model in {folder} is a {model.spec.architecture}, and has no timm backbone. Give another.")
     for backbone in backbones:

@@ -16,6 +16,7 @@ class Hyperparameters:
     patience: int | None = None  # without it, training runs to its end and keeps the last epoch
     head_lr: float = 0  # the head learns at this or at `lr`, whichever is higher
     layer_decay: float = 1  # each layer's rate, as a share of the next one's
+    frozen_layers: tuple[str, ...] = ()  # of the backbone
     clip: float | None = None  # the gradient's greatest length
     weight_decay: float = 0.01
     seed: int = 0

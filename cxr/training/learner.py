@@ -35,6 +35,7 @@ class Learner:
         has_boxes = targets.boxes is not None and targets.boxes.size
         self._boxes = torch.as_tensor(targets.boxes, device=device) if has_boxes else None
         self.loss_sum = torch.zeros((), device=device)
+        network.freeze(settings.frozen_layers)
         groups = network.feature_groups(settings.weight_decay, settings.layer_decay)
         groups.append({"params": network.head.parameters(), "lr_scale": max(settings.head_lr / settings.lr, 1)})
         self._scales = torch.tensor([group["lr_scale"] for group in groups], device=device)

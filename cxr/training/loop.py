@@ -45,7 +45,10 @@ def fit(
     torch.manual_seed(settings.seed)
     rng = np.random.default_rng(settings.seed)
     findings, head = train.targets.labels.shape[1], architecture.head
-    network = pretrained.with_new_head(head, findings) if pretrained and head else architecture.build(findings)
+    if pretrained and head:
+        network = pretrained.with_new_head(head, findings, architecture.normalises_detail)
+    else:
+        network = architecture.build(findings)
     learner = Learner(network, settings, train.targets, device)
     parts = {"backbone": architecture.name, "head": head} if head else {}
     steps = math.ceil(len(train.rows) / settings.batch_size)

@@ -16,8 +16,8 @@ findings:
   # Those of NIH ChestX-ray14, as it spells them.
   findings: [Atelectasis, Cardiomegaly, Consolidation, Edema, Effusion, Emphysema, Fibrosis, Hernia, Infiltration, Mass,
     Nodule, Pleural_Thickening, Pneumonia, Pneumothorax]
-  recipe_settings: {finetune.head: 16}
 custom:
+  mirror: "false"  # its finding may be one of side, such as dextrocardia
   positive: [positive, abnormal, "yes", "true", "1"]
   negative: [negative, normal, healthy, no finding, "no", "false", "0"]
 demo:

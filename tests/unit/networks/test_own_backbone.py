@@ -74,7 +74,7 @@ def trained(tmp_path_factory):
 @pytest.mark.xdist_group("own")
 def test_its_model_scores_and_explains_without_the_file(trained):
     model, test = Model(artifacts.MODEL.at(trained)), output(trained, "predictions.csv").query("split == 'test'")
-    assert re.fullmatch(r"2 × small_net-\w{8}\+head2@64", model.spec.architecture)
+    assert re.fullmatch(r"2 × small_net-\w{8}\+head16@64", model.spec.architecture)
     paths = [trained.root / path for path in test.query("status == 'ok'")["path"]]
     expected = test.query("status == 'ok'")["probability"].astype(float)
     np.testing.assert_allclose(model.predict(paths)["probability"], expected, atol=1e-4)

@@ -37,7 +37,7 @@ def tuning(backbone, head=2, images=32, val=None, **settings):
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("backbone", ["test_resnet", "test_vit", "test_convnext"], indirect=True)
-def test_every_layer_learns_and_the_result_restores_without_the_pretrained_file(backbone, device):
+def test_every_layer_but_the_frozen_learns_and_the_result_restores_without_the_pretrained_file(backbone, device):
     pretrained, val = weights_of(backbone), spots(16, 1)
     result = tuning(backbone, head=8, epochs=4)(torch.device(device))
     assert result.best.val_auc > 0.95
@@ -48,7 +48,9 @@ def test_every_layer_learns_and_the_result_restores_without_the_pretrained_file(
         for name, tensor in network.features[0].named_parameters()
         if tensor.ndim > 1 and (tensor - pretrained[name]).abs().max() < 1e-4
     ]
-    assert unmoved == []
+    frozen = ["network.conv1.", "network.layer1."] * (backbone.family == "resnet")
+    matrices = [name for name, tensor in backbone.named_parameters() if tensor.ndim > 1]
+    assert unmoved == [name for name in matrices if name.startswith(tuple(frozen))]
     np.testing.assert_allclose(
         logits_and_features([network], torch.from_numpy(val.pixels))[0][0], result.val_logits, atol=1e-2
     )
@@ -102,8 +104,15 @@ def test_a_head_with_batch_norm_is_never_given_one_image(backbone, size, monkeyp
 
 
 def test_the_steps_follow_the_size_of_the_data(backbone):
-    chosen = {images: hyperparameters(images, backbone, 2) for images in (14, 222, 3682, 100_000)}
-    assert [(own["epochs"], own["batch_size"]) for own in chosen.values()] == [(40, 16), (29, 16), (7, 32), (5, 32)]
+    chosen = {images: hyperparameters(images, backbone, 2) for images in (14, 90, 222, 3682, 100_000)}
+    assert [(own["epochs"], own["batch_size"]) for own in chosen.values()] == [
+        (40, 16),
+        (17, 16),
+        (15, 16),
+        (7, 32),
+        (5, 32),
+    ]
+    assert chosen[3682]["frozen_layers"] and not chosen[100_000]["frozen_layers"]
 
 
 @pytest.mark.parametrize(
@@ -120,7 +129,7 @@ def test_the_steps_follow_the_size_of_the_data(backbone):
 )
 def test_each_family_has_its_rates_and_a_users_own_is_never_multiplied(backbone, lr, first, last, head):
     settings = overridden(Hyperparameters(**hyperparameters(100, backbone, 2)), TrainSettings(lr=lr, precision="fp32"))
-    network = backbone.with_new_head(2, 1)
+    network, settings = backbone.with_new_head(2, 1), replace(settings, frozen_layers=())
     torch.nn.init.normal_(network.head[2].layers[-1].weight)
     before, images = weights_of(network), spots(4, 0)
     learner.Learner(network, settings, images.targets, CPU).learn(
