@@ -24,7 +24,8 @@ class Architecture:
     graph: str | None = field(default=None, repr=False)  # of the user's own backbone
 
     def __str__(self) -> str:
-        return self.name + f"+head{self.head}" * bool(self.head) + f"@{self.side}" * bool(self.side)
+        head, side = f"+head{self.head}" * bool(self.head), f"@{self.side}" * bool(self.side)
+        return self.name + head + "+normalised" * self.normalises_detail + side
 
     def build(self, findings: int) -> "Classifier":
         """It needs no download: a CNN is freshly initialised, and a backbone awaits its weights."""
@@ -61,5 +62,5 @@ class OwnFunction(NamedTuple):
 
 def own_function(backbone: str) -> OwnFunction | None:
     """If the setting names one, as `networks.py:small_net` does."""
-    found = re.fullmatch(r"(.+\.py)(?::+\s*(.*))?", backbone)
+    found = re.fullmatch(r"(.+\.py)(?::(.*))?", backbone)
     return OwnFunction(found[1], found[2] or "") if found else None

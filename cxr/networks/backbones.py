@@ -60,7 +60,7 @@ class Backbone(nn.Module):
 class _OnBackbone(Classifier):
     def __init__(self, backbone: Backbone, head: list[nn.Module]) -> None:
         super().__init__([backbone], head)
-        self.input_side = backbone.input_side
+        self.input_side, self.can_be_replayed = backbone.input_side, backbone.graph is None
 
     def freeze(self, layers: Sequence[str]) -> None:
         for name in layers:

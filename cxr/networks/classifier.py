@@ -9,6 +9,7 @@ from torch import Tensor, nn
 class Classifier(nn.Module):
     input_side: int
     map_span: tuple[int, int] | None = None  # the start and length, in pixels, of a map that misses the image's edge
+    can_be_replayed = True  # as a CUDA graph, which needs every step to be the same work on the device
     also_by_finding: tuple[str, ...] = ()  # tensors with a row for each finding, besides the last layer's
 
     def __init__(self, features: list[nn.Module], head: list[nn.Module]) -> None:

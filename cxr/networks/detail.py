@@ -13,7 +13,7 @@ from cxr.networks.preprocessing import standardised
 
 # Stored models depend on every number here.
 BLURS = tuple(sigma / 224 for sigma in (1, 2, 4, 8, 16, 32))  # as shares of the side; a band lies between each two
-USUAL_STRENGTHS = (0.035, 0.038, 0.062, 0.097, 0.18, 0.19, 0.22)  # in a standardised radiograph, the finest first
+USUAL_STRENGTHS = (0.035, 0.038, 0.062, 0.097, 0.18, 0.19, 0.22)  # India's healthy chests, the finest band first
 MOST_GAIN = 4  # or a flat picture's noise would pass for detail
 CHEST_DOWN, CHEST_ACROSS = (0.2, 0.75), (0.17, 0.83)
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from cxr.errors import CxrError
-from cxr.files import value_digest
+from cxr.files import file_digest, value_digest
 from cxr.formats import STORED_SIDE
 from cxr.networks.backbones import Backbone
 from cxr.networks.preprocessing import standardised
@@ -20,6 +20,7 @@ from cxr.networks.stored_graph import StoredGraph, graph_of
 
 class OwnBackbone(Backbone):
     family = "own"
+    _source = ""
 
     def __init__(self, name: str, network: nn.Module, side: int | None) -> None:
         super().__init__()
@@ -27,7 +28,7 @@ class OwnBackbone(Backbone):
         self.chosen_side, self.input_side = side, side or STORED_SIDE
         with torch.no_grad():
             maps = self(self._example(2))
-        if not (isinstance(maps, Tensor) and maps.ndim == 4 and len(maps) == 2):
+        if not (isinstance(maps, Tensor) and maps.ndim == 4 and len(maps) == 2 and min(maps.shape[2:]) > 1):
             given = f"the shape {tuple(maps.shape)}" if isinstance(maps, Tensor) else f"a {type(maps).__name__}"
             raise CxrError(
                 f"For two images {name} gives {given}, and must give (2, features, down, across). "
@@ -50,7 +51,8 @@ class OwnBackbone(Backbone):
         if not isinstance(network, nn.Module):
             raise CxrError(f"{function}() returns a {type(network).__name__}, and must return a torch.nn.Module.")
         with _explaining(file, f"{function} cannot take grey images of {side or STORED_SIDE} pixels a side"):
-            backbone = cls(function, network.to("cpu", torch.float32), side)
+            backbone = cls(function, _with_movable_tensors(network).to("cpu", torch.float32), side)
+        backbone._source = file_digest(file)
         with _explaining(file, f"{function} cannot be stored, as happens if its steps depend on the image"):
             backbone._record_graph()
         return backbone
@@ -65,6 +67,10 @@ class OwnBackbone(Backbone):
         maps: Tensor = self.network(images)
         return maps
 
+    def digest(self) -> str:
+        """The graph does not show what acts only in training, such as dropout."""
+        return value_digest([super().digest(), self._source])
+
     def _example(self, count: int) -> Tensor:
         shape = count, 1, self.input_side, self.input_side
         return standardised(torch.rand(shape, generator=torch.Generator().manual_seed(0)))
@@ -74,15 +80,26 @@ class OwnBackbone(Backbone):
         self.graph = graph_of(self.network, torch.zeros(2, 1, self.input_side, self.input_side))
         stored = StoredGraph(self.graph)
         stored.load_state_dict(self.network.state_dict())
-        images = self._example(3)
-        alone = torch.cat([stored(image) for image in images.split(1)])
-        if not all(torch.allclose(own, self(images), rtol=1e-3, atol=1e-3) for own in (stored(images), alone)):
+        # Each gets its own images, since a network may change them in place.
+        expected, together = self(self._example(3)), stored(self._example(3))
+        alone = torch.cat([stored(image) for image in self._example(3).split(1)])
+        if not all(torch.allclose(own, expected, rtol=1e-3, atol=1e-3) for own in (together, alone)):
             raise CxrError(
                 f"{self.name} does not give one image the same features each time. "
                 "In evaluation mode it must draw no random numbers, and use no statistics of the batch."
             )
         # So that a review sees changed layers as a new architecture, though the function keeps its name.
         self.name += "-" + value_digest(self.graph)[:8]
+
+
+def _with_movable_tensors(network: nn.Module) -> nn.Module:
+    """A tensor that is a plain attribute would stay behind when the network goes to a GPU."""
+    for layer in network.modules():
+        for name, value in list(vars(layer).items()):
+            if isinstance(value, Tensor) and not value.requires_grad:
+                delattr(layer, name)
+                layer.register_buffer(name, value, persistent=False)
+    return network
 
 
 @contextmanager

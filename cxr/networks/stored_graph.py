@@ -4,7 +4,7 @@ import json
 import operator
 from collections.abc import Callable
 from functools import reduce
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, fx, nn
@@ -12,6 +12,11 @@ from torch import Tensor, fx, nn
 from cxr.errors import CxrError
 
 _OF_PYTHON = ("getitem", "add", "sub", "mul", "floordiv")  # on sizes, and on an operator's several results
+_POOLS = ("adaptive_avg_pool2d.default", "adaptive_max_pool2d.default")
+_STAND_INS: dict[str, Callable[..., Tensor]] = {
+    "view.default": torch.reshape,  # a graph is recorded in one memory layout, and must run in any
+    "copy.default": lambda target, source, *_: source.to(target.dtype).expand_as(target),  # ONNX's does not broadcast
+}
 _KINDS = torch.dtype | torch.layout | torch.memory_format
 _OPTIONS = {str(value): value for value in vars(torch).values() if isinstance(value, _KINDS)}
 
@@ -19,7 +24,9 @@ _OPTIONS = {str(value): value for value in vars(torch).values() if isinstance(va
 def graph_of(module: nn.Module, example: Tensor) -> str:
     """As JSON, for batches of any length. It names the tensors of `state_dict`, and holds any others."""
     exported = torch.export.export(module.eval(), (example,), dynamic_shapes=({0: torch.export.Dim.DYNAMIC},))
-    program, state = exported.run_decompositions(), module.state_dict(keep_vars=True)
+    table = torch.export.default_decompositions()
+    del table[torch.ops.aten.adaptive_avg_pool2d.default]  # its parts would fix a memory layout
+    program, state = exported.run_decompositions(table), module.state_dict(keep_vars=True)
     *tensors, images = program.graph_signature.input_specs
     names = {spec.arg.name: str(spec.target) for spec in tensors}
     *nodes, output = program.graph.nodes
@@ -98,11 +105,11 @@ def _operator(name: str) -> Callable[..., Any]:
     """Only torch's core operators, which compute and do nothing else, and whose meaning later releases keep."""
     if name in _OF_PYTHON:
         return getattr(operator, name)  # type: ignore[no-any-return]
-    # A graph is recorded in one memory layout, and must run in any.
-    if name == "view.default":
-        return torch.reshape
+    if name in _STAND_INS:
+        return _STAND_INS[name]
     packet, _, overload = name.partition(".")
     found = getattr(getattr(torch.ops.aten, packet, None), overload, None)
-    if found is None or packet == "as_strided" or torch.Tag.core not in getattr(found, "tags", ()):
+    is_core = torch.Tag.core in getattr(found, "tags", ()) and packet != "as_strided"
+    if not (is_core or name in _POOLS):
         raise CxrError(f"A model cannot hold the operator {name}. Build the network from more usual layers.")
-    return found  # type: ignore[no-any-return]
+    return cast(Callable[..., Any], found)

@@ -1,7 +1,9 @@
 """Making the study's current model a version of its registered model, with a commit that can bring it back."""
 
 from cxr.model.folder import read_spec
+from cxr.networks.architecture import own_function
 from cxr.promotion.decision_log import reconciled_log
+from cxr.recipes import backbones_in_use
 from cxr.services import git
 from cxr.services.mlflow.registry import Registry
 from cxr.services.mlflow.tracking import track_candidate, track_training
@@ -20,7 +22,7 @@ def register_candidate(study: Study, registry: Registry) -> int:
 
     def commit() -> str:
         study.require_same_settings()
-        files = [name for name in STATE if (study.root / name).is_file()]
+        files = [name for name in [*STATE, *_own_code(study)] if (study.root / name).is_file()]
         return git.commit_aside(study.root, files, f"Record the data and settings of a version of {study.model_name}")
 
     version = registry.register(track_candidate(study), spec, commit)
@@ -30,3 +32,10 @@ def register_candidate(study: Study, registry: Registry) -> int:
     if not log.last_on(version):
         registry.point("challenger", version)
     return version
+
+
+def _own_code(study: Study) -> list[str]:
+    """The files of the user's own architectures, as far as they lie in the study."""
+    functions = filter(None, map(own_function, backbones_in_use(study.settings)))
+    files = ((study.root / function.file).resolve() for function in functions)
+    return [str(file.relative_to(study.root)) for file in files if file.is_relative_to(study.root)]

@@ -64,10 +64,16 @@ class FinetuneSettings(RecipeSettings):
     )
 
 
+def _tuning_of(backbone: "Backbone") -> Tuning:
+    family = "dinov2" if "dinov2" in backbone.name and not backbone.graph else backbone.family
+    if family == "resnet" and not backbone.has_batch_norm:
+        return WITHOUT_BATCH_NORM
+    return BY_FAMILY.get(family, WITH_BATCH_NORM if backbone.has_batch_norm else WITHOUT_BATCH_NORM)
+
+
 def hyperparameters(images: int, backbone: "Backbone", head: int) -> dict[str, Any]:
     """The steps grow with the root of the number of training `images`, and never depend on the machine."""
-    family = "dinov2" if "dinov2" in backbone.name else backbone.family
-    tuning = BY_FAMILY.get(family, WITH_BATCH_NORM if backbone.has_batch_norm else WITHOUT_BATCH_NORM)
+    tuning = _tuning_of(backbone)
     batch_size, lr = (32, tuning.lr * LARGE_BATCH_GAIN) if images >= LARGE_SET else (16, tuning.lr)
     enough = max(tuning.enough_epochs, math.ceil(FEWEST_STEPS / math.ceil(images / batch_size)))
     epochs = min(max(round(EPOCHS_ON_ONE_IMAGE / math.sqrt(images)), FEWEST_EPOCHS), enough, MOST_EPOCHS)

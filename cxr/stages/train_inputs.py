@@ -1,5 +1,6 @@
 """Loading what a recipe starts from. All is loaded before any training, so that a fault costs no time."""
 
+from contextlib import chdir
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -63,7 +64,8 @@ def _networks(folder: Path, task: Task, findings: list[Finding]) -> list[Trained
 
 def _backbones(study: Study, entry: str, side: int | None, seed: int) -> list[Backbone]:
     if function := own_function(entry):
-        return [OwnBackbone.of(folder_of(study, function.file), function.name, side, seed)]
+        with chdir(study.home):  # a DVC experiment runs in a copy, which lacks any files that the function loads
+            return [OwnBackbone.of(folder_of(study, function.file), function.name, side, seed)]
     from cxr.networks.pretrained import load_pretrained  # timm is slow to import
 
     backbones = (

@@ -60,9 +60,7 @@ class Development:
             data = [values.tolist() for part in parts for values in (part.pictures, part.targets.labels)]
             data.append(np.asarray(self.train.targets.boxes).tolist())
             makers = [versions.STAGES["train"], torch.__version__, describe(choose_device(self.settings.device))]
-            content = value_digest(
-                [asdict(settings), asdict(architecture), data, makers, pretrained and pretrained.digest()]
-            )
+            content = value_digest([asdict(settings), data, makers, pretrained and pretrained.digest()])
             checkpoint = self.checkpoints / f"{architecture}-{content[:16]}"
         train, stopping = self.train, None
         if settings.patience:  # an epoch that is chosen on validation would flatter the threshold

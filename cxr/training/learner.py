@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.optim.swa_utils import update_bn
 
 from cxr.labels.task import Targets
-from cxr.networks.classifier import Classifier
+from cxr.networks.classifier import Classifier, weights_of
 from cxr.networks.preprocessing import logits_and_features, resized, standardised
 from cxr.training.augmentation import STRENGTHS, Augmented, augment
 from cxr.training.batches import Feeder, class_weights
@@ -51,9 +51,11 @@ class Learner:
         """`positions` are those of these images among the targets."""
 
         def attempt() -> None:
+            if not self.network.can_be_replayed:
+                return self._step(pixels, positions)
             if self._micro_batch.size not in self._recorded:
                 self._recorded = {self._micro_batch.size: Replayed(self._step)}
-            self._recorded[self._micro_batch.size](pixels, positions)
+            return self._recorded[self._micro_batch.size](pixels, positions)
 
         self.network.train()
         torch.mul(self._scales, lr, out=self._rates)
@@ -71,9 +73,14 @@ class Learner:
 
         # An attempt that fails leaves these unset.
         momenta = {layer: layer.momentum for layer in self.network.modules() if hasattr(layer, "momentum")}
+        # A user's network may hold some layers in evaluation mode. Theirs would be reset, and never measured.
+        self.network.train()
+        held = {layer: weights_of(layer) for layer in momenta if not layer.training}
         self._micro_batch.retrying(attempt)
         for layer, momentum in momenta.items():
             layer.momentum = momentum
+        for layer, weights in held.items():
+            layer.load_state_dict(weights)
 
     def examine(self, images: Feeder) -> list[Tensor]:
         """Their logits and their features."""
