@@ -24,7 +24,7 @@ from cxr.imaging.suitability import refuses_laterals, why_unsuitable
 from cxr.model import self_check
 from cxr.model.drift_reference import ANOTHER_SITE
 from cxr.model.folder import GUARD, SELF_CHECK, model_digest, read_spec, weights_file
-from cxr.networks.devices import choose_device
+from cxr.networks.devices import choose_device, is_out_of_memory
 from cxr.networks.preprocessing import logits_and_features
 from cxr.process.progress import logger
 from cxr.settings import Accepted
@@ -39,7 +39,9 @@ Row = tuple[str, str, float, str, str]
 def _room_on_the_gpu() -> Iterator[None]:
     try:
         yield
-    except torch.OutOfMemoryError as error:
+    except RuntimeError as error:
+        if not is_out_of_memory(error):
+            raise
         raise CxrError(
             "The GPU has no memory to spare. Free some, or use the CPU: CUDA_VISIBLE_DEVICES= cxr ..."
         ) from error

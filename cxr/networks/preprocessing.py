@@ -1,7 +1,8 @@
 """From stored pixels to a network's input. Training and every kind of scoring go through here."""
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -38,9 +39,21 @@ def standardised(images: Tensor) -> Tensor:
     return ((images - mean) / (deviation + 1e-6)).squeeze(1).unsqueeze(-1).permute(0, 3, 1, 2)
 
 
-def full_precision() -> AbstractContextManager[None]:
-    """True float32, also on a GPU, so that a threshold means the same on every machine."""
-    return torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
+@contextmanager
+def full_precision() -> Iterator[None]:
+    """True float32, whatever the host program has set, so that a threshold means the same on every machine."""
+    backends: Any = torch.backends
+    switches = backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul, backends.mkldnn.conv
+    before, benchmark = [switch.fp32_precision for switch in switches], backends.cudnn.benchmark
+    try:
+        backends.cudnn.benchmark = False  # it would search anew for each size of batch
+        for switch in switches:
+            switch.fp32_precision = "ieee"
+        yield
+    finally:
+        backends.cudnn.benchmark = benchmark
+        for switch, precision in zip(switches, before, strict=True):
+            switch.fp32_precision = precision
 
 
 @torch.no_grad()

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import torch
 
 from cxr.errors import PassingFault
-from cxr.networks.devices import choose_device, describe
+from cxr.networks.devices import choose_device, describe, is_out_of_memory
 
 Key = TypeVar("Key")
 Result = TypeVar("Result")
@@ -56,7 +56,9 @@ def _run(job: Job[Result], setting: str | None) -> Result:
         gc.collect()  # the last job's recorded graph and its network hold each other, and the GPU's memory
         try:
             return job(device)
-        except torch.OutOfMemoryError as error:
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
             raise PassingFault(
                 f"{describe(device)} ran out of memory, and a smaller batch does not help. "
                 "Free some, or try a smaller backbone or fewer sweep.heads."

@@ -16,9 +16,11 @@ from cxr.training.augmentation import STRENGTHS, Augmented, augment
 from cxr.training.batches import Feeder, class_weights
 from cxr.training.box_loss import box_loss
 from cxr.training.hyperparameters import Hyperparameters
-from cxr.training.precision import keep_freed_memory, mixed_precision, precision_on
+from cxr.training.precision import keep_freed_memory, mixed_precision, training_precision_on
 from cxr.training.results import masked_loss
 from cxr.training.steps import MicroBatch, Replayed
+
+FIRST_LOSS_SCALE = 1024  # torch's own 65,536 overflows at first, and a short training has no steps to spare
 
 
 class Learner:
@@ -28,7 +30,7 @@ class Learner:
         keep_freed_memory()
         torch.backends.cudnn.benchmark = True
         self._settings = settings
-        self.precision = precision_on(device, settings.precision)
+        self.precision = training_precision_on(device, settings.precision)
         self.network: Classifier = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._class_weights = torch.as_tensor(class_weights(targets), device=device)
         self._labels = torch.as_tensor(targets.labels.astype(np.float32), device=device)
@@ -44,18 +46,18 @@ class Learner:
             groups, self._rates[0], weight_decay=settings.weight_decay, fused=True, capturable=self._rates.is_cuda
         )
         self._tie_rates()
-        self._micro_batch = MicroBatch(settings.batch_size)
+        self._scaler = self._new_scaler()
+        self._micro_batch, self._validation_batch = MicroBatch(settings.batch_size), MicroBatch(settings.batch_size)
         self._recorded: dict[int, Replayed] = {}
 
     def learn(self, pixels: Tensor, positions: Tensor, lr: float) -> None:
         """`positions` are those of these images among the targets."""
 
         def attempt() -> None:
-            if not self.network.can_be_replayed:
-                return self._step(pixels, positions)
             if self._micro_batch.size not in self._recorded:
-                self._recorded = {self._micro_batch.size: Replayed(self._step)}
-            return self._recorded[self._micro_batch.size](pixels, positions)
+                self._forget_unfinished_step()
+                self._recorded = {self._micro_batch.size: Replayed(self._step, self.network.can_be_replayed)}
+            self._recorded[self._micro_batch.size](pixels, positions)
 
         self.network.train()
         torch.mul(self._scales, lr, out=self._rates)
@@ -84,8 +86,9 @@ class Learner:
 
     def examine(self, images: Feeder) -> list[Tensor]:
         """Their logits and their features."""
-        batches = self._micro_batch.retrying(
-            lambda: [logits_and_features([self.network], pixels) for pixels in images.in_order(self._micro_batch.size)]
+        batch = self._validation_batch
+        batches = batch.retrying(
+            lambda: [logits_and_features([self.network], pixels) for pixels in images.in_order(batch.size)]
         )
         logits, features = zip(*batches, strict=True)
         return [torch.cat(logits, dim=1)[0].cpu(), torch.cat(features).cpu()]
@@ -103,6 +106,16 @@ class Learner:
         torch.set_rng_state(state["streams"][0])
         for stream in state["streams"][1:]:
             torch.cuda.set_rng_state(stream, self._rates.device)
+
+    def _new_scaler(self) -> torch.amp.GradScaler:
+        """Small gradients vanish in float16 unless the loss is scaled up. In any other precision it does nothing."""
+        return torch.amp.GradScaler(self._rates.device.type, FIRST_LOSS_SCALE, enabled=self.precision == "fp16")
+
+    def _forget_unfinished_step(self) -> None:
+        """Memory may run out between two of the tensors that Adam makes for a parameter."""
+        state, self._scaler = self._optimiser.state, self._new_scaler()
+        for parameter in [parameter for parameter, own in state.items() if "exp_avg_sq" not in own]:
+            del state[parameter]
 
     def _tie_rates(self) -> None:
         for group, lr in zip(self._optimiser.param_groups, self._rates, strict=True):
@@ -130,11 +143,13 @@ class Learner:
         losses = []
         for part in zip(*(whole.tensor_split(parts) for whole in (*self._input(pixels), positions)), strict=True):
             loss = self._loss(*part) / len(pixels)
-            loss.backward()
+            self._scaler.scale(loss).backward()
             losses.append(loss.detach())
         if (penalty := self.network.penalty()) is not None:
-            penalty.backward()
+            self._scaler.scale(penalty).backward()
         if self._settings.clip:
+            self._scaler.unscale_(self._optimiser)
             torch.nn.utils.clip_grad_norm_(self.network.parameters(), self._settings.clip)
-        self._optimiser.step()
+        self._scaler.step(self._optimiser)
+        self._scaler.update()
         self.loss_sum += torch.stack(losses).sum()

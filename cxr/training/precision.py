@@ -17,9 +17,16 @@ def precision_on(device: torch.device, setting: str) -> str:
     return ("bf16" if native else "fp32") if setting == "auto" else setting
 
 
+def training_precision_on(device: torch.device, setting: str) -> str:
+    """A V100 or a T4 lacks bfloat16 but is fast in float16, which serves only where the loss is scaled."""
+    has_only_fp16 = device.type == "cuda" and torch.cuda.get_device_capability(device)[0] == 7
+    return "fp16" if has_only_fp16 and setting == "auto" else precision_on(device, setting)
+
+
 def mixed_precision(device: torch.device, precision: str, fixed_weights: bool = False) -> torch.autocast:
     """Weights that do not change are converted only once."""
-    return torch.autocast(device.type, torch.bfloat16, enabled=precision == "bf16", cache_enabled=fixed_weights)
+    kind = torch.float16 if precision == "fp16" else torch.bfloat16
+    return torch.autocast(device.type, kind, enabled=precision != "fp32", cache_enabled=fixed_weights)
 
 
 def keep_freed_memory() -> None:

@@ -1,3 +1,6 @@
+import itertools
+import subprocess
+import sys
 from dataclasses import replace
 from functools import partial
 
@@ -10,7 +13,7 @@ from torch import nn
 from cxr.errors import CxrError
 from cxr.labels.task import Targets
 from cxr.networks.architecture import Architecture
-from cxr.networks.classifier import Classifier
+from cxr.networks.classifier import Classifier, weights_of
 from cxr.networks.cnns import CNNS
 from cxr.networks.devices import choose_device
 from cxr.networks.preprocessing import logits_and_features
@@ -19,6 +22,7 @@ from cxr.training.augmentation import STRENGTHS, augment
 from cxr.training.batches import Feeder, LabelledImages, balanced_order
 from cxr.training.hyperparameters import Hyperparameters
 from cxr.training.jobs import Workers
+from cxr.training.learner import Learner
 
 CPU = torch.device("cpu")
 TINY, RECIPE = Architecture("tiny"), Hyperparameters(epochs=4, batch_size=8, lr=0.01, patience=9, augmentation="light")
@@ -155,6 +159,93 @@ def test_a_step_replayed_on_cuda_learns_as_one_that_is_run(monkeypatch):
     replayed = job()
     monkeypatch.setattr(steps, "EAGER_STEPS", 10**6)
     np.testing.assert_allclose(replayed.val_logits, job().val_logits, atol=2e-2)
+
+
+class Waiting(Tiny):
+    """Copies from the host in each pass, as DINOv3 and EdgeNeXt do."""
+
+    def __init__(self, _):
+        super().__init__()
+        self.features.register_forward_pre_hook(lambda _, inputs: inputs[0] * torch.ones(1).to(inputs[0].device))
+
+
+@needs_cuda
+def test_a_step_that_no_graph_can_hold_is_run_instead(monkeypatch):
+    monkeypatch.setitem(CNNS, "tiny", Waiting)
+    assert loop.fit(TINY, RECIPE, spots(64, 0), spots(16, 1), torch.device("cuda")).best.val_auc > 0.95
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_float16_learns_as_float32_does(device):
+    def trained(precision):
+        settings = replace(RECIPE, epochs=2, augmentation="none", precision=precision, clip=1)
+        return loop.fit(TINY, settings, spots(48, 0), spots(16, 1), torch.device(device))
+
+    half, full = trained("fp16"), trained("fp32")
+    assert half.precision == "fp16" and half.history[1].train_loss < half.history[0].train_loss
+    np.testing.assert_allclose(half.val_logits, full.val_logits, atol=0.1)
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+@pytest.mark.parametrize("message", ["CUDA error: out of memory", "cuDNN error: CUDNN_STATUS_ALLOC_FAILED"])
+def test_training_goes_on_if_memory_runs_out_while_adam_makes_its_state(message, precision, monkeypatch):
+    images, zeros_like, made = spots(8, 0), torch.zeros_like, itertools.count()
+    own = Learner(Tiny(), replace(RECIPE, precision=precision, clip=1), images.targets, torch.device("cpu"))
+
+    def running_out(*arguments, **options):
+        if "memory_format" in options and next(made) == 2:
+            raise RuntimeError(message)
+        return zeros_like(*arguments, **options)
+
+    monkeypatch.setattr(torch, "zeros_like", running_out)
+    before = weights_of(own.network.head)
+    own.learn(torch.from_numpy(images.pixels), torch.arange(8), 0.01)
+    assert next(made) > 3
+    assert not any(torch.equal(tensor, before[name]) for name, tensor in own.network.head.named_parameters())
+
+
+def test_running_out_of_memory_in_validation_leaves_trainings_batch_whole(monkeypatch):
+    images, network, sizes = spots(8, 0), Hungry(1), []
+    own = Learner(network, RECIPE, images.targets, torch.device("cpu"))
+    with monkeypatch.context() as patch:
+        patch.setattr(Hungry, "fits", 3)
+        assert len(own.examine(Feeder(images, torch.device("cpu")))[0]) == 8
+    network.features.register_forward_pre_hook(lambda _, inputs: sizes.append(len(inputs[0])))
+    own.learn(torch.from_numpy(images.pixels), torch.arange(8), 0.01)
+    assert sizes == [8]
+
+
+@pytest.mark.parametrize(
+    ("capabilities", "chosen"), [([(7, 0)], "cpu"), ([(6, 1), (7, 5)], "cuda:1"), ([(8, 9)], "cuda")]
+)
+def test_a_gpu_that_torch_has_no_kernels_for_is_passed_over(capabilities, chosen, monkeypatch):
+    answers = {"is_available": True, "device_count": len(capabilities), "get_device_name": "old GPU"}
+    for name, answer in (answers | {"get_arch_list": ["sm_75", "sm_80", "sm_90a", "compute_120"]}).items():
+        monkeypatch.setattr(torch.cuda, name, lambda *_, answer=answer: answer)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", capabilities.__getitem__)
+    assert choose_device("auto") == torch.device(chosen)
+    if chosen != "cuda":
+        with pytest.raises(CxrError, match="no kernels for the old GPU"):
+            choose_device("cuda")
+
+
+@pytest.mark.parametrize(
+    "hosts_own", ["torch.backends.fp32_precision = 'tf32'", "torch.set_float32_matmul_precision('medium')"]
+)
+def test_scoring_is_in_true_float32_whatever_the_host_program_has_set(hosts_own):
+    program = f"""
+import torch
+from cxr.networks.preprocessing import full_precision
+values = torch.randn(256, 256)
+exact = values @ values
+{hosts_own}
+matmul, conv = torch.backends.cuda.matmul, torch.backends.cudnn.conv
+before = matmul.fp32_precision, conv.fp32_precision
+with full_precision():
+    assert matmul.fp32_precision == conv.fp32_precision == "ieee" and torch.equal(values @ values, exact)
+assert (matmul.fp32_precision, conv.fp32_precision) == before == ("tf32", "tf32")
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
 
 
 def test_a_device_that_is_not_there_is_refused():
