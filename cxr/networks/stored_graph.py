@@ -18,7 +18,7 @@ _STAND_INS: dict[str, Callable[..., Tensor]] = {
     "copy.default": lambda target, source, *_: source.to(target.dtype).expand_as(target),  # ONNX's does not broadcast
 }
 _KINDS = torch.dtype | torch.layout | torch.memory_format
-_OPTIONS = {str(value): value for value in vars(torch).values() if isinstance(value, _KINDS)}
+_OPTIONS: dict[str, Any] = {str(value): value for value in vars(torch).values() if isinstance(value, _KINDS)}
 
 
 def graph_of(module: nn.Module, example: Tensor) -> str:
@@ -70,7 +70,7 @@ class StoredGraph(nn.Module):
         for name, (shape, dtype, is_parameter) in graph["state"].items():
             *path, last = name.split(".")
             tensor = torch.zeros(shape, dtype=_OPTIONS[dtype])
-            owner = reduce(_child, path, self)
+            owner = reduce(_child, path, cast(nn.Module, self))
             setattr(owner, last, nn.Parameter(tensor, requires_grad=False) if is_parameter else nn.Buffer(tensor))
         for name, (numbers, dtype) in graph["constants"].items():
             self.register_buffer(name, torch.tensor(numbers, dtype=_OPTIONS[dtype]), persistent=False)

@@ -49,7 +49,7 @@ GOLDEN = Path(__file__).with_name("golden.json")
 SETTINGS = [
     *("train.recipes=[finetune, pneumonia-cnn, covid-cnn, sweep]", "train.epochs=2", "train.batch_size=8"),
     *("train.precision=fp32", "train.device=cpu", "sweep.heads=[2, 8, 11]", "sweep.folds=2"),
-    "finetune.head=[2, 16]",
+    *("finetune.head=[2, 16]", "finetune.normalise_detail=[false, true]", "train.mirror=false"),
     *("split.train=0.5", "split.val=0.25", "split.test=0.25", "split.folds=2", "threshold.sensitivity=0.7"),
 ]
 
