@@ -12,7 +12,7 @@ AXES, PATIENTS_PER_AXIS = 8, 5
 SCORE_BINS = 5
 CHANCE = 0.005  # for each check, so that all of them together stay well under 5%
 FEWEST_PATIENTS = 20
-ANOTHER_SITES_DISTANCE = 1  # standard deviations
+ANOTHER_SITES_DISTANCE = 0.75  # standard deviations
 ANOTHER_SITE = (
     "These images look like those of another site or scanner than the model's own, where its threshold seldom holds. "
     "Put some labelled local patients into a new study, and run there: cxr recalibrate MODEL"

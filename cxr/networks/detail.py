@@ -1,7 +1,7 @@
 """Giving every radiograph the same strength of detail at each scale, whatever scanner and software made it.
 
-A network reads strong fine detail as disease, so a sharper scanner would otherwise raise every score. This is the
-energy normalisation of Philipsen and others, IEEE Trans. Med. Imaging 34(9), 2015, with a fixed region for the lungs.
+This is the energy normalisation of Philipsen and others, IEEE Trans. Med. Imaging 34(9), 2015, with a fixed region for
+the lungs.
 """
 
 from itertools import pairwise
