@@ -41,8 +41,8 @@ def _require_readiness(study: Study, name: str) -> None:
         raise CxrError("code.yaml is from another version of cxr, so old results count as current. Mend that: cxr run")
     if "validate" in (outdated := outdated_stages(study)):
         raise CxrError("Another copy of the study has given some patients other splits. To leave them out: cxr run")
-    if "train" in outdated:
-        raise CxrError("What training starts from has changed, and DVC cannot see that. Mend that: cxr run")
+    if "split" in outdated:
+        raise CxrError("The model that training starts from has changed, and DVC cannot see that. Mend that: cxr run")
 
 
 def _track(study: Study, stage: str) -> None:

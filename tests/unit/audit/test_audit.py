@@ -134,7 +134,7 @@ def test_only_new_or_damaged_pixels_are_decoded(source, tmp_path, monkeypatch):
 
     with next((tmp_path / "cache").rglob("pixels.u8")).open("r+b") as array:
         array.write(b"damage")
-        array.truncate(2 * pixel_store.ROW_BYTES + 5)
+        array.truncate(2 * pixels[0].nbytes + 5)
     pixels, rows = PixelStore(tmp_path / "cache").load(digests, paths)
     assert decoded[3:] == ["0", "2"]
     assert (pixels[rows] == expected).all()

@@ -235,7 +235,7 @@ def test_erasing_reaches_the_pictures_of_a_decoding_that_was_cut_short(tmp_path,
     store, files = PixelStore(tmp_path / "cache"), {str(n): draw(tmp_path / f"{n}.png", n) for n in range(2)}
     decode_files = pixel_store.decode_files
 
-    def cut_short(paths, reader):
+    def cut_short(paths, *_):
         yield next(decode_files(paths))
         raise KeyboardInterrupt
 
