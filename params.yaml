@@ -77,7 +77,7 @@ finetune:
   backbone: resnet18.tv_in1k  # a timm name, weights/resnet50.ours.safetensors, networks.py:FUNCTION, or a cxr model folder
   head: 16  # 1 to 16; 2 is linear, and 16 scores each place and learns from boxes
   input_size: null  # pixels a side, from 64 to 1024; unset means 224 for most backbones
-  normalise_detail: true  # make every image equally sharp, so that another scanner moves the scores less
+  normalise_detail: true  # make every image equally sharp, whatever scanner made it
 
 # The sweep recipe tries every head on every frozen backbone. tb-vgg16 takes only the folds from here.
 sweep:

@@ -60,7 +60,7 @@ class FinetuneSettings(RecipeSettings):
         None, description="pixels a side, from 64 to 1024; unset means 224 for most backbones"
     )
     normalise_detail: Comparable[bool] = Field(
-        True, description="make every image equally sharp, so that another scanner moves the scores less"
+        True, description="make every image equally sharp, whatever scanner made it"
     )
 
 
