@@ -12,11 +12,6 @@ AXES, PATIENTS_PER_AXIS = 8, 5
 SCORE_BINS = 5
 CHANCE = 0.005  # for each check, so that all of them together stay well under 5%
 FEWEST_PATIENTS = 20
-ANOTHER_SITES_DISTANCE = 0.75  # standard deviations
-ANOTHER_SITE = (
-    "These images look like those of another site or scanner than the model's own, where its threshold seldom holds. "
-    "Put some labelled local patients into a new study, and run there: cxr recalibrate MODEL"
-)
 
 
 class Reference(BaseModel):
@@ -39,17 +34,13 @@ class Reference(BaseModel):
         return np.asarray((features - np.array(self.centre)) @ axes.T / np.sqrt(self.variances))
 
     def chance_of(self, shift: Floats, patients: float) -> float:
-        """That so many patients' mean position is this far out by luck: Hotelling's test, with this spread."""
-        axes, known = len(shift), self.patients
-        t_squared = shift @ shift / (1 / known + 1 / patients)
-        return float(special.fdtrc(axes, known - axes, t_squared * (known - axes) / (axes * (known - 1))))
+        return chance_of_shift(shift, 1 / self.patients + 1 / patients, self.patients)
 
-    def looks_like_another_site(self, positions: Floats, patients: float) -> bool:
-        """The first axis runs from the healthy to the ill, so it is left out: another prevalence is no other site."""
-        if patients < FEWEST_PATIENTS or len(self.axes) < 2:
-            return False
-        shift = positions.mean(0)[1:]
-        return bool(np.linalg.norm(shift) > ANOTHER_SITES_DISTANCE and self.chance_of(shift, patients) < CHANCE)
+
+def chance_of_shift(shift: Floats, variance: float, known: float) -> float:
+    """That a mean of this `variance` is so far out by luck: Hotelling's test, with a spread from `known` patients."""
+    axes, t_squared = len(shift), shift @ shift / variance
+    return float(special.fdtrc(axes, known - axes, t_squared * (known - axes) / (axes * (known - 1))))
 
 
 def bin_shares(logits: Floats, edges: list[float]) -> Floats:

@@ -11,6 +11,7 @@ from cxr.evaluation.operating_point import OperatingPoint
 from cxr.files import file_digest, read_json
 from cxr.formats import STORED_SIDE
 from cxr.imaging.reader import READER_VERSION
+from cxr.model.appearance import Appearance
 from cxr.model.drift_reference import Reference
 from cxr.networks.architecture import Architecture, ensemble_name
 from cxr.settings import Accepted
@@ -79,6 +80,7 @@ class TrainedModel(BaseModel):
     guard: GuardSpec | None
     self_check: SelfCheck | None
     reference: Reference | None
+    appearance: Appearance | None = None
     ancestors: list[Ancestor] = []  # the nearest first
 
     @model_validator(mode="after")

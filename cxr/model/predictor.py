@@ -22,7 +22,7 @@ from cxr.imaging.decoding import UnreadableImage
 from cxr.imaging.reader import Radiograph, decode, to_square
 from cxr.imaging.suitability import refuses_laterals, why_unsuitable
 from cxr.model import self_check
-from cxr.model.drift_reference import ANOTHER_SITE
+from cxr.model.appearance import ANOTHER_SITE, detail_strengths
 from cxr.model.folder import GUARD, SELF_CHECK, model_digest, read_spec, weights_file
 from cxr.networks.devices import choose_device, is_out_of_memory
 from cxr.networks.preprocessing import logits_and_features
@@ -81,12 +81,12 @@ class Model:
 
     def predict_in_batches(self, sources: Iterable[Source]) -> Iterator[pd.DataFrame]:
         """After the last, it warns if the images as a whole look like another site's."""
-        remaining, positions = iter(sources), list[Floats]()
+        remaining, strengths = iter(sources), list[Floats]()
         while batch := list(itertools.islice(remaining, BATCH)):
             rows, own = self._predict_batch(batch)
-            positions.extend(own)
+            strengths.extend(own)
             yield self._table(rows)
-        if self.spec.reference and self.spec.reference.looks_like_another_site(np.array(positions), len(positions)):
+        if self.spec.appearance and self.spec.appearance.is_another_sites(np.array(strengths), len(strengths)):
             logger.warning(ANOTHER_SITE)
 
     def answer(self, contents: Iterable[bytes]) -> pd.DataFrame:
@@ -138,7 +138,7 @@ class Model:
         return scores if self.spec.has_several else scores.drop(columns="finding")
 
     def _predict_batch(self, sources: list[Source]) -> tuple[list[Row], Floats]:
-        """With the positions of those that it scored, as `observe` gives them."""
+        """With the detail strengths of those that it scored."""
         squares, faults = [], []
         for source in sources:
             try:
@@ -150,7 +150,8 @@ class Model:
             faults.append(reason and status_of(reason))
             if not reason:
                 squares.append(self.stored(image))
-        by_finding, positions = self.observe(np.array(squares), np.arange(len(squares)))
+        pixels = np.array(squares)
+        by_finding = self.score(pixels, np.arange(len(pixels)))
         scored, rows = zip(*(scores.itertuples() for scores in by_finding), strict=True), []
         for source, fault in zip(sources, faults, strict=True):
             path = "" if isinstance(source, bytes) else os.fsencode(source).decode(errors="backslashreplace")
@@ -162,7 +163,7 @@ class Model:
             else:
                 calls = zip(self.spec.findings, cases, strict=True)
                 rows += [(path, at.finding, case.probability, at.classes[case.predicted], "ok") for at, case in calls]
-        return rows, positions[by_finding[0]["refusal"] == ""]
+        return rows, detail_strengths(pixels, np.flatnonzero(by_finding[0]["refusal"] == ""))
 
 
 def status_of(refusal: str) -> str:

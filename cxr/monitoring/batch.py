@@ -19,6 +19,7 @@ from cxr.files import timestamp, value_digest, write_text
 from cxr.formats import STORED_SIDE
 from cxr.imaging.pixel_store import decode_files
 from cxr.labels.task import Task, cases_of, figure_key, finding_columns
+from cxr.model.appearance import detail_strengths
 from cxr.model.drift_reference import patients_among
 from cxr.model.folder import ModelSpec
 from cxr.monitoring.copies import with_what_was_seen
@@ -60,6 +61,7 @@ def watch_images(study: Study, registry: Registry, champion: int, images: pd.Dat
         if (side := spec.preprocessing.stored_side) != STORED_SIDE:
             _, pixels = _decoded(cases, spec.preprocessing.reader, side, larger)
         scores, positions = model.observe(pixels, np.arange(len(cases)))
+        strengths = detail_strengths(pixels, np.arange(len(cases)))
     scored = [cases.join(own.set_axis(cases.index)) for own in scores]
     performance, outcomes = _performance(study, registry, champion, spec, scored)
     calls_any = np.max([own["predicted"] for own in scores], axis=0)
@@ -75,7 +77,7 @@ def watch_images(study: Study, registry: Registry, champion: int, images: pd.Dat
         unreadable=len(images) - len(cases),
         left_out=left_out,
         checks=[*compare(spec.reference, scored[0].assign(predicted=calls_any), positions), *performance],
-        another_site=spec.reference.looks_like_another_site(positions, patients_among(cases["group"])),
+        another_site=bool(spec.appearance and spec.appearance.is_another_sites(strengths, patients_among(cases["group"]))),
     )
     page = artifacts.MONITORING.at(study) / f"version-{champion}-{run_key[:8]}.html"
     text = monitor_page(watch, spec.reference)

@@ -5,7 +5,8 @@ from functools import partial
 import numpy as np
 from pydantic import BaseModel, computed_field
 
-from cxr.model.drift_reference import ANOTHER_SITE, Reference
+from cxr.model.appearance import ANOTHER_SITE
+from cxr.model.drift_reference import Reference
 from cxr.monitoring.drift import Check
 from cxr.reports.canvas import COLOURS, canvas, png
 from cxr.reports.pages import data_url, render
@@ -35,8 +36,12 @@ class DriftReport(BaseModel):
 
     @property
     def sentence(self) -> str:
+        return self._of_the_checks + f" {ANOTHER_SITE}" * self.another_site
+
+    @property
+    def _of_the_checks(self) -> str:
         if drifted := [check.title for check in self.checks if check.result == "drift"]:
-            return f"These checks raise an alarm: {', '.join(drifted)}." + f" {ANOTHER_SITE}" * self.another_site
+            return f"These checks raise an alarm: {', '.join(drifted)}."
         checked = sum(check.result == "steady" for check in self.checks)
         sentence = f"No drift in {checked} checks." if checked else "The batch is too small to judge drift."
         if unshown := " and ".join(dict.fromkeys(check.key for check in self.checks if check.result == "not shown")):

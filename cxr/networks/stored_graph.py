@@ -3,7 +3,7 @@
 import json
 import operator
 from collections.abc import Callable
-from functools import reduce
+from functools import cache, reduce
 from typing import Any, cast
 
 import torch
@@ -66,7 +66,7 @@ class StoredGraph(nn.Module):
         super().__init__()
         self._graph = graph = json.loads(text)
         for step in graph["steps"]:
-            _operator(step["operator"])
+            _operator(step["operator"])  # refuses any that a model may not hold
         for name, (shape, dtype, is_parameter) in graph["state"].items():
             *path, last = name.split(".")
             tensor = torch.zeros(shape, dtype=_OPTIONS[dtype])
@@ -101,6 +101,7 @@ def _child(parent: nn.Module, name: str) -> nn.Module:
     return parent.get_submodule(name)
 
 
+@cache
 def _operator(name: str) -> Callable[..., Any]:
     """Only torch's core operators, which compute and do nothing else, and whose meaning later releases keep."""
     if name in _OF_PYTHON:

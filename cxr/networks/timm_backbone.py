@@ -72,8 +72,9 @@ class TimmBackbone(Backbone):
         description = description_of(name)
         self.expect_input(description.mean, description.std)
         architecture = re.split(r"[.+]", name)[0]
-        self.family = timm.model_entrypoint(architecture).__module__.rpartition(".")[2]
-        options: dict[str, Any] = {"drop_path_rate": DROPPED_BLOCKS} if self.family in STOCHASTIC_DEPTH else {}
+        module = timm.model_entrypoint(architecture).__module__.rpartition(".")[2]
+        self.family = "dinov2" if "dinov2" in architecture else module
+        options: dict[str, Any] = {"drop_path_rate": DROPPED_BLOCKS} if module in STOCHASTIC_DEPTH else {}
         with _Uninitialised():
             self.network = timm.create_model(architecture, pretrained_cfg=description, num_classes=0, **options)
         if pretrained is not None:

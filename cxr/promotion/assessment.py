@@ -102,6 +102,7 @@ def assess(
         *cautions.about_subgroups(study.settings.data.subgroups, earlier),
         *cautions.about_labels(relabelling),
         *cautions.about_patients(images),
+        *cautions.about_scanners(study, spec, images),
         *cautions.about_threshold(use),
         *cautions.about_changes(not_permitted(versus.changes, policy.permitted_changes) if versus else []),
         *cautions.about_shortfalls(judgement, {name: own.subgroups for name, own in findings.items()}, policy),

@@ -5,13 +5,18 @@ from typing import TYPE_CHECKING
 from cxr.cohort.ledger import SPLITS
 from cxr.evaluation.subgroups import Subgroup
 from cxr.gate.verdict import Judgement
+from cxr.labels.task import finding_columns
 from cxr.labels.vocabulary import plain
+from cxr.model.appearance import detail_strengths
+from cxr.model.drift_reference import patients_among
+from cxr.model.folder import ModelSpec
 from cxr.networks.chest_encoders import CHEST_ENCODERS
 from cxr.promotion.decision_log import DecisionLog
 from cxr.promotion.looks import UseOfTest
 from cxr.promotion.review_record import Review, reviews_since
 from cxr.services.mlflow.registry import Registry
 from cxr.settings import PromotionSettings
+from cxr.stages.inputs import pixels_of
 from cxr.study import Study
 
 if TYPE_CHECKING:
@@ -103,6 +108,21 @@ def about_patients(images: "pd.DataFrame") -> list[str]:
             "and test, which would flatter every figure."
         ]
     return []
+
+
+def about_scanners(study: Study, spec: ModelSpec, images: "pd.DataFrame") -> list[str]:
+    """The shortcut probes learn from the development images, and so miss a shortcut that only the test split has."""
+    test = images[images["split"] == "test"]
+    labels = test[finding_columns(test)]
+    classes = [test[labels.max(axis=1) == label] for label in (0, 1)]
+    if not spec.appearance or any(own.empty for own in classes):
+        return []
+    strengths = [detail_strengths(*pixels_of(study, own, spec.preprocessing)) for own in classes]
+    parted = (
+        "In the test split the positive and negative images differ in contrast or sharpness, and not as they do in "
+        "validation. If they come from different scanners, the figures may measure that and not the disease."
+    )
+    return [parted] * spec.appearance.parts_the_classes(strengths, [patients_among(own["group"]) for own in classes])
 
 
 def about_pretraining(architecture: str) -> list[str]:

@@ -65,10 +65,9 @@ class FinetuneSettings(RecipeSettings):
 
 
 def _tuning_of(backbone: "Backbone") -> Tuning:
-    family = "dinov2" if "dinov2" in backbone.name and not backbone.graph else backbone.family
-    if family == "resnet" and not backbone.has_batch_norm:
+    if backbone.family == "resnet" and not backbone.has_batch_norm:
         return WITHOUT_BATCH_NORM
-    return BY_FAMILY.get(family, WITH_BATCH_NORM if backbone.has_batch_norm else WITHOUT_BATCH_NORM)
+    return BY_FAMILY.get(backbone.family, WITH_BATCH_NORM if backbone.has_batch_norm else WITHOUT_BATCH_NORM)
 
 
 def hyperparameters(images: int, backbone: "Backbone", head: int) -> dict[str, Any]:

@@ -15,10 +15,12 @@ from cxr.guard.verdict import refusal_codes
 from cxr.imaging.phantoms import draw_phantom, save_phantom
 from cxr.labels.task import finding_columns, logit_column
 from cxr.model import self_check
+from cxr.model.appearance import Appearance, detail_strengths
 from cxr.model.drift_reference import describe_validation
 from cxr.model.folder import GUARD, SELF_CHECK, GuardSpec, Member, Preprocessing, TrainedModel, weights_file
 from cxr.networks.classifier import weights_of
 from cxr.reports.leaderboard import leaderboard_page
+from cxr.stages.inputs import pixels_of
 from cxr.stages.train_inputs import Start
 from cxr.study import Study, artifacts
 from cxr.training.batches import Feeder, NamedImages
@@ -37,7 +39,10 @@ def write_results(
     cases = images[images["fold"] > 0].filter(regex=r"^(group$|label)").assign(refused=codes.numpy())
     findings = finding_columns(images)
     trained = save_model(artifacts.TRAINING.at(study), results[0], start.preprocessing, guard, cases, synthetic)
-    artifacts.TRAINED_MODEL.write(study, trained.model_copy(update={"ancestors": start.ancestors}))
+    strengths = detail_strengths(*pixels_of(study, images[images["fold"] > 0], start.preprocessing))
+    appearance = Appearance.of(strengths, (val.targets.labels == 1).any(axis=1), val.groups)
+    trained = trained.model_copy(update={"ancestors": start.ancestors, "appearance": appearance})
+    artifacts.TRAINED_MODEL.write(study, trained)
     for result in results:
         cases[[logit_column(column, result.recipe) for column in findings]] = result.val_logits.astype(float)
     artifacts.VALIDATION.write(study, cases)

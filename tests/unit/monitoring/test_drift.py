@@ -55,21 +55,6 @@ def test_each_kind_of_change_raises_its_own_alarm():
     assert alarms(known, (cases.assign(label=rng.permutation(cases["label"])), features)) == {"auc"}
 
 
-@pytest.mark.parametrize(
-    ("count", "shift", "said"),
-    [(60, 0, False), (60, 0.8, True), (19, 0.8, False), (5000, 0.1, False), (60, "ill", False)],
-)
-def test_another_site_is_told_from_another_prevalence(count, shift, said):
-    rng = np.random.default_rng(0)
-    cases, features = population(rng, 300)
-    disease = 20 * max(SPREADS) * np.eye(40)[-1]
-    reference = describe_validation(cases, features + np.outer(cases["label"], disease))
-    batch = (
-        population(rng, count)[1] + disease if shift == "ill" else population(rng, count, shift=shift)[1] + disease / 2
-    )
-    assert reference.looks_like_another_site(reference.positions(batch), count) == said
-
-
 def test_a_slight_change_in_a_huge_batch_is_no_alarm():
     rng = np.random.default_rng(0)
     assert alarms(population(rng, 8000), population(rng, 8000, shift=0.1)) == set()
