@@ -4,6 +4,8 @@ A study then redoes just that work after an upgrade. `tests/e2e/test_golden.py` 
 version does not.
 """
 
+from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 
 from cxr.files import file_digest, value_digest
@@ -23,7 +25,15 @@ STAGES = {
 }
 
 
-def source_digest() -> str:
+@cache
+def source_digest(*packages: str) -> str:
     """Tells two builds of one release apart, and makes nothing stale. In a checkout the flows lie elsewhere."""
-    files = sorted(file for file in Path(__file__).parent.rglob("*.py") if file.parent.name != "flows")
-    return value_digest([file_digest(file) for file in files])[:12]
+    files = (file for package in packages or [""] for file in Path(__file__).parent.joinpath(package).rglob("*.py"))
+    return value_digest([file_digest(file) for file in sorted(files) if file.parent.name != "flows"])[:12]
+
+
+@cache
+def software_digest() -> str:
+    """Of all that a network's scores depend on."""
+    libraries = map(version, ("torch", "timm", "onnxruntime", "pillow"))
+    return value_digest([source_digest("imaging", "networks", "guard", "model/engines"), *libraries])[:12]

@@ -33,7 +33,7 @@ def monitor(study_folder: str, paths: list[SecretStr] | None = None, labels: Sec
             table = study.root / labels.get_secret_value() if labels else None
             sources = [study.root / path.get_secret_value() for path in paths or []]
             images, left_out = preview(study, sources or [study.inbox or study.root / "inbox"], table)
-            return watch_images(study, registry, champion, images, left_out)
+            return watch_images(study, registry, champion, images, study.settings.train.device, left_out)
 
     with reporting_failure(study, "monitoring"):
         monitored = step("monitor", watch)

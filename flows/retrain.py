@@ -1,52 +1,36 @@
 """The retraining flow: each stage of `dvc.yaml` through DVC, then register, review, promote and push."""
 
 import os
-from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-import httpx
-from cxr.flows.deployments import review_artifact_key
-from cxr.flows.notices import announce_outcome, announce_watch, notify, report_crash, reporting_failure, untold
+from cxr.flows.notices import announce_outcome, notify, report_crash, reporting_failure
 from cxr.flows.privacy import step
 from cxr.flows.schedule_record import record_run
 from prefect import flow
-from prefect.artifacts import create_markdown_artifact
 from prefect.client.schemas.objects import State
 from prefect.runtime import deployment
 from prefect.states import Completed
 
-from cxr.errors import CxrError, NewerFormat
-from cxr.files import file_digest, read_json, write_json
+from cxr.files import read_json, write_json
 from cxr.intake.inbox import take_inbox
 from cxr.intake.recovery import recover
 from cxr.intake.withdrawal.erasure import purge_remote
 from cxr.journal.entries import TAGS
-from cxr.monitoring.arrivals import watch_arrivals
 from cxr.process.end_with_parent import end_with
 from cxr.process.progress import logger
-from cxr.promotion.decision_log import Decision, DecisionLog
-from cxr.promotion.decisions import approve_if_due
-from cxr.promotion.register_candidate import register_candidate
-from cxr.promotion.review import Reviewed, review_version
-from cxr.reports.figures import markdown_summary
+from cxr.promotion.outcome import Outcome, remember_outcome, settings_and_results
+from cxr.promotion.standing import ask_again
 from cxr.services import git
 from cxr.services.dvc import remotes as dvc_remotes
-from cxr.services.dvc import repro
 from cxr.services.dvc.files import committed_data_version, data_version
 from cxr.services.dvc.pipeline import stages_until
 from cxr.services.dvc.stores import cache_of
-from cxr.services.mlflow.registry import Registry
+from cxr.services.mlflow.answer_cache import store_state
 from cxr.stages.before_a_run import prepare
+from cxr.stages.runner import reproduce_stage
 from cxr.study import RAW, Study
-
-
-@dataclass(frozen=True)
-class Outcome:
-    reviewed: Reviewed
-    decision: Decision | None  # the last one on this version, whenever it was made
-    champion: int | None
 
 
 @flow(
@@ -77,25 +61,32 @@ def retrain(study_folder: str, until: str | None = None, unattended: bool = Fals
                 return Completed(name="Unchanged", message="The study has no images yet.")
         stale = step("plan", lambda: prepare(study), delays)
         finished = study.local / "finished.json"
-        if unattended and not stale and finished.is_file() and read_json(finished) == _state(study):
+        if unattended and not stale and finished.is_file() and read_json(finished) == settings_and_results(study):
             logger.info("Nothing has changed.")
             return Completed(name="Unchanged", message="No new data, settings or code.")
         finished.unlink(missing_ok=True)
 
         for stage in stages_until(study, until):
             if stage == "train":
-                step("monitor", partial(_monitor, study))
+                from cxr.flows.model_steps import monitor  # a run that stops sooner need not import MLflow
+
+                step("monitor", partial(monitor, study))
             step(stage, partial(_run_stage, study, stage, stage in stale), delays)
         if until:
             return None
-        version = step("register", lambda: _register(study), delays)
-        reviewed = step("review", lambda: _review(study, version), delays)
-        outcome = step("promote", lambda: _promote(study, reviewed), delays)
+        from cxr.flows import model_steps
+
+        version = step("register", lambda: model_steps.register(study), delays)
+        reviewed = step("review", lambda: model_steps.review(study, version), delays)
+        outcome = step("promote", lambda: model_steps.promote(study, reviewed), delays)
+        store = store_state(study)
         is_told = announce_outcome(study, reviewed.review, outcome.decision)
         if study.settings.automation.push or study.settings.automation.git_remote:
             step("push", lambda: _push(study), delays)
         if is_told:  # or else the next run tries again
-            write_json(finished, _state(study))
+            write_json(finished, settings_and_results(study))
+            remember_outcome(study, store, outcome)
+        ask_again(study)
         return outcome
 
 
@@ -103,10 +94,6 @@ def _start(study: Study, held: ExitStack, unattended: bool) -> None:
     held.enter_context(study.exclusively(wait=-1 if unattended else 1))
     study.read_settings_again()  # the wait may have been long
     recover(study)
-
-
-def _state(study: Study) -> list[str]:
-    return [file_digest(study.root / name) for name in ("params.yaml", "dvc.lock")]
 
 
 def _gather(study: Study) -> None:
@@ -127,48 +114,8 @@ def _run_stage(study: Study, stage: str, may_be_stale: bool) -> None:
     logger.info(f"[{stage}]{'' if may_be_stale else ' up to date'}")
     if may_be_stale:
         study.require_room()
-        repro.reproduce(study, stage)
+        reproduce_stage(study, stage)
         study.require_same_settings()
-
-
-def _monitor(study: Study) -> None:
-    """The champion's score on the new batch, before anything learns from it. Whatever it finds, the run goes on."""
-    try:
-        monitored = watch_arrivals(study)
-    except NewerFormat:
-        raise
-    except CxrError as error:
-        logger.warning(f"the champion was not scored on the new images: {error}")
-        return
-    if monitored:
-        watch, page = monitored.watch, monitored.page
-        announce_watch(study, watch)
-        logger.info(f"[monitor] The champion on {watch.images:,} new images: {watch.sentence} {page}")
-
-
-def _register(study: Study) -> int:
-    logger.info("[register]")
-    with Registry.of(study) as registry:
-        return register_candidate(study, registry)
-
-
-def _review(study: Study, version: int) -> Reviewed:
-    logger.info("[review]")
-    with Registry.of(study) as registry:
-        reviewed = review_version(study, registry, DecisionLog(registry), version)
-    review = reviewed.review
-    summary = markdown_summary(review.judgement, version, review.synthetic, review.cautions)
-    with suppress(httpx.HTTPError):  # only a copy, which must not hold up the promotion
-        create_markdown_artifact(summary, key=review_artifact_key(study))
-    return reviewed
-
-
-def _promote(study: Study, reviewed: Reviewed) -> Outcome:
-    with Registry.of(study) as registry:
-        log = DecisionLog(registry)
-        if promotion := approve_if_due(study, registry, log, reviewed.review):
-            untold(study, promotion).touch()
-        return Outcome(reviewed, log.last_on(reviewed.review.version), log.champion)
 
 
 def _push(study: Study) -> None:

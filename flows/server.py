@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 
 import httpx
+from cxr.flows.database import PrefectDatabase
 
 from cxr.errors import PassingFault
 from cxr.process.end_with_parent import end_when
@@ -55,6 +56,7 @@ def prefect_api(study: Study, ui_port: int | None = None) -> Iterator[Callable[[
     study.require_room()
     home = study.local / "prefect"
     home.mkdir(parents=True, exist_ok=True)
+    database = PrefectDatabase(home)
     os.environ["PREFECT_HOME"] = str(home)
     os.environ["no_proxy"] = ",".join(filter(None, [os.environ.get("no_proxy", os.environ.get("NO_PROXY")), HOST]))
     # Without a UI no person signs in, so the password need not outlive the server.
@@ -62,7 +64,8 @@ def prefect_api(study: Study, ui_port: int | None = None) -> Iterator[Callable[[
     settings = {
         "PREFECT_SERVER_API_AUTH_STRING": auth_string,
         # From the server's own folder, since a `%` or `?` in the study's path would name another file.
-        "PREFECT_SERVER_DATABASE_CONNECTION_URL": f"sqlite+aiosqlite:///{home.name}/prefect.db",
+        "PREFECT_SERVER_DATABASE_CONNECTION_URL": f"sqlite+aiosqlite:///{home.name}/{database.file.name}",
+        "PREFECT_SERVER_DATABASE_MIGRATE_ON_START": str(not database.is_migrated),
         "PREFECT_SERVER_UI_ENABLED": str(ui_port is not None),
         "PREFECT_SERVER_UI_API_URL": "/api",
         "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(home / "ui"),
@@ -79,9 +82,14 @@ def prefect_api(study: Study, ui_port: int | None = None) -> Iterator[Callable[[
             _SERVER_OWNER: str(study.root),
         }
         os.environ.update(client_settings)
+
+        def wait() -> None:
+            server.wait_until_it_answers("/api/health")
+            database.note_migrated()
+
         try:
             with _naming_an_outage():
-                yield lambda: server.wait_until_it_answers("/api/health")
+                yield wait
         finally:
             _send_queued_records()
             for name in client_settings:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 if TYPE_CHECKING:
-    from cxr.promotion.review import Reviewed
+    from cxr.promotion.review_record import Reviewed
     from cxr.study import Study
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]

@@ -11,7 +11,8 @@ from cxr.errors import CxrError
 from cxr.process.progress import logger
 
 if TYPE_CHECKING:
-    from cxr.flows.retrain import Outcome
+    from cxr.promotion.outcome import Outcome
+    from cxr.study import Study
 
 app = typer.Typer()
 
@@ -50,7 +51,6 @@ def run(
     ] = None,
 ) -> None:
     """Run the stages that are stale, then register, review and promote."""
-    from cxr.flows.server import prefect_api
     from cxr.services.dvc.files import data_version
     from cxr.services.dvc.pipeline import stages_until
     from cxr.study.params import edit_settings
@@ -71,16 +71,42 @@ def run(
     if data_version(study) is None:
         raise CxrError("The study has no images. Add some: cxr data add FOLDER")
 
-    with prefect_api(study) as wait_for_prefect:
-        from cxr.flows.privacy import with_cause
-        from cxr.flows.retrain import Outcome, retrain
-
-        wait_for_prefect()
-        outcome = with_cause(lambda: retrain(str(study.root), until))
-    if isinstance(outcome, Outcome):
+    outcome = None if until or assignments else _unchanged_outcome(study)
+    if outcome := outcome or _run_the_flow(study, until):
         _print_outcome(outcome)
     else:
         print(f"Up to date through {until}. The results are in {study.outputs}")
+
+
+def _unchanged_outcome(study: "Study") -> "Outcome | None":
+    """A run that would do nothing is not worth starting Prefect for."""
+    if study.settings.automation.push or study.settings.automation.git_remote:
+        return None
+    from cxr.intake.recovery import recover
+    from cxr.promotion.outcome import last_outcome
+    from cxr.stages.before_a_run import prepare
+
+    with study.exclusively():
+        recover(study)
+        if (outcome := last_outcome(study)) is None or prepare(study):
+            return None
+    logger.info("Every stage is up to date.")
+    return outcome
+
+
+def _run_the_flow(study: "Study", until: str | None) -> "Outcome | None":
+    from cxr.flows.server import prefect_api
+
+    with prefect_api(study) as wait_for_prefect:
+        from cxr.flows.privacy import with_cause
+        from cxr.flows.retrain import retrain
+        from cxr.promotion.outcome import Outcome
+
+        if until is None:
+            import cxr.flows.model_steps  # noqa: F401  (while the server starts)
+        wait_for_prefect()
+        outcome = with_cause(lambda: retrain(str(study.root), until))
+    return outcome if isinstance(outcome, Outcome) else None
 
 
 @app.command(epilog="Example, in a study of the new site's images: cxr recalibrate ~/first-hospital")

@@ -12,6 +12,8 @@ from cxr.process.progress import logger
 if TYPE_CHECKING:
     from cxr.model.folder import ModelSpec
 
+FILES_WORTH_A_GPU = 50  # a CPU scores fewer before CUDA has started
+
 app = typer.Typer()
 Paths = Annotated[list[Path], typer.Argument(metavar="PATH...", help="Image files, or folders of them.")]
 Ref = Annotated[str, typer.Option(metavar="REF", help="An alias, a version or a model folder.")]
@@ -31,10 +33,10 @@ def predict(
         raise typer.BadParameter("must be a folder", param_hint="--explain")
     from cxr.files import replacing
     from cxr.model.score_files import files_to_score, score_files
-    from cxr.promotion.loading import load_model
+    from cxr.promotion.loading import following
 
     files, skipped = files_to_score(paths, out)
-    loaded = load_model(model)
+    loaded = following(model, "cpu" if len(files) < FILES_WORTH_A_GPU else None)()
     _warn_about(loaded.spec)
     if out:
         with replacing(out) as draft, draft.open("w", encoding="utf-8", newline="") as table:

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import special, stats
+import scipy  # which loads `stats` only when it is used
+from scipy import special
 
 from cxr.errors import CxrError
 from cxr.evaluation.calibration import check_validation
@@ -86,7 +87,7 @@ def _likeliest_to_pass(patients: Cases, aim: Aim) -> float:
 
 def _smooth_share_right(cases: Cases, cuts: Floats) -> Floats:
     """With Silverman's bandwidth, so that the cut does not follow the few patients next to it."""
-    spread = min(cases.score.std(), stats.iqr(cases.score, scale="normal"))
+    spread = min(cases.score.std(), scipy.stats.iqr(cases.score, scale="normal"))
     width = max(0.9 * spread * count_patients(cases.patient) ** -0.2, 1e-9)
     side, weights = np.where(cases.positive, 1, -1), cases.weight * ~cases.refused / cases.weight.sum()
     return np.array([special.ndtr(side * (cases.score - cut) / width) @ weights for cut in cuts])
@@ -101,7 +102,7 @@ def _cut_with_confidence(positives: Cases, sensitivity: float, confidence: float
     # Order statistics need independent values, so each patient counts once, by their hardest image.
     hardest = np.sort(pd.Series(positives.score).groupby(positives.patient).min())
     patients = len(hardest)
-    safe = stats.binom.sf(np.arange(patients), patients, 1 - sensitivity) >= confidence
+    safe = scipy.stats.binom.sf(np.arange(patients), patients, 1 - sensitivity) >= confidence
     if not safe.any():
         needed = max(math.ceil(math.log1p(-confidence) / math.log(sensitivity)), patients + 1)
         raise CxrError(

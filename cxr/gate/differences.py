@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import optimize, special
+import scipy  # which loads `optimize` only when it is used
+from scipy import special
 
 from cxr.evaluation.auc import auc_influence, smaller_class
 from cxr.evaluation.cases import Cases, Flags, Floats, count_patients, patient_totals
@@ -102,4 +103,4 @@ def _lowest_gain(gained: float, lost: float, reach: float) -> float:
         return gained - lost - gain - reach * math.sqrt(max(2 * likeliest_lost + gain * (1 - gain), 0))
 
     highest = gained - lost - 1e-12
-    return float(optimize.brentq(excess, -1, highest)) if excess(-1) > 0 > excess(highest) else max(highest, -1)
+    return float(scipy.optimize.brentq(excess, -1, highest)) if excess(-1) > 0 > excess(highest) else max(highest, -1)

@@ -3,7 +3,8 @@
 import math
 
 import numpy as np
-from scipy import special, stats
+import scipy  # which loads `stats` only when it is used
+from scipy import special
 
 from cxr.evaluation.cases import Floats
 from cxr.evaluation.threshold import Aim
@@ -19,7 +20,7 @@ def chance_of_passing(auc: float, test: Patients, policy: PromotionSettings) -> 
     cuts, chance = np.linspace(-2, gap + 2, 200), np.ones(200)
     rates = special.ndtr(gap - cuts), special.ndtr(cuts)
     for rate, floor, patients in zip(rates, _floors(policy), map(round, test), strict=True):
-        too_few = int(stats.binom.isf(FIRST_LOOK, patients, floor))  # the most hits whose bound misses the floor
+        too_few = int(scipy.stats.binom.isf(FIRST_LOOK, patients, floor))  # the most hits whose bound misses the floor
         chance *= special.bdtrc(too_few, patients, rate) if too_few < patients else 0
     return float(chance.max())
 

@@ -65,12 +65,21 @@ class GreyLevels:
 
 
 @contextmanager
+def quiet_decoders() -> Iterator[None]:
+    """Their warnings quote tag values, and Pillow's about size starts below our limit.
+
+    Filters belong to the whole process, so threads that decode must all start and end inside one such block.
+    """
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module=r"(PIL|pydicom)\.")
+        yield
+
+
+@contextmanager
 def reading(name: str) -> Iterator[None]:
     """Turn whatever stops the reading of a file into an `UnreadableImage` that names it."""
     try:
-        with warnings.catch_warnings():
-            # These quote tag values, and Pillow's size warning starts below our limit.
-            warnings.filterwarnings("ignore", module=r"(PIL|pydicom)\.")
+        with quiet_decoders():
             yield
     except UnreadableImage as error:
         raise UnreadableImage(error.cause, name) from None

@@ -30,6 +30,9 @@ class Journal:
     def entries(self, kind: Kind) -> list[str]:
         return sorted(path.name for path in self._folder.glob(f"{kind}-*"))
 
+    def all_entries(self) -> list[str]:
+        return sorted(path.name for path in self._folder.glob("[!.]*"))
+
     def facts(self, kind: Kind) -> list[Any]:
         """Each once, in an order that does not depend on who learnt them first."""
         found = []
@@ -55,7 +58,7 @@ class Journal:
         if not (self._study.is_own_repository and (home / ".git").exists()):
             return
         tagged = {tag.removeprefix(TAGS) for tag in git.tags(home, TAGS)}
-        filed = {path.name for path in self._folder.glob("[!.]*")}
+        filed = set(self.all_entries())
         for name in tagged - filed:
             self._write(name, git.tag_message(home, TAGS + name))
         for name in filed - tagged:

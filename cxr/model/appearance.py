@@ -63,7 +63,7 @@ class Appearance(BaseModel):
         return self._is_far(shift - prevalence * disease, 1 / min(self.patients) + 1 / patients)
 
     def parts_the_classes(self, by_class: list[Floats], patients: list[float]) -> bool:
-        """Whether the healthy and the ill differ otherwise than in validation, as when each came from its own scanner."""
+        """Whether the healthy and the ill differ otherwise than in validation, as when each had its own scanner."""
         if min(patients) < FEWEST_PATIENTS / 2:
             return False
         healthy, ill = (own.mean(0) - usual for own, usual in zip(by_class, self.means, strict=True))

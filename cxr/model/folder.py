@@ -155,3 +155,9 @@ def lineage(folder: Path) -> list[Ancestor]:
 def model_digest(folder: Path) -> str:
     """Names the whole model, since its description holds the hash of its weights."""
     return file_digest(folder / SPEC)
+
+
+def as_registered(folder: Path, version: int, digest: str) -> Path:
+    if not ((folder / SPEC).is_file() and model_digest(folder) == digest):
+        raise CxrError(f"The files of version {version} changed after it was registered. Restore them from a backup.")
+    return folder

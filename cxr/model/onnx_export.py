@@ -1,8 +1,5 @@
 """A model as one ONNX graph, from stored pixels to the calibrated probability, with a description beside it."""
 
-import copy
-import logging
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +9,11 @@ from torch import Tensor, nn
 
 from cxr.errors import CxrError
 from cxr.files import file_digest, replacing, write_json
-from cxr.guard.verdict import REFUSALS, refusal_codes
+from cxr.guard.refusals import REFUSALS
 from cxr.imaging.phantoms import draw_phantom
 from cxr.imaging.reader import to_square
-from cxr.imaging.suitability import refuses_laterals
+from cxr.model.engines.graph_export import Scorer, as_onnx
 from cxr.model.predictor import Model
-from cxr.networks.preprocessing import Resize, standardised
 
 TOLERANCE = 1e-3
 STEPS = [
@@ -32,21 +28,18 @@ STEPS = [
 class _Graph(nn.Module):
     def __init__(self, model: Model) -> None:
         super().__init__()
-        self.members = nn.ModuleList(copy.deepcopy(model.members)).to("cpu", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
-        self.guard, self._spec = model.guard, model.spec
+        side = model.spec.preprocessing.stored_side
+        self.members = nn.ModuleList(Scorer(network, side) for network in model.networks.members)
+        self.screen, self._spec = model.networks.screen, model.spec
         points = model.spec.findings
         self._outputs = [point.output for point in points]
         lines = [[getattr(point.calibration, part) for point in points] for part in ("slope", "intercept")]
         self.slopes, self.intercepts = (nn.Buffer(torch.tensor(values)) for values in lines)
-        side = model.spec.preprocessing.stored_side
-        self.resizes, self.shrink = nn.ModuleList(Resize(side, own.input_side) for own in model.members), model.shrink
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        images = pixels.unsqueeze(1).float() / 255
-        inputs = (resize(images) for resize in self.resizes)
-        logits = [network.logits(standardised(own)) for network, own in zip(self.members, inputs, strict=True)]
+        logits = [member(pixels)[0] for member in self.members]
         unguarded = (self.slopes * torch.stack(logits).mean(0)[:, self._outputs] + self.intercepts).sigmoid()
-        refusal = refusal_codes(self.guard, self.shrink(pixels), refuses_laterals(self._spec.accepted))
+        refusal = self.screen(pixels)[0]
         # Not NaN, which is below every threshold and so would read as a negative.
         probability = torch.where(refusal[:, None] == 0, unguarded, 1.0)
         return probability if self._spec.has_several else probability[:, 0], refusal, unguarded
@@ -56,21 +49,13 @@ def export_onnx(model: Model, path: Path) -> Path:
     """Writes nothing unless ONNX Runtime gives the model's own answers. Returns the description's path."""
     spec, side = model.spec, model.spec.preprocessing.stored_side
     examples = _examples(model)
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with replacing(path) as draft, warnings.catch_warnings(action="ignore"):
-        program = torch.onnx.export(
-            _Graph(model).eval(),
-            (torch.from_numpy(examples[:2]),),
-            input_names=["pixels"],
+    with replacing(path) as draft:
+        graph = as_onnx(
+            _Graph(model),
+            torch.from_numpy(examples[:2]),
             output_names=["probability", "refusal", "unguarded"],
             dynamic_shapes=({0: torch.export.Dim("images")},),
-            dynamo=True,
-            verbose=False,
         )
-        assert program is not None
-        for node in program.model.graph.all_nodes():
-            node.metadata_props.clear()  # they quote this machine's paths
-        graph = program.model_proto
         _require_agreement(model, graph.SerializeToString(), examples)
         graph.graph.output.pop()  # only for that check, since a guard may refuse every example
         draft.write_bytes(graph.SerializeToString())
@@ -107,7 +92,8 @@ def _examples(model: Model) -> np.ndarray:
 def _require_agreement(model: Model, graph: bytes, examples: np.ndarray) -> None:
     session = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])
     _, refusal, probability = session.run(None, {"pixels": examples})
-    scores = model.score(examples, np.arange(len(examples)))
+    own = model.networks(examples)
+    scores = model.calibrated(own.logits, own.refusals)
     refuses_alike = [REFUSALS[code] for code in refusal] == list(scores[0]["refusal"])
     if not (refuses_alike and np.allclose(probability.T, [own["probability"] for own in scores], 0, TOLERANCE)):
         raise CxrError(

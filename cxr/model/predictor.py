@@ -2,73 +2,83 @@
 
 import itertools
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import asdict
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
-import torch
 from numpy.typing import NDArray
-from safetensors.torch import load_file
+from safetensors.numpy import load_file
 from tqdm import tqdm
 
-from cxr.errors import CxrError
 from cxr.evaluation.cases import Floats
-from cxr.guard.network import Guard
-from cxr.guard.verdict import REFUSALS, Shrink, refusal_codes
-from cxr.imaging.decoding import UnreadableImage
+from cxr.evaluation.operating_point import OperatingPoint
+from cxr.guard.refusals import REFUSALS
+from cxr.imaging.decoding import UnreadableImage, quiet_decoders
 from cxr.imaging.reader import Radiograph, decode, to_square
-from cxr.imaging.suitability import refuses_laterals, why_unsuitable
+from cxr.imaging.suitability import why_unsuitable
 from cxr.model import self_check
 from cxr.model.appearance import ANOTHER_SITE, detail_strengths
-from cxr.model.folder import GUARD, SELF_CHECK, model_digest, read_spec, weights_file
-from cxr.networks.devices import choose_device, is_out_of_memory
-from cxr.networks.preprocessing import logits_and_features
+from cxr.model.engines import Engine
+from cxr.model.folder import SELF_CHECK, model_digest, read_spec
+from cxr.process.cores import means_the_cpu, usable_cores
 from cxr.process.progress import logger
 from cxr.settings import Accepted
 
-BATCH = 16
+if TYPE_CHECKING:
+    from cxr.model.engines.with_torch import TorchEngine
+
+BATCH = 32
+MOST_DECODERS = 8  # each holds a full-size image
 COLUMNS = ["path", "finding", "probability", "prediction", "status"]
 Source = str | os.PathLike[str] | bytes
 Row = tuple[str, str, float, str, str]
 
 
-@contextmanager
-def _room_on_the_gpu() -> Iterator[None]:
-    try:
-        yield
-    except RuntimeError as error:
-        if not is_out_of_memory(error):
-            raise
-        raise CxrError(
-            "The GPU has no memory to spare. Free some, or use the CPU: CUDA_VISIBLE_DEVICES= cxr ..."
-        ) from error
+class Observations(NamedTuple):
+    """What the networks say of each image, before any calibration."""
+
+    logits: NDArray[np.float32]  # (images, members, outputs)
+    refusals: NDArray[np.int64]
+    positions: Floats  # of its features, on the reference's axes
 
 
 class Model:
-    """`accepted` is for a model that does not state its own."""
+    """It holds all that it needs of the folder. `accepted` is for a model that does not state its own."""
 
-    @_room_on_the_gpu()
-    def __init__(self, folder: Path, device: torch.device | None = None, accepted: Accepted | None = None) -> None:
-        self.spec = spec = read_spec(folder, accepted)
+    def __init__(self, folder: Path, device: str | None = None, accepted: Accepted | None = None) -> None:
+        self.spec = read_spec(folder, accepted)
         self.digest = model_digest(folder)
         self.version = self.digest[:12]  # until a registry gives its number
-        self.device = device or choose_device(None)
-        self.members = [member.architecture.build(spec.outputs) for member in spec.members]
-        for number, network in enumerate(self.members):
-            try:
-                network.restored(load_file(folder / weights_file(number)))
-            except RuntimeError as error:
-                raise self_check.changed("its weights no longer fit its architecture") from error
-            network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.guard = Guard.restored(load_file(folder / GUARD), spec.guard.trims_borders) if spec.guard else None
-        self.shrink = Shrink(spec.preprocessing.stored_side)
-        if self.guard and spec.self_check:
-            found = self_check.answers(self.members, self.guard, folder / SELF_CHECK, spec.preprocessing)
-            slopes = {point.output: point.calibration.slope for point in spec.findings}
-            self_check.require_same(found, spec.self_check, [slopes.get(at, 1) for at in range(spec.outputs)])
+        self._device = device
+        self._weights = {name: load_file(folder / name) for name in self.spec.files if name != SELF_CHECK}
+        self._test_image = (folder / SELF_CHECK).read_bytes() if self.spec.self_check else b""
+
+    @cached_property
+    def networks(self) -> "TorchEngine":
+        from cxr.model.engines.with_torch import TorchEngine
+        from cxr.networks.devices import choose_device
+
+        engine = TorchEngine.restored(self.spec, self._weights, choose_device(self._device))
+        self_check.require_same(engine, self._test_image, self.spec)
+        return engine
+
+    @cached_property
+    def engine(self) -> Engine:
+        """ONNX Runtime is used only where the self-check shows that it gives the model's own answers."""
+        if self.spec.self_check and (means_the_cpu(self._device) or self.networks.device.type == "cpu"):
+            from cxr.model.engines.with_onnx import OnnxEngine
+
+            with suppress(Exception):  # its errors have no common class. torch reports any fault of the model itself
+                engine = OnnxEngine(self.spec, self._weights, lambda: self.networks)
+                self_check.require_same(engine, self._test_image, self.spec)
+                return engine
+        return self.networks
 
     def predict(self, paths: Source | Iterable[Source]) -> pd.DataFrame:
         """`path`, `probability`, `prediction`, `status` and `version` for each file, given by path or content.
@@ -106,63 +116,62 @@ class Model:
         return to_square(image.pixels, self.spec.preprocessing.stored_side)
 
     def score(self, pixels: NDArray[np.uint8], rows: NDArray[np.int64]) -> list[pd.DataFrame]:
-        return self.observe(pixels, rows)[0]
+        return self.calibrated(*self.observe(pixels, rows)[:2])
 
-    @_room_on_the_gpu()
-    def observe(self, pixels: NDArray[np.uint8], rows: NDArray[np.int64]) -> tuple[list[pd.DataFrame], Floats]:
-        """Each finding's scores for these rows of pixels, and where their features lie on the reference's axes.
-
-        `drift_logit` is the highest logit of the members that gave the reference.
-        """
-        reference, findings = self.spec.reference, self.spec.findings
-        logits, codes = (
-            np.empty((len(self.members), len(rows), self.spec.outputs), np.float32),
-            np.zeros(len(rows), int),
-        )
-        positions = np.empty((len(rows), len(reference.axes) if reference else 0))
+    def observe(self, pixels: NDArray[np.uint8], rows: NDArray[np.int64]) -> Observations:
+        reference = self.spec.reference
+        logits = np.empty((len(rows), len(self.spec.members), self.spec.outputs), np.float32)
+        refusals, positions = np.zeros(len(rows), int), np.empty((len(rows), len(reference.axes) if reference else 0))
         for start in tqdm(range(0, len(rows), BATCH), "scoring", leave=False, delay=2, disable=None):
             part = slice(start, start + BATCH)
-            batch = torch.from_numpy(pixels[rows[part]])
-            answers = logits_and_features(self.members, batch.to(self.device))
-            logits[:, part], features = (own.cpu().numpy() for own in answers)
-            codes[part] = refusal_codes(self.guard, self.shrink(batch), refuses_laterals(self.spec.accepted)).numpy()
+            logits[part], features, refusals[part], _ = self.engine(pixels[rows[part]])
             if reference:
                 positions[part] = reference.positions(features[:, : len(reference.centre)])
-        mean = logits.mean(0, np.float64)
-        scores = (point.scores(mean[:, point.output], codes > 0) for point in findings)
-        drift_logit = logits[: reference and reference.members].mean(0).max(1)
-        return [frame.assign(refusal=np.array(REFUSALS)[codes], drift_logit=drift_logit) for frame in scores], positions
+        return Observations(logits, refusals, positions)
+
+    def calibrated(self, logits: NDArray[np.float32], refusals: NDArray[np.int64]) -> list[pd.DataFrame]:
+        """Each finding's scores. `drift_logit` is the highest logit of the members that gave the reference."""
+        mean, reference = logits.mean(1, np.float64), self.spec.reference
+        shared = {
+            "refusal": np.array(REFUSALS)[refusals],
+            "drift_logit": logits[:, : reference and reference.members].mean(1).max(1),
+        }
+        return [point.scores(mean[:, point.output], refusals > 0).assign(**shared) for point in self.spec.findings]
+
+    def explanations(self, pixels: NDArray[np.uint8], points: Sequence[OperatingPoint]) -> NDArray[np.float32]:
+        """The mean of the members' maps of evidence, for each of these stored images and each of these findings."""
+        from cxr.model.gradcam import heat_maps
+
+        outputs = [point.output for point in points]
+        return np.mean([heat_maps(network, pixels, outputs).cpu().numpy() for network in self.networks.members], 0)  # type: ignore[no-any-return]
 
     def _table(self, rows: list[Row]) -> pd.DataFrame:
         scores = pd.DataFrame(rows, columns=COLUMNS).assign(version=self.version)
         return scores if self.spec.has_several else scores.drop(columns="finding")
 
+    def _pixels_or_status(self, source: Source) -> NDArray[np.uint8] | str:
+        try:
+            image = self.read(source)
+        except UnreadableImage as error:
+            return f"unreadable: {error.cause}"
+        reason = why_unsuitable(asdict(image.header), self.spec.accepted) if image.header else ""
+        return status_of(reason) if reason else self.stored(image)
+
     def _predict_batch(self, sources: list[Source]) -> tuple[list[Row], Floats]:
         """With the detail strengths of those that it scored."""
-        squares, faults = [], []
-        for source in sources:
-            try:
-                image = self.read(source)
-            except UnreadableImage as error:
-                faults.append(f"unreadable: {error.cause}")
-                continue
-            reason = why_unsuitable(asdict(image.header), self.spec.accepted) if image.header else ""
-            faults.append(reason and status_of(reason))
-            if not reason:
-                squares.append(self.stored(image))
-        pixels = np.array(squares)
+        with quiet_decoders(), ThreadPoolExecutor(min(usable_cores(), MOST_DECODERS)) as decoders:
+            decoded = list(decoders.map(self._pixels_or_status, sources))
+        pixels = np.array([own for own in decoded if not isinstance(own, str)])
         by_finding = self.score(pixels, np.arange(len(pixels)))
         scored, rows = zip(*(scores.itertuples() for scores in by_finding), strict=True), []
-        for source, fault in zip(sources, faults, strict=True):
+        for source, own in zip(sources, decoded, strict=True):
             path = "" if isinstance(source, bytes) else os.fsencode(source).decode(errors="backslashreplace")
-            if fault or (cases := next(scored))[0].refusal:
-                rows += [
-                    (path, point.finding, np.nan, "", fault or status_of(cases[0].refusal))
-                    for point in self.spec.findings
-                ]
-            else:
+            status = own if isinstance(own, str) else status_of((cases := next(scored))[0].refusal)
+            if status == "ok":
                 calls = zip(self.spec.findings, cases, strict=True)
                 rows += [(path, at.finding, case.probability, at.classes[case.predicted], "ok") for at, case in calls]
+            else:
+                rows += [(path, point.finding, np.nan, "", status) for point in self.spec.findings]
         return rows, detail_strengths(pixels, np.flatnonzero(by_finding[0]["refusal"] == ""))
 
 

@@ -12,7 +12,7 @@ from cxr.errors import CxrError
 from cxr.files import csv_text, list_files
 from cxr.imaging.decoding import UnreadableImage
 from cxr.labels.folders import why_never_an_image
-from cxr.model.gradcam import write_overlays
+from cxr.model.overlays import write_overlays
 from cxr.model.predictor import BATCH, Model
 from cxr.process.progress import logger
 

@@ -18,10 +18,13 @@ def watch_arrivals(study: Study) -> "Monitored | None":
         champion = DecisionLog(registry).champion
         if champion is None or (new := _arrivals(study, registry, registry.latest() or champion)).empty:
             return None
-        # Imported here: an unchanged study should not wait for torch.
+        # Imported here: an unchanged study should not wait for the plots and the statistics.
         from cxr.monitoring.batch import is_watched, watch_images
 
-        return None if is_watched(study, registry, champion, new) else watch_images(study, registry, champion, new)
+        if is_watched(study, registry, champion, new):
+            return None
+        # This process would keep the GPU, and training could not have one that is exclusive.
+        return watch_images(study, registry, champion, new, "cpu")
 
 
 def _arrivals(study: Study, registry: Registry, latest: int) -> pd.DataFrame:

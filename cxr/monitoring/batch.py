@@ -28,7 +28,7 @@ from cxr.monitoring.outcomes import Outcomes, against_floors, outcomes_of
 from cxr.monitoring.report import DriftReport, monitor_page
 from cxr.promotion.decision_log import DecisionLog
 from cxr.promotion.loading import registered_model
-from cxr.promotion.review_record import load_review
+from cxr.promotion.saved_reviews import load_review
 from cxr.services.mlflow.registry import Registry
 from cxr.services.mlflow.runs import Runs
 from cxr.study import Study, artifacts
@@ -43,10 +43,12 @@ class Monitored:
     page: Path
 
 
-def watch_images(study: Study, registry: Registry, champion: int, images: pd.DataFrame, left_out: int = 0) -> Monitored:
+def watch_images(
+    study: Study, registry: Registry, champion: int, images: pd.DataFrame, device: str | None, left_out: int = 0
+) -> Monitored:
     """`images` are as `describe_images` gives them, each with its `file`. MLflow gets each batch once."""
     run_key = _batch_key(study, registry, champion, images)
-    model = registered_model(study, registry, champion)
+    model = registered_model(study, champion, device)
     spec, key = model.spec, StudyKey(study.key)
     if spec.reference is None:
         raise CxrError(
@@ -60,8 +62,9 @@ def watch_images(study: Study, registry: Registry, champion: int, images: pd.Dat
         cases = with_what_was_seen(study, spec, cases, pixels)
         if (side := spec.preprocessing.stored_side) != STORED_SIDE:
             _, pixels = _decoded(cases, spec.preprocessing.reader, side, larger)
-        scores, positions = model.observe(pixels, np.arange(len(cases)))
+        logits, refusals, positions = model.observe(pixels, np.arange(len(cases)))
         strengths = detail_strengths(pixels, np.arange(len(cases)))
+    scores = model.calibrated(logits, refusals)
     scored = [cases.join(own.set_axis(cases.index)) for own in scores]
     performance, outcomes = _performance(study, registry, champion, spec, scored)
     calls_any = np.max([own["predicted"] for own in scores], axis=0)
@@ -77,7 +80,9 @@ def watch_images(study: Study, registry: Registry, champion: int, images: pd.Dat
         unreadable=len(images) - len(cases),
         left_out=left_out,
         checks=[*compare(spec.reference, scored[0].assign(predicted=calls_any), positions), *performance],
-        another_site=bool(spec.appearance and spec.appearance.is_another_sites(strengths, patients_among(cases["group"]))),
+        another_site=bool(
+            spec.appearance and spec.appearance.is_another_sites(strengths, patients_among(cases["group"]))
+        ),
     )
     page = artifacts.MONITORING.at(study) / f"version-{champion}-{run_key[:8]}.html"
     text = monitor_page(watch, spec.reference)

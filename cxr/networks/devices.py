@@ -1,10 +1,12 @@
 """Which device runs a network, and how it says that it is full."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 
-from cxr.errors import CxrError
+from cxr.errors import CxrError, PassingFault
 from cxr.process.progress import logger
 
 # Only torch's own allocator raises OutOfMemoryError. The driver, cuDNN and cuBLAS raise a plain RuntimeError.
@@ -49,3 +51,13 @@ def describe(device: torch.device) -> str:
 
 def is_out_of_memory(error: RuntimeError) -> bool:
     return isinstance(error, torch.OutOfMemoryError) or bool(_NO_MEMORY.search(str(error)))
+
+
+@contextmanager
+def explaining_full_memory(device: torch.device, remedy: str) -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        if not is_out_of_memory(error):
+            raise
+        raise PassingFault(f"{describe(device)} ran out of memory. {remedy}") from error

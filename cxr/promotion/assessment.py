@@ -25,7 +25,8 @@ from cxr.promotion.loading import registered_model
 from cxr.promotion.looks import use_of_test
 from cxr.promotion.model_differences import differences, not_permitted
 from cxr.promotion.relabelling import count_gone, under_old_labels, were_judged, with_old_labels
-from cxr.promotion.review_record import Review, ReviewInputs, limits, reviews_since
+from cxr.promotion.review_record import Review, ReviewInputs, limits
+from cxr.promotion.saved_reviews import reviews_since
 from cxr.reports.advice import findings_left_out
 from cxr.reports.review_content import Champion, ChampionComparison, FindingContent, Relabelling, ReviewContent
 from cxr.services.mlflow.registry import Registry
@@ -151,7 +152,9 @@ def _models(study: Study, registry: Registry, version: int, champions: list[int]
     """The candidate, the champion, and each finding's anchor, which is the first champion to have reported it."""
     task, known = Task(study.settings.task), registry.versions()
     models = {
-        number: registered_model(study, registry, number) for number in {version, *champions[-1:]} if number in known
+        number: registered_model(study, number, study.settings.train.device)
+        for number in {version, *champions[-1:]}
+        if number in known
     }
 
     def findings_of(model: Model) -> set[Finding]:
@@ -160,7 +163,7 @@ def _models(study: Study, registry: Registry, version: int, champions: list[int]
     unanchored = set.intersection(*map(findings_of, models.values()))
     for number in champions[:-1]:
         if (unanchored or number == champions[0]) and number in known:
-            model = models.get(number) or registered_model(study, registry, number)
+            model = models.get(number) or registered_model(study, number, study.settings.train.device)
             if unanchored & findings_of(model) or number == champions[0]:
                 models[number], unanchored = model, unanchored - findings_of(model)
     return models

@@ -13,7 +13,8 @@ from cxr.model.folder import ModelSpec
 from cxr.networks.chest_encoders import CHEST_ENCODERS
 from cxr.promotion.decision_log import DecisionLog
 from cxr.promotion.looks import UseOfTest
-from cxr.promotion.review_record import Review, reviews_since
+from cxr.promotion.review_record import Review
+from cxr.promotion.saved_reviews import reviews_since
 from cxr.services.mlflow.registry import Registry
 from cxr.settings import PromotionSettings
 from cxr.stages.inputs import pixels_of
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from cxr.reports.review_content import Relabelling
+
+IMAGES_FOR_A_MEAN = 150
 
 
 def about_labels(relabelling: "Relabelling") -> list[str]:
@@ -114,7 +117,7 @@ def about_scanners(study: Study, spec: ModelSpec, images: "pd.DataFrame") -> lis
     """The shortcut probes learn from the development images, and so miss a shortcut that only the test split has."""
     test = images[images["split"] == "test"]
     labels = test[finding_columns(test)]
-    classes = [test[labels.max(axis=1) == label] for label in (0, 1)]
+    classes = [test[labels.max(axis=1) == label].sort_values("sha256")[:IMAGES_FOR_A_MEAN] for label in (0, 1)]
     if not spec.appearance or any(own.empty for own in classes):
         return []
     strengths = [detail_strengths(*pixels_of(study, own, spec.preprocessing)) for own in classes]

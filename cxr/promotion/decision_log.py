@@ -3,7 +3,7 @@
 import getpass
 import json
 from contextlib import suppress
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel
 
@@ -11,8 +11,10 @@ from cxr import formats
 from cxr.errors import CxrError
 from cxr.files import timestamp, value_digest
 from cxr.journal.entries import Journal
-from cxr.services.mlflow.registry import Registry
 from cxr.study import Study
+
+if TYPE_CHECKING:
+    from cxr.services.mlflow.registry import Registry
 
 LONGEST_NAME, LONGEST_REASON = 200, 2000  # MLflow cuts a longer tag without a word
 
@@ -37,7 +39,7 @@ class Decision(BaseModel):
 class DecisionLog:
     """Reading it changes nothing."""
 
-    def __init__(self, registry: Registry) -> None:
+    def __init__(self, registry: "Registry") -> None:
         self._registry = registry
         self._read()
 
@@ -122,7 +124,7 @@ class DecisionLog:
             self.facts.append(fact | {"model": self._registry.name, "seal": seal})
 
 
-def reconciled_log(study: Study, registry: Registry) -> DecisionLog:
+def reconciled_log(study: Study, registry: "Registry") -> DecisionLog:
     """Reads the log, and brings the journal and the registry into line with it and with this release."""
     log = DecisionLog(registry)
     with suppress(CxrError, OSError):  # without git, a later command adds them

@@ -1,4 +1,4 @@
-"""Scoring the candidate and its rivals afresh, on cases that none of them has seen."""
+"""Scoring the candidate and its rivals, on cases that none of them has seen."""
 
 from dataclasses import dataclass
 
@@ -13,6 +13,7 @@ from cxr.labels.finding_rules import Finding
 from cxr.labels.task import UNLABELLED, Task, cases_of
 from cxr.model.predictor import Model
 from cxr.stages.inputs import pixels_of
+from cxr.stages.score_cache import scores_of
 from cxr.stages.seen_patients import seen_by
 from cxr.study import Study
 
@@ -47,7 +48,7 @@ class HeldOutScores:
         for version, model in models.items():
             key.require_maker_of(version, model.spec.key_id)
             seen = seen_by(study, [model.spec, *model.spec.ancestors], images)
-            scores = model.score(*pixels_of(study, self.held_out, model.spec.preprocessing))
+            scores = scores_of(study, model, self.held_out)
             places = self.task.matching(model.spec.finding_names)
             points = {finding: model.spec.findings[at] for finding, at in places.items()}
             own = {finding: scores[at].set_axis(self.held_out.index) for finding, at in places.items()}

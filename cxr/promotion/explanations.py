@@ -12,7 +12,7 @@ from cxr.evaluation.operating_point import OperatingPoint
 from cxr.gate.comparisons import Pair
 from cxr.labels.boxes import boxes_of
 from cxr.labels.finding_rules import Finding
-from cxr.model.gradcam import explanations, overlay
+from cxr.model.overlays import overlay
 from cxr.model.predictor import BATCH, Model
 from cxr.promotion.evidence import Scored
 from cxr.reports.review_content import Localisation
@@ -61,4 +61,4 @@ def _maps(
     pixels, rows = pixels_of(study, cases, model.spec.preprocessing)
     for start in range(0, len(rows), BATCH):
         batch = pixels[rows[start : start + BATCH]]
-        yield from zip(batch, explanations(model, batch, [point])[:, 0], strict=True)
+        yield from zip(batch, model.explanations(batch, [point])[:, 0], strict=True)

@@ -6,12 +6,11 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cxr.errors import CxrError
+from cxr.model.folder import as_registered
 from cxr.model.predictor import Model
-from cxr.networks.devices import choose_device
+from cxr.settings import Accepted
 
 if TYPE_CHECKING:
-    from cxr.services.mlflow.registry import Registry
     from cxr.study import Study
 
 ALIASES = ("champion", "challenger")
@@ -23,46 +22,45 @@ def load_model(ref: Ref = "champion") -> Model:
     return following(ref)()
 
 
-def following(ref: Ref) -> Callable[[], Model]:
+def following(ref: Ref, device: str | None = None) -> Callable[[], Model]:
     """A function that gives the model that `ref` means at that moment. It loads one only when that has changed."""
     if not is_registered(ref):
-        return cache(lambda: Model(Path(os.fspath(ref) if isinstance(ref, os.PathLike) else str(ref))))
-    # Imported here, so that a model folder loads where MLflow is not installed.
-    from cxr.services.mlflow.registry import Registry
+        return cache(
+            lambda: _checked(Model(Path(os.fspath(ref) if isinstance(ref, os.PathLike) else str(ref)), device))
+        )
+    # Imported here, so that a model folder loads where there is no study.
+    from cxr.promotion.standing import version_of
     from cxr.study import Study
 
     study = Study.around()
 
     @lru_cache(maxsize=1)
     def load(version: int) -> Model:
-        with Registry.of(study) as registry:
-            return registered_model(study, registry, version)
+        return _checked(registered_model(study, version, device or study.settings.train.device))
 
-    def behind_the_alias() -> Model:
-        with Registry.of(study) as registry:
-            version = version_of(registry, ref)
-        return load(version)
+    return lambda: load(version_of(study, str(ref)))
 
-    return behind_the_alias if ref in ALIASES else lambda: load(int(str(ref)))
+
+def _checked(model: Model) -> Model:
+    _ = model.engine
+    return model
 
 
 def is_registered(ref: Ref) -> bool:
     return not isinstance(ref, os.PathLike) and (ref in ALIASES or str(ref).isdecimal())
 
 
-def version_of(registry: "Registry", ref: Ref) -> int:
-    from cxr.promotion.decision_log import DecisionLog
+def registered_model(study: "Study", version: int, device: str | None) -> Model:
+    from cxr.promotion.standing import facts_of
 
-    if ref not in ALIASES:
-        return int(str(ref))
-    log = DecisionLog(registry)
-    if (version := log.champion if ref == "champion" else log.challenger) is None:
-        raise CxrError(f"The study of {registry.name} has no {ref}. See what it has: cxr status")
-    return version
+    facts = facts_of(study, version)
+    if facts["folder"]:
+        folder = as_registered(Path(facts["folder"]), version, facts["digest"])
+        model = Model(folder, device, Accepted(**facts["accepted"]))
+    else:
+        from cxr.services.mlflow.registry import Registry
 
-
-def registered_model(study: "Study", registry: "Registry", version: int) -> Model:
-    with registry.folder(version) as folder:
-        model = Model(folder, choose_device(study.settings.train.device), registry.accepted(version))
+        with Registry.of(study) as registry, registry.folder(version) as folder:
+            model = Model(folder, device, Accepted(**facts["accepted"]))
     model.version = str(version)
     return model

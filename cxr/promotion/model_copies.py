@@ -6,7 +6,8 @@ from tempfile import TemporaryDirectory
 
 from cxr.errors import CxrError
 from cxr.model.folder import read_spec
-from cxr.promotion.loading import is_registered, version_of
+from cxr.promotion.loading import is_registered
+from cxr.promotion.standing import version_of
 from cxr.services.mlflow.registry import Registry
 from cxr.study import Study
 
@@ -18,7 +19,8 @@ def export_folder(ref: str, target: Path) -> None:
         read_spec(Path(ref))
         _copy(Path(ref), target)
         return
-    with Registry.of(Study.around()) as registry, registry.folder(version_of(registry, ref)) as folder:
+    study = Study.around()
+    with Registry.of(study) as registry, registry.folder(version_of(study, ref)) as folder:
         _copy(folder, target)
 
 
@@ -31,7 +33,7 @@ def lasting_folder(ref: str) -> Path:
     else:
         return Path(ref).resolve()
     with Registry.of(study) as registry:
-        version = version_of(registry, ref)
+        version = version_of(study, ref)
         target = study.model_copies / f"v{version}-{registry.digest(version)[:8]}"
         if not target.exists():
             with registry.folder(version) as folder:

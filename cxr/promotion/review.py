@@ -1,6 +1,5 @@
 """The review of a version against today's data, champion and policy."""
 
-from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
@@ -9,19 +8,14 @@ from cxr.files import file_digest, value_digest, write_text
 from cxr.promotion.cautions import misses_a_loosening, objections
 from cxr.promotion.decision_log import DecisionLog, reconciled_log
 from cxr.promotion.looks import all_looks
-from cxr.promotion.review_record import PAGE, Review, ReviewInputs, load_review, reviews_of, save_review
-from cxr.services.dvc import repro
+from cxr.promotion.review_record import Reviewed, ReviewInputs
+from cxr.promotion.saved_reviews import PAGE, load_review, reviews_of, save_review
 from cxr.services.dvc.pipeline import stages_until
 from cxr.services.mlflow.registry import Registry
 from cxr.services.mlflow.runs import Runs
 from cxr.stages.before_a_run import prepare
+from cxr.stages.runner import reproduce_stage
 from cxr.study import Study, artifacts
-
-
-@dataclass(frozen=True)
-class Reviewed:
-    review: Review
-    page: Path
 
 
 def review_now(study: Study, version: int | None) -> Reviewed:
@@ -35,7 +29,7 @@ def review_now(study: Study, version: int | None) -> Reviewed:
         stale = prepare(study)
         for stage in stages_until(study, "split"):
             if stage in stale:
-                repro.reproduce(study, stage)
+                reproduce_stage(study, stage)
         return review_version(study, registry, log, version)
 
 
@@ -64,7 +58,7 @@ def review_version(study: Study, registry: Registry, log: DecisionLog, version: 
     newest = reviews_of(study, version)[:1]
     saved = [review for review in newest if review.key == key and not misses_a_loosening(study, review)]
     if not (saved and page.is_file()):
-        # Imported here: an unchanged study should not wait for torch.
+        # Imported here: an unchanged study should not wait for the plots and the statistics.
         from cxr.promotion.assessment import assess
         from cxr.reports.review import review_pages
 

@@ -3,8 +3,8 @@
 from cxr.process.progress import logger
 from cxr.services.dvc.files import CODE
 from cxr.services.dvc.pipeline import changed, require_data
-from cxr.services.dvc.repro import reproduce
 from cxr.stages import code
+from cxr.stages.runner import reproduce_stage
 from cxr.study import Study
 from cxr.study.new_settings import upgrade_files
 
@@ -18,5 +18,5 @@ def prepare(study: Study) -> list[str]:
     changes = changed(study)
     require_data(study, changes)
     if CODE in changes:
-        reproduce(study, CODE)
+        reproduce_stage(study, CODE)
     return [stage for stage in changes if stage != CODE]

@@ -11,33 +11,31 @@ from cxr.evaluation.intervals import Estimate
 from cxr.evaluation.metrics import Summary, summarise
 from cxr.evaluation.operating_point import OperatingPoint
 from cxr.evaluation.subgroups import subgroups
-from cxr.guard.verdict import REFUSALS
+from cxr.guard.refusals import REFUSALS
 from cxr.journal.looks import look_at, record_labels, record_look
 from cxr.labels.finding_rules import negative_name
 from cxr.labels.task import Task, cases_of, logit_column
 from cxr.model.folder import ModelSpec
 from cxr.model.predictor import Model, status_of
-from cxr.networks.devices import choose_device
 from cxr.process.progress import logger
-from cxr.stages.inputs import images_in_use, pixels_of, validation_cases
+from cxr.stages.inputs import images_in_use, validation_cases
+from cxr.stages.score_cache import scores_of
 from cxr.stages.seen_patients import gaps_in_the_check, seen_by
 from cxr.study import Study, artifacts
-from cxr.training.precision import keep_freed_memory
 
 PREDICTED = ["path", "split", "finding", "label", "probability", "predicted", "refusal"]
 
 
 def run(study: Study) -> None:
     settings = study.settings
-    keep_freed_memory()
-    model = Model(artifacts.MODEL.at(study), choose_device(settings.train.device))
+    model = Model(artifacts.MODEL.at(study), settings.train.device)
     images = images_in_use(study)
     held_out = images[~images["split"].isin(["train", "val"])]
     record_look(study, look_at(held_out, model.spec, model.digest))
     record_labels(study, held_out)
     task, spec = Task(settings.task), model.spec
     held_out = _new_to_the_model(study, spec, held_out)
-    scores = model.score(*pixels_of(study, held_out, spec.preprocessing))
+    scores = scores_of(study, model, held_out)
     validation, recipe = validation_cases(study).set_index("path"), artifacts.FITS.read(study).fits[0].recipe
     predictions, cases = [], {}
     for finding, at in task.matching(spec.finding_names).items():

@@ -2,18 +2,27 @@
 
 import importlib
 import shutil
+from functools import partial
 from operator import attrgetter
 
 from cxr.errors import CxrError
 from cxr.journal.withdrawals import require_none_withdrawn
+from cxr.process.cores import means_the_cpu
 from cxr.process.progress import logger
 from cxr.recipes import sections_in_use
 from cxr.services.dvc.files import CODE, recorded_code_versions, stage_parameters
-from cxr.services.dvc.repro import as_stage
+from cxr.services.dvc.repro import as_stage, reproduce
 from cxr.stages.code import outdated_stages
 from cxr.study import Study
 from cxr.study.params import read_settings
 from cxr.versions import STAGES
+
+
+def reproduce_stage(study: Study, name: str) -> None:
+    """Through DVC. Training and all work on a GPU get a process of their own, which frees their memory as it ends."""
+    apart = ["train"] if means_the_cpu(study.settings.train.device) else ["train", "evaluate"]
+    here = [own for own in (CODE, *STAGES) if own not in apart]
+    reproduce(study, name, {f"cxr stage {own}": partial(run_stage, Study(study.root), own) for own in here})
 
 
 def run_stage(study: Study, name: str) -> None:

@@ -24,8 +24,6 @@ from cxr.training.reuse import TrainedNetwork
 if TYPE_CHECKING:
     from cxr.networks.timm_backbone import TimmBackbone
 
-CPU = torch.device("cpu")
-
 
 @dataclass(frozen=True)
 class Start:
@@ -54,11 +52,11 @@ def start_of(study: Study, candidate: Candidate, findings: list[Finding]) -> Sta
 
 
 def _networks(folder: Path, task: Task, findings: list[Finding]) -> list[TrainedNetwork]:
-    model = Model(folder, CPU)
+    model = Model(folder, "cpu")
     outputs = outputs_for(model.spec, task, findings)
     return [
         TrainedNetwork(member.architecture, weights_for(network, outputs, model.spec.outputs))
-        for member, network in zip(model.spec.members, model.members, strict=True)
+        for member, network in zip(model.spec.members, model.networks.members, strict=True)
     ]
 
 
@@ -84,8 +82,8 @@ def _backbones(study: Study, entry: str, side: int | None, seed: int) -> list[Ba
 def _tuned(folder: Path) -> list["TimmBackbone"]:
     from cxr.networks.timm_backbone import TUNED_BY, TimmBackbone
 
-    model, name = Model(folder, CPU), lineage(folder)[0].name
-    backbones = [last for member in model.members if isinstance(last := member.features[-1], TimmBackbone)]
+    model, name = Model(folder, "cpu"), lineage(folder)[0].name
+    backbones = [last for member in model.networks.members if isinstance(last := member.features[-1], TimmBackbone)]
     if not backbones:
         raise CxrError(f"The model in {folder} is a {model.spec.architecture}, and has no timm backbone. Give another.")
     for backbone in backbones:

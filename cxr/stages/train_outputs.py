@@ -17,6 +17,7 @@ from cxr.labels.task import finding_columns, logit_column
 from cxr.model import self_check
 from cxr.model.appearance import Appearance, detail_strengths
 from cxr.model.drift_reference import describe_validation
+from cxr.model.engines.with_torch import Screen, TorchEngine
 from cxr.model.folder import GUARD, SELF_CHECK, GuardSpec, Member, Preprocessing, TrainedModel, weights_file
 from cxr.networks.classifier import weights_of
 from cxr.reports.leaderboard import leaderboard_page
@@ -90,12 +91,13 @@ def save_model(
     # No image is new to the members of every fold, so drift is judged by the first fold's alone.
     features = result.first_members_features
     first_fold = cases.assign(logit=result.val_logits.max(axis=1))[: len(features)]
+    engine = TorchEngine(networks, Screen(guard, preprocessing.stored_side, False), torch.device("cpu"))
     return TrainedModel(
         members=members,
         outputs=result.val_logits.shape[1],
         preprocessing=preprocessing,
         synthetic=synthetic,
         guard=GuardSpec(sha256=file_digest(folder / GUARD)),
-        self_check=self_check.answers(networks, guard, folder / SELF_CHECK, preprocessing),
+        self_check=self_check.answers(engine, folder / SELF_CHECK, preprocessing),
         reference=describe_validation(first_fold, features, len(result.folds[0])),
     )

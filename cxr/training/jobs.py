@@ -8,8 +8,7 @@ from typing import Any, TypeVar
 
 import torch
 
-from cxr.errors import PassingFault
-from cxr.networks.devices import choose_device, describe, is_out_of_memory
+from cxr.networks.devices import choose_device, explaining_full_memory
 
 Key = TypeVar("Key")
 Result = TypeVar("Result")
@@ -52,14 +51,7 @@ class Workers:
 
 def _run(job: Job[Result], setting: str | None) -> Result:
     device = choose_device(setting)
-    with _ONE_AT_A_TIME:
+    remedy = "A smaller batch does not help. Free some, or try a smaller backbone or fewer sweep.heads."
+    with _ONE_AT_A_TIME, explaining_full_memory(device, remedy):
         gc.collect()  # the last job's recorded graph and its network hold each other, and the GPU's memory
-        try:
-            return job(device)
-        except RuntimeError as error:
-            if not is_out_of_memory(error):
-                raise
-            raise PassingFault(
-                f"{describe(device)} ran out of memory, and a smaller batch does not help. "
-                "Free some, or try a smaller backbone or fewer sweep.heads."
-            ) from error
+        return job(device)

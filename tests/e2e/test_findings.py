@@ -135,7 +135,7 @@ def test_every_interface_gives_the_same_rows_and_monitoring_watches_each_finding
 
     write(labels, labels.read_text().replace("Effusion", "Edema").replace("No Finding", "Effusion"))
     with Registry.of(study) as registry:
-        checks = watch_images(study, registry, 1, *preview(study, [folder / "images"], labels)).watch.checks
+        checks = watch_images(study, registry, 1, preview(study, [folder / "images"], labels)[0], None).watch.checks
     alarms = {(check.about, check.key) for check in checks if check.result == "drift"}
     assert {("Effusion", "auc"), ("Effusion", "specificity")} <= alarms and ("pneumonia", "auc") not in alarms
     assert [check.key for check in checks if check.about == "Mass"] == ["auc"]  # it was never held to the floors

@@ -16,7 +16,7 @@ from cxr.journal.splits import open_ledger
 from cxr.promotion import decisions
 from cxr.promotion.decision_log import DecisionLog
 from cxr.promotion.restore import restore_version
-from cxr.promotion.review_record import reviews_of
+from cxr.promotion.saved_reviews import reviews_of
 from cxr.promotion.status import status
 from cxr.services.mlflow.registry import Registry
 from cxr.services.mlflow.store import as_default_store

@@ -210,7 +210,8 @@ class _Erasure:
         for store in PixelStore.every(study.pixel_cache):
             pictures |= store.keep_only(set(records.images["sha256"]))
         keep_features(study.feature_cache, pictures)
-        shutil.rmtree(study.checkpoints, ignore_errors=True)
+        for cache in (study.checkpoints, study.score_cache):
+            shutil.rmtree(cache, ignore_errors=True)
         dvc_repo.forget_indexes(study)
         erase_from_inbox(study, records, self._withdrawals)
 

@@ -23,8 +23,8 @@ from cxr.labels.spelling import comparable, without_padding
 from cxr.model.folder import lineage
 from cxr.services.dvc import repo as dvc_repo
 from cxr.services.dvc.stores import cache_of
+from cxr.services.mlflow.location import has_store
 from cxr.services.mlflow.registry import Registry
-from cxr.services.mlflow.store import has_store
 from cxr.study import Study
 
 

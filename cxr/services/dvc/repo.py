@@ -1,5 +1,6 @@
 """Running DVC on a study."""
 
+import logging
 import shutil
 import sys
 from collections.abc import Iterator
@@ -19,14 +20,21 @@ from cxr.study.preset_files import template_text
 
 @contextmanager
 def opened(study: Study, **options: Any) -> Iterator[Any]:
+    """For a short use. DVC gives up on its own lock after three seconds, so cxr's commands queue for it."""
+    study.local.mkdir(exist_ok=True)
+    with FileLock(study.local / "dvc-queue"), opened_at_once(study, **options) as repo:
+        yield repo
+
+
+@contextmanager
+def opened_at_once(study: Study, **options: Any) -> Iterator[Any]:
     from dvc.exceptions import DvcException
     from dvc.repo import Repo
 
-    study.local.mkdir(exist_ok=True)
-    # DVC gives up on its own lock after three seconds, so cxr's commands queue for it.
-    queue = FileLock(study.local / "dvc-queue")
+    logging.getLogger("dvc").setLevel(logging.WARNING)  # cxr says itself what is happening
     try:
-        with queue, chdir(study.root), redirect_stdout(sys.stderr), Repo(str(study.root), **options) as repo:
+        with chdir(study.root), redirect_stdout(sys.stderr), Repo(str(study.root), **options) as repo:
+            repo.scm_context.quiet = True
             yield repo
     except DvcException as error:
         raise CxrError(f"DVC stopped: {error}") from error
@@ -42,7 +50,6 @@ def start_repository(study: Study) -> None:
 def add(study: Study, path: Path) -> None:
     # git stages it, because a kill inside DVC's own staging would leave git's index locked.
     with opened(study, config={"core": {"autostage": False}}) as repo:
-        repo.scm_context.quiet = True
         repo.add(str(path.relative_to(study.root)))
     with suppress(CxrError):
         git.stage(study.root, f"{path}.dvc")

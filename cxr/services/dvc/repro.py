@@ -3,9 +3,10 @@
 import os
 import shutil
 import subprocess
-import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from typing import Any
+from unittest.mock import patch
 
 import psutil
 
@@ -14,18 +15,20 @@ from cxr.files import file_digest, replacing, write_text
 from cxr.process.end_with_parent import before_exec, end_when
 from cxr.process.environment import with_own_commands
 from cxr.process.progress import logger
-from cxr.services.dvc.files import CODE, locked_files, locked_stages
+from cxr.services.dvc.files import locked_files, locked_stages
+from cxr.services.dvc.repo import opened_at_once
 from cxr.services.dvc.stores import cache_of
 from cxr.study import Study, artifacts
-from cxr.versions import STAGES
 
-_RUN = "CXR_RUN_PID"
+STANDARD_ERROR = 2
+Shortcuts = Mapping[str, Callable[[], None]]
 
 
-def reproduce(study: Study, stage: str) -> None:
-    if not _repro(study, stage) and _drop_damaged_copies(study, stage):
+def reproduce(study: Study, stage: str, shortcuts: Shortcuts) -> None:
+    """`shortcuts` maps commands to functions that do the same in this process, which has made its imports already."""
+    if not _repro(study, stage, shortcuts) and _drop_damaged_copies(study, stage):
         logger.warning(f"DVC's cached result of {stage} was damaged, so the stage runs again.")
-        _repro(study, stage, "--force")
+        _repro(study, stage, shortcuts, force=True)
 
 
 def mend_lock(study: Study) -> None:
@@ -41,7 +44,7 @@ def mend_lock(study: Study) -> None:
 
 @contextmanager
 def as_stage(study: Study) -> Iterator[None]:
-    """In the stage's own process. DVC hides a stage's exit status, so its outcome is left in a file."""
+    """A stage that has its own process leaves its outcome in a file, since a shell's exit status does not tell it."""
     if "DVC_ROOT" in os.environ:
         _end_with_dvc()
     write_text(study.stage_outcome, "started")
@@ -54,27 +57,42 @@ def as_stage(study: Study) -> Iterator[None]:
         raise
 
 
-def _repro(study: Study, stage: str, *options: str) -> bool:
-    """Whether the stage ran. In a child process, because DVC's Python API ignores Ctrl-C while a stage runs."""
-    study.stage_outcome.unlink(missing_ok=True)
+def _repro(study: Study, stage: str, shortcuts: Shortcuts, force: bool = False) -> bool:
+    """Whether any of the stage's commands ran. DVC decides that, and deletes, restores and records the outputs."""
+    from dvc.exceptions import ReproductionError
+
+    ran = []
+
+    def run_command(executable: str, command: str, **options: Any) -> None:
+        ran.append(command)
+        study.stage_outcome.unlink(missing_ok=True)
+        if command in shortcuts:
+            shortcuts[command]()
+        else:
+            _run_in_a_child(study, stage, [executable, "-c", command], options)
+
     if (study.root / "dvc.lock").is_file():
         with replacing(study.spare_lock) as draft:
             shutil.copyfile(study.root / "dvc.lock", draft)
-    result = subprocess.run(
-        [sys.executable, "-m", "dvc", "repro", "--single-item", *options, stage],
-        cwd=study.root,
-        env=with_own_commands() | {_RUN: str(os.getpid())},
-        stdout=subprocess.DEVNULL if stage in (CODE, *STAGES) else sys.stderr,  # cxr's own leave it to DVC's chatter
-        preexec_fn=before_exec,
-    )
-    mend_lock(study)
-    outcome = study.stage_outcome.read_text() if study.stage_outcome.is_file() else None
-    if not result.returncode:
-        return outcome is not None
-    if outcome == "refused":
-        raise CxrError(f"The {stage} stage stopped, for the cause given above. Mend that, then: cxr run")
-    unless = ". If none is given, it was killed, perhaps for want of memory" * (outcome == "started")
-    raise PassingFault(f"The {stage} stage stopped, for the cause given above{unless}. To go on: cxr run")
+    # DVC has no public way to run a command otherwise, and its own ignores Ctrl-C. Without that name it runs as usual.
+    with opened_at_once(study) as repo, patch("dvc.stage.run._run", run_command, create=True):
+        try:
+            repo.reproduce(stage, single_item=True, force=force)
+        except ReproductionError as error:
+            raise error.__cause__ or error from None
+        finally:
+            mend_lock(study)
+    return bool(ran)
+
+
+def _run_in_a_child(study: Study, stage: str, command: list[str], options: dict[str, Any]) -> None:
+    options["env"]["PATH"] = with_own_commands()["PATH"]
+    if subprocess.call(command, stdout=STANDARD_ERROR, preexec_fn=before_exec, **options):
+        outcome = study.stage_outcome.read_text() if study.stage_outcome.is_file() else None
+        if outcome == "refused":
+            raise CxrError(f"The {stage} stage stopped, for the cause given above. Mend that, then: cxr run")
+        unless = ". If none is given, it was killed, perhaps for want of memory" * (outcome == "started")
+        raise PassingFault(f"The {stage} stage stopped, for the cause given above{unless}. To go on: cxr run")
 
 
 def _drop_damaged_copies(study: Study, stage: str) -> bool:
@@ -94,7 +112,7 @@ def _drop_damaged_copies(study: Study, stage: str) -> bool:
 def _end_with_dvc() -> None:
     """DVC starts a stage through a shell, which may stay between them."""
     try:
-        starters = [psutil.Process(os.getppid()), psutil.Process(int(os.environ.get(_RUN, os.getppid())))]
+        starters = [psutil.Process(os.getppid())]
         if "-c" in starters[0].cmdline()[1:4]:
             starters.append(psutil.Process(starters[0].ppid()))
     except psutil.NoSuchProcess:

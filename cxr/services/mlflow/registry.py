@@ -12,17 +12,20 @@ from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+from mlflow.store.artifact.local_artifact_repo import LocalArtifactRepository
 
 from cxr import formats
 from cxr.errors import CxrError
 from cxr.files import file_digest
-from cxr.model.folder import ModelSpec, model_digest
+from cxr.model.folder import ModelSpec, as_registered
 from cxr.process.progress import logger
 from cxr.services.mlflow.packaging import LOADER
 from cxr.services.mlflow.runs import PROVENANCE, Runs
 from cxr.services.mlflow.store import artifact_root, as_default_store, connected, tracking_uri
 from cxr.settings import Accepted
 from cxr.study import Study
+
+MODEL_FOLDER = "artifacts/model"
 
 
 class Registry:
@@ -83,7 +86,8 @@ class Registry:
         return self.require(version).tags.get("cxr.verdict")
 
     def show_verdict(self, version: int, verdict: str) -> None:
-        self._client.set_model_version_tag(self.name, str(version), "cxr.verdict", verdict)
+        if self.verdict(version) != verdict:
+            self._client.set_model_version_tag(self.name, str(version), "cxr.verdict", verdict)
 
     def recipe(self, version: int) -> str:
         return str(self.require(version).tags["cxr.recipe"])
@@ -105,15 +109,14 @@ class Registry:
 
     @contextmanager
     def folder(self, version: int) -> Iterator[Path]:
-        """A copy of the version's model folder, checked against the hash that it was registered with."""
-        digest = self.digest(version)
+        """The version's model folder, only to be read. That of a server is a passing copy."""
         with TemporaryDirectory() as scratch:
-            folder = Path(self._files(version).download_artifacts("artifacts/model", scratch))
-            if model_digest(folder) != digest:
-                raise CxrError(
-                    f"The files of version {version} changed after it was registered. Restore them from a backup."
-                )
-            yield folder
+            folder = self.folder_on_disk(version) or self._files(version).download_artifacts(MODEL_FOLDER, scratch)
+            yield as_registered(Path(folder), version, self.digest(version))
+
+    def folder_on_disk(self, version: int) -> Path | None:
+        files = self._files(version)
+        return Path(files.artifact_dir, MODEL_FOLDER) if isinstance(files, LocalArtifactRepository) else None
 
     def renew_loaders(self) -> None:
         """Gives each version today's file for `mlflow.pyfunc.load_model` to run. Its model folder is not touched."""

@@ -1,4 +1,4 @@
-"""Reaching the study's MLflow store: its own SQLite file, or the server that MLFLOW_TRACKING_URI names."""
+"""Reaching the study's MLflow store."""
 
 import logging
 import os
@@ -17,6 +17,7 @@ from sqlalchemy import URL
 from sqlalchemy.exc import SQLAlchemyError
 
 from cxr.errors import PassingFault
+from cxr.services.mlflow.location import NAMED_SERVER, database
 from cxr.study import Study
 
 os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "3")
@@ -24,19 +25,12 @@ os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
 os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
 logging.getLogger("mlflow").setLevel(logging.ERROR)
 
-# Read once, because `mlflow.set_tracking_uri` writes this variable.
-NAMED_SERVER = os.environ.get("MLFLOW_TRACKING_URI")
 _PATH_COLUMNS = [
     ("experiments", "artifact_location"),
     ("runs", "artifact_uri"),
     ("logged_models", "artifact_location"),
     ("model_versions", "storage_location"),
 ]
-
-
-def database(study: Study) -> Path:
-    """Where MLflow itself looks when it is started in the study's folder."""
-    return study.home / "mlflow.db"
 
 
 def tracking_uri(study: Study) -> str:
@@ -50,10 +44,6 @@ def _sqlite_uri(path: Path) -> str:
 
 def artifact_root(study: Study) -> str | None:
     return None if NAMED_SERVER else (study.local / "artifacts").as_uri()
-
-
-def has_store(study: Study) -> bool:
-    return bool(NAMED_SERVER) or database(study).is_file()
 
 
 @contextmanager

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from cxr.services.child_servers import python_server
+from cxr.services.mlflow.location import NAMED_SERVER
 from cxr.services.mlflow.password_app import CREDENTIALS_VARIABLE
-from cxr.services.mlflow.store import NAMED_SERVER, connected, tracking_uri
+from cxr.services.mlflow.store import connected, tracking_uri
 from cxr.services.password import USER, credentials, password_file
 from cxr.study import Study
 

@@ -1,0 +1,61 @@
+"""The steps of a retraining that need the registry."""
+
+from contextlib import suppress
+
+import httpx
+from cxr.flows.deployments import review_artifact_key
+from cxr.flows.notices import announce_watch, untold
+from prefect.artifacts import create_markdown_artifact
+
+from cxr.errors import CxrError, NewerFormat
+from cxr.monitoring.arrivals import watch_arrivals
+from cxr.process.progress import logger
+from cxr.promotion.decision_log import DecisionLog
+from cxr.promotion.decisions import approve_if_due
+from cxr.promotion.outcome import Outcome
+from cxr.promotion.register_candidate import register_candidate
+from cxr.promotion.review import review_version
+from cxr.promotion.review_record import Reviewed
+from cxr.reports.figures import markdown_summary
+from cxr.services.mlflow.registry import Registry
+from cxr.study import Study
+
+
+def monitor(study: Study) -> None:
+    """The champion's score on the new batch, before anything learns from it. Whatever it finds, the run goes on."""
+    try:
+        monitored = watch_arrivals(study)
+    except NewerFormat:
+        raise
+    except CxrError as error:
+        logger.warning(f"the champion was not scored on the new images: {error}")
+        return
+    if monitored:
+        watch, page = monitored.watch, monitored.page
+        announce_watch(study, watch)
+        logger.info(f"[monitor] The champion on {watch.images:,} new images: {watch.sentence} {page}")
+
+
+def register(study: Study) -> int:
+    logger.info("[register]")
+    with Registry.of(study) as registry:
+        return register_candidate(study, registry)
+
+
+def review(study: Study, version: int) -> Reviewed:
+    logger.info("[review]")
+    with Registry.of(study) as registry:
+        reviewed = review_version(study, registry, DecisionLog(registry), version)
+    review = reviewed.review
+    summary = markdown_summary(review.judgement, version, review.synthetic, review.cautions)
+    with suppress(httpx.HTTPError):  # only a copy, which must not hold up the promotion
+        create_markdown_artifact(summary, key=review_artifact_key(study))
+    return reviewed
+
+
+def promote(study: Study, reviewed: Reviewed) -> Outcome:
+    with Registry.of(study) as registry:
+        log = DecisionLog(registry)
+        if promotion := approve_if_due(study, registry, log, reviewed.review):
+            untold(study, promotion).touch()
+        return Outcome(reviewed=reviewed, decision=log.last_on(reviewed.review.version), champion=log.champion)
