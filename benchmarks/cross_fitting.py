@@ -54,7 +54,7 @@ def repeat(
     rest = train, {backbone: load_pretrained(backbone, Path())}, Workers(), scratch, scratch, scratch
     folds = [Development(known[fold != number], known[fold == number], *rest) for number in range(FOLDS)]
     order = np.argsort(fold, kind="stable")
-    fits = cross_fit({"finetune": lambda data: finetune.fit(data, own)}, {"finetune": folds}, on_dask=False)["finetune"]
+    fits = cross_fit({"finetune": lambda data: finetune.fit(data, own)}, {"finetune": folds}, at_once=1)["finetune"]
     result = RecipeResult("finetune", fits, known.targets[order])
 
     held_out = pd.DataFrame({"label": known.targets.labels[order, 0], "group": known.groups[order]})

@@ -13,7 +13,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import torch
 
 import cxr
 from cxr.evaluation.metrics import performance_of
@@ -23,7 +22,6 @@ from cxr.model.drift_reference import describe_validation
 from cxr.model.predictor import Model
 from cxr.monitoring.drift import Check, compare, compare_auc
 from cxr.monitoring.preview import preview
-from cxr.networks.preprocessing import logits_and_features
 from cxr.stages.inputs import pixels_of
 from cxr.study import Study, artifacts
 
@@ -42,10 +40,7 @@ def at_home(study: Study, model: Model, rng: np.random.Generator) -> None:
     pixels, rows = pixels_of(study, cases)
     cases = cases.join(model.score(pixels, rows)[0]).assign(**UNSEEN)
     cases["refused"] = cases["refusal"] != ""
-    batches = torch.from_numpy(pixels[rows]).split(16)
-    features = (
-        torch.cat([logits_and_features(model.members, batch.to(model.device))[1] for batch in batches]).cpu().numpy()
-    )
+    features = np.concatenate([model.engine(pixels[part]).features for part in np.array_split(rows, len(rows) // 16)])
     for size in (80, len(cases) - BATCH):
         for patients_known in (True, False) if 80 <= size <= len(cases) - BATCH else ():
             trials = []
@@ -63,7 +58,8 @@ def at_home(study: Study, model: Model, rng: np.random.Generator) -> None:
 def elsewhere(folder: Path, study: Study, model: Model, rng: np.random.Generator) -> None:
     images = preview(study, [folder], None)[0].sample(frac=1, random_state=0)[:MOST_IMAGES].reset_index(drop=True)
     pixels = np.array([to_square(cxr.read_image(file), STORED_SIDE) for file in images["file"]])
-    (cases,), positions = model.observe(pixels, np.arange(len(images)))
+    logits, refusals, positions = model.observe(pixels, np.arange(len(images)))
+    (cases,) = model.calibrated(logits, refusals)
     cases = cases.assign(group=images["patient"].where(images["patient"] != "", images["path"]), label=-1, **UNSEEN)
     batches = [rng.permutation(len(cases))[:BATCH] for _ in range(TRIALS)]
     trials = [compare(model.spec.reference, cases.iloc[batch], positions[batch]) for batch in batches]

@@ -1,77 +1,85 @@
-"""Warm speed in torch and ONNX Runtime, and the cold start and memory of `cxr predict`. Linux only.
+"""`cxr predict` beside a plain PyTorch loop: python benchmarks/inference_speed.py SCRATCH_FOLDER MODEL_FOLDER...
 
-python benchmarks/inference_speed.py SCRATCH_FOLDER MODEL_FOLDER...
-
-Warm figures run from stored pixels to the probability, guard included. Memory is measured with the first model.
+Each is a new process, timed from its start to the written CSV. The loop has the model's own networks, a `DataLoader`
+with a worker for each core, and no guard. Linux only.
 """
 
 import os
-import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 import numpy as np
-from radiographs import draw_folder, stored
+from PIL import Image
 
 import cxr
-from cxr.model.onnx_export import export_onnx
-from cxr.model.predictor import BATCH
 from cxr.process.environment import with_own_commands
 
-DISTINCT = 50
-SECONDS = 3
+DISTINCT, FILES = 50, 400
 
 
-def typical_seconds(work: Callable[[], object]) -> float:
-    work()
-    times: list[float] = []
-    while len(times) < 3 or sum(times) < SECONDS:
-        started = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - started)
-    return statistics.median(times)
+class Files:
+    def __init__(self, folder: Path, side: int) -> None:
+        self.paths, self.side = sorted(folder.iterdir()), side
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def __getitem__(self, index: int) -> np.ndarray:
+        import pydicom
+
+        if (path := self.paths[index]).suffix == ".dcm":
+            dicom = pydicom.dcmread(path)
+            values = pydicom.pixels.apply_voi_lut(dicom.pixel_array, dicom)
+            image = Image.fromarray((255 * (values - values.min()) / np.ptp(values)).astype(np.uint8))
+        else:
+            image = Image.open(path).convert("L")
+        return np.array(image.resize((self.side, self.side), Image.Resampling.BILINEAR))
 
 
-def predict(path: Path, model: Path) -> float:
-    """Peak megabytes, by GNU time, since a child of this process would inherit its peak."""
-    command = ["time", "--format", "%M", "cxr", "predict", path, "--model", model]
-    result = subprocess.run(command, env=with_own_commands(), capture_output=True, check=True, text=True)
-    return int(result.stderr.split()[-1]) / 1024
+def plain_loop(folder: Path, model_folder: Path, table: Path) -> None:
+    import torch
+
+    from cxr.model.predictor import Model
+    from cxr.networks.preprocessing import resized, standardised
+
+    model = Model(model_folder)
+    networks, files = model.networks, Files(folder, model.spec.preprocessing.stored_side)
+    loader = torch.utils.data.DataLoader(files, 32, num_workers=len(os.sched_getaffinity(0)))
+    scores = []
+    with torch.inference_mode():
+        for batch in loader:
+            pixels = batch.to(networks.device)
+            logits = [own.logits(standardised(resized(pixels, own.input_side))) for own in networks.members]
+            scores += torch.stack(logits).mean(0).sigmoid()[:, 0].tolist()
+    table.write_text("".join(f"{path},{score}\n" for path, score in zip(files.paths, scores, strict=True)))
 
 
-def main(scratch: Path, folders: list[Path]) -> None:
-    import onnxruntime  # after cxr, which turns its telemetry off
+def seconds(*command: object) -> float:
+    started = time.perf_counter()
+    subprocess.run(list(map(str, command)), env=with_own_commands(), capture_output=True, check=True)
+    return time.perf_counter() - started
 
-    files = draw_folder(scratch / "scored", DISTINCT)
-    pixels = np.array(stored(files, [], scratch / "pixels").pixels[:BATCH])
-    for folder in folders:
-        model, options = cxr.load_model(folder), onnxruntime.SessionOptions()
-        export_onnx(model, scratch / "model.onnx")
-        options.intra_op_num_threads = len(os.sched_getaffinity(0))
-        session = onnxruntime.InferenceSession(scratch / "model.onnx", options)
-        print(model.spec.architecture)
-        for name, score in {
-            "torch": lambda count, model=model: model.score(pixels, np.arange(count)),
-            "ONNX Runtime": lambda count, session=session: session.run(None, {"pixels": pixels[:count]}),
-        }.items():
-            one, many = (typical_seconds(partial(score, count)) for count in (1, BATCH))
-            print(f"  {name:13} {1000 * one:6.1f} ms for one image, {BATCH / many:6.1f} images a second")
-        print(
-            f"  cxr predict on one file, cold: {typical_seconds(partial(predict, files[0], folder)):.1f} s", flush=True
-        )
 
-    for count in (1_000, 10_000):
-        many = scratch / f"links-{count}"
+def main(scratch: Path, models: list[Path]) -> None:
+    from radiographs import draw_export
+
+    table = scratch / "scores.csv"
+    for suffix in (".jpg", ".dcm"):
+        distinct, many = draw_export(scratch / f"export{suffix}", DISTINCT, suffix), scratch / f"links{suffix}"
         many.mkdir(exist_ok=True)
-        for link in (link for number in range(count) if not (link := many / f"{number}.jpg").exists()):
-            link.hardlink_to(files[int(link.stem) % DISTINCT])
-        started = time.perf_counter()
-        print(f"{count:,} files: {predict(many, folders[0]):.0f} MB, {time.perf_counter() - started:.0f} s", flush=True)
+        for link in (link for number in range(FILES) if not (link := many / f"{number}{suffix}").exists()):
+            link.hardlink_to(distinct / f"{int(link.stem) % DISTINCT}{suffix}")
+        for model in models:
+            name = cxr.load_model(model).spec.architecture  # which also prepares its graphs
+            ours = seconds("cxr", "predict", many, "--model", model, "--out", table)
+            plain = seconds(sys.executable, __file__, "--plain", many, model, table)
+            print(f"{name}, {FILES} {suffix}: {ours:.1f} s against {plain:.1f} s, {plain / ours:.2f} times", flush=True)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), [*map(Path, sys.argv[2:])])
+    if sys.argv[1] == "--plain":
+        plain_loop(*map(Path, sys.argv[2:]))
+    else:
+        main(Path(sys.argv[1]), [*map(Path, sys.argv[2:])])

@@ -17,7 +17,7 @@ GATE = "3"  # with the scoring and the shortcut probes that give it its evidence
 DRIFT = "3"
 STAGES = {
     "ingest": f"3.{PIXEL_CACHE}",
-    "validate": "3",
+    "validate": "4",
     "split": "4",
     "train": f"5.{FEATURE_CACHE}.{GUARD}",
     "calibrate": "3",

@@ -15,6 +15,7 @@ for name in list(os.environ):
     if name.startswith(("MLFLOW_TRACKING", "MLFLOW_REGISTRY", "PREFECT_API", "DVC_ROOT", "GIT_")):
         del os.environ[name]
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+os.environ["XDG_CACHE_HOME"] = str(Path(__file__).parents[1] / "build/test-cache")
 os.environ["PYTHONPATH"] = str(Path(__file__).with_name("support") / "quick_guard")
 
 

@@ -6,6 +6,7 @@ and the mirror conjugates it.
 
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -13,11 +14,13 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from cxr.audit.alignment import align, bending, correlation, detail, filtered, gaussian, overlay, shrunk, turning
+from cxr.process.memo import memoised
 
 _THUMBNAIL = 56
 _RINGS = (3, 9, 15, 21)  # radii, in thumbnail pixels
 _CELL_SIGMA = 3
 _ANGLES = np.radians(np.arange(360))
+_TILT_STEP = np.radians(4)  # coarse, so that a pair keeps its tilt, and its verdict, as the set grows
 _TEMPLATE_SAMPLE = 256
 _CLOSE_FIT = 0.8  # a pose that fits this well, as a share of the best, may be the best for a copy
 _DIMENSIONS = 64
@@ -61,10 +64,19 @@ class _Views(NamedTuple):
 class _Candidates(NamedTuple):
     pairs: np.ndarray
     poses: np.ndarray  # (quarter turns, then mirrored, inverted), which make the second like the first
-    warps: np.ndarray  # for the tilt that remains
+    tilts: np.ndarray  # the turn that remains, in steps
 
 
-def near_duplicates(pixels: Pictures, rows: np.ndarray, new: int | None = None) -> list[tuple[int, int, float]]:
+class PairMemory(NamedTuple):
+    """A file for the verdicts on pairs, which depend on nothing but the two pictures and their pose."""
+
+    file: Path
+    pictures: list[str]  # a hash for each of the rows
+
+
+def near_duplicates(
+    pixels: Pictures, rows: np.ndarray, new: int | None = None, memory: PairMemory | None = None
+) -> list[tuple[int, int, float]]:
     """Sorted `(i, j, score)` for near-duplicates among `pixels[rows]`, where `i < j` are positions in `rows`.
 
     `pixels` is uint8 (M, 224, 224) and is read a few pictures at a time, so it may be memory-mapped.
@@ -89,12 +101,23 @@ def near_duplicates(pixels: Pictures, rows: np.ndarray, new: int | None = None) 
             return np.asarray(coarsest[pictures])
         return detail(shrunk(thumbnails[pictures] if side <= _THUMBNAIL else pixels[rows[pictures]], side))
 
+    def scores_of(candidates: _Candidates) -> np.ndarray:
+        if memory is None:
+            return _scores(candidates, detail_of)
+        about = np.column_stack([order[candidates.pairs], candidates.poses, candidates.tilts]).tolist()
+        keys = [f"{memory.pictures[i][:16]}{memory.pictures[j][:16]}{''.join(map(str, how))}" for i, j, *how in about]
+        return memoised(
+            memory.file, keys, lambda at: [_scores(_Candidates(*(own[at] for own in candidates)), detail_of)]
+        )[0]
+
     found: dict[tuple[int, int], float] = {}
     groups, searching = np.arange(len(rows), dtype=np.int32), order < (new or len(rows))
     while searching.any():
         queries = np.flatnonzero(searching[views.pictures])
         ends, mirrored = _shortlist(even, odd, queries, groups[views.pictures], len(rows))
-        pairs, scores = _confirmed(_candidates(views, ends, mirrored), detail_of)
+        candidates = _candidates(views, ends, mirrored)
+        scores = scores_of(candidates)
+        pairs, scores = candidates.pairs[scores > 0], scores[scores > 0]
         for (i, j), score in zip(np.sort(order[pairs], axis=1).tolist(), scores.tolist(), strict=True):
             found[i, j] = max(score, found.get((i, j), score))  # a symmetric picture matches in two poses
         # Many copies fill each other's shortlists and hide further ones, so a group that grew large looks again.
@@ -119,11 +142,10 @@ def _joined(groups: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     return np.asarray(connected_components(links, directed=False)[1][groups])
 
 
-def _confirmed(
-    candidates: _Candidates, detail_of: Callable[[np.ndarray, int], np.ndarray]
-) -> tuple[np.ndarray, np.ndarray]:
-    """The pairs that agree at every level, and their scores."""
-    pairs, poses, warps = candidates
+def _scores(candidates: _Candidates, detail_of: Callable[[np.ndarray, int], np.ndarray]) -> np.ndarray:
+    """0 for a pair that does not agree at every level."""
+    pairs, poses, tilts = candidates
+    warps, left = turning(tilts * _TILT_STEP), np.arange(len(pairs))
     for level in _LEVELS:
         scores = np.empty(len(pairs), np.float32)
         for batch in _batches(len(pairs), _PIXELS_IN_A_BATCH // level.side**2):
@@ -135,8 +157,8 @@ def _confirmed(
             if level is _LEVELS[-1]:
                 scores[batch] -= _BENDING_WEIGHT * bending(one, other)
         alike = scores >= level.min_score
-        pairs, poses, warps, scores = pairs[alike], poses[alike], warps[alike], scores[alike]
-    return pairs, scores
+        pairs, poses, warps, scores, left = (own[alike] for own in (pairs, poses, warps, scores, left))
+    return np.bincount(left, scores, len(tilts)).astype(np.float32)
 
 
 def _batches(count: int, size: int = _BATCH) -> list[slice]:
@@ -162,7 +184,7 @@ def _candidates(views: _Views, ends: np.ndarray, mirrored: np.ndarray) -> _Candi
     inverted = views.inverted[first] != views.inverted[second]
     candidates = np.column_stack([quarters % 4, mirrored, inverted, views.pictures[first], views.pictures[second]])
     candidates, kept = np.unique(candidates, axis=0, return_index=True)  # by pose, so a batch holds few
-    return _Candidates(candidates[:, 3:], candidates[:, :3], turning(tilts[kept]))
+    return _Candidates(candidates[:, 3:], candidates[:, :3], np.rint(tilts[kept] / _TILT_STEP).astype(np.intp))
 
 
 @cache

@@ -8,6 +8,7 @@ import typer
 
 from cxr.cli import data, decisions, pipeline, scoring, services
 from cxr.errors import CxrError
+from cxr.process.environment import yield_busy_cores
 from cxr.process.garbage_collection import collect_rarely
 from cxr.process.progress import logger, show_progress
 
@@ -27,6 +28,7 @@ app.add_typer(data.app, name="data", help="Add, correct, drop and withdraw image
 
 def main() -> None:
     collect_rarely()
+    yield_busy_cores()
     show_progress()
     # A file's name must not end a command on a terminal that cannot show it.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
@@ -34,6 +36,9 @@ def main() -> None:
         app(prog_name="cxr")
     except (CxrError, OSError) as error:
         logger.error(f"{error}")
+        sys.exit(1)
+    except ModuleNotFoundError as error:
+        logger.error(f"This needs {error.name}, which is not installed. Install all of cxr: pip install .")
         sys.exit(1)
     except SystemExit as exit:
         if exit.code == INTERRUPTED and "DVC_ROOT" not in os.environ:

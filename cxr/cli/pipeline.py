@@ -84,13 +84,15 @@ def _unchanged_outcome(study: "Study") -> "Outcome | None":
         return None
     from cxr.intake.recovery import recover
     from cxr.promotion.outcome import last_outcome
+    from cxr.services.dvc.pipeline import stages_until
     from cxr.stages.before_a_run import prepare
 
     with study.exclusively():
         recover(study)
         if (outcome := last_outcome(study)) is None or prepare(study):
             return None
-    logger.info("Every stage is up to date.")
+    for stage in stages_until(study, None):
+        logger.info(f"[{stage}] up to date")
     return outcome
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cxr.cli.output import AsJson, current_study, print_json, print_table
+from cxr.process.memory import keep_freed_memory
 from cxr.process.progress import logger
 
 if TYPE_CHECKING:
@@ -35,6 +36,7 @@ def predict(
     from cxr.model.score_files import files_to_score, score_files
     from cxr.promotion.loading import following
 
+    keep_freed_memory()
     files, skipped = files_to_score(paths, out)
     loaded = following(model, "cpu" if len(files) < FILES_WORTH_A_GPU else None)()
     _warn_about(loaded.spec)
@@ -60,6 +62,7 @@ def serve(
     from cxr.promotion.loading import following
     from cxr.services.mlflow import scoring_server
 
+    keep_freed_memory()
     with scoring_server.listen(host, port) as listener:
         current = following(model)
         first = current()

@@ -17,10 +17,10 @@ _CLEAR_GAP = 4  # times as wide as any gap within the picture
 
 def clip_outliers(values: np.ndarray, outside: np.ndarray | None, inverted: bool = False) -> np.ndarray:
     """Far outliers get the brightest or darkest value of the rest. Without any, `values` comes back untouched."""
-    if outside is None:
-        inside, sample = values, np.sort(thinned(values), axis=None)
-    else:
-        inside, sample = values[~outside], np.sort(thinned(values)[~thinned(outside)])
+    inside, sample = (
+        (values, thinned(values)) if outside is None else (values[~outside], thinned(values)[~thinned(outside)])
+    )
+    sample = np.sort(sample, axis=None, kind="stable" if sample.itemsize <= 2 else None)  # a radix sort for those
     # A saturated or dead band may be wider than the tail.
     between = sample[(sample > sample[:1]) & (sample < sample[-1:])]
     if between.size > sample.size / 2:

@@ -1,5 +1,6 @@
 """Which device runs a network, and how it says that it is full."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -30,6 +31,13 @@ def choose_device(setting: str | None) -> torch.device:
     if device.type == "cuda" and (fault := _why_unusable(device.index or 0)):
         raise CxrError(fault)
     return device
+
+
+def usable_gpus() -> list[str]:
+    """Each as CUDA_VISIBLE_DEVICES would name it."""
+    count = torch.cuda.device_count() * torch.cuda.is_available()
+    names = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count)))).split(",")
+    return [names[index] for index in range(count) if not _why_unusable(index)]
 
 
 def _why_unusable(index: int) -> str:

@@ -8,6 +8,8 @@ import threading
 import time
 from collections.abc import Callable
 
+from cxr.process.memory import keep_freed_memory
+
 _PR_SET_PDEATHSIG = 1
 
 
@@ -30,6 +32,7 @@ def as_helper_of(parent: int) -> None:
     """For a pool's worker, whose parent answers Ctrl-C for it."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     end_with(parent)
+    keep_freed_memory()
 
 
 def before_exec() -> None:

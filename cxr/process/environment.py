@@ -27,3 +27,13 @@ def turn_off_telemetry() -> None:
 def with_own_commands() -> dict[str, str]:
     """An environment in which `cxr` means this installation, activated or not."""
     return {**os.environ, "PATH": sysconfig.get_path("scripts") + os.pathsep + os.environ.get("PATH", "")}
+
+
+def yield_busy_cores() -> None:
+    """For a process that is cxr's own, before it imports torch.
+
+    By default its threads spin for milliseconds as they wait for each other, and stall if another program has a core.
+    """
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from cxr.audit.duplicates import near_duplicates
+from cxr.audit.duplicates import PairMemory, near_duplicates
 from cxr.audit.shortcuts import cross_validated_aucs, probe_features
 from cxr.audit.summary import FindingAudit, summarise_audit
 from cxr.cohort.manifest import RADIOGRAPHS
@@ -17,6 +17,7 @@ from cxr.reports.audit import audit_page
 from cxr.services.great_expectations import check_manifest
 from cxr.stages.inputs import pixels_of
 from cxr.study import Study, artifacts
+from cxr.versions import source_digest
 
 
 def run(study: Study) -> None:
@@ -29,7 +30,8 @@ def run(study: Study) -> None:
     pictures = shown.drop_duplicates("picture").sort_values("picture")
     pixels, rows = pixels_of(study, pictures)
     row_of = pd.Series(rows, index=pictures["picture"])
-    near = [(row_of.index[first], row_of.index[second]) for first, second, _ in near_duplicates(pixels, rows)]
+    memory = PairMemory(study.result_cache / f"pairs-{source_digest('audit')}.npz", list(row_of.index))
+    near = [(memory.pictures[i], memory.pictures[j]) for i, j, _ in near_duplicates(pixels, rows, memory=memory)]
     selection = select(manifest[is_radiograph], near, ledger)
     manifest = pd.concat([selection.images, manifest[~is_radiograph]], ignore_index=True).sort_values("path")
 

@@ -34,7 +34,7 @@ class Study:
         self.journal = self.local / "journal"
         self.pixel_cache = self.local / "pixels"
         self.feature_cache = self.local / "features"
-        self.score_cache = self.local / "scores"
+        self.result_cache = self.local / "results"
         self.registry_answers = self.local / "registry-answers.json"
         self.checkpoints = self.local / "checkpoints"
         self.model_copies = self.local / "models"

@@ -10,7 +10,7 @@ from cxr.training.results import Fit
 
 
 def cross_fit(
-    recipes: Mapping[str, Callable[[Development], list[Fit]]], folds: Mapping[str, list[Development]], on_dask: bool
+    recipes: Mapping[str, Callable[[Development], list[Fit]]], folds: Mapping[str, list[Development]], at_once: int
 ) -> dict[str, list[list[Fit]]]:
     """Each recipe's members, fold by fold. No fold learns anything from another, not even a choice of backbone."""
 
@@ -19,9 +19,7 @@ def cross_fit(
             logger.info(f"{name}: fold {number} of {len(folds[name])}")
         return recipes[name](data)
 
-    def fit_folds(name: str) -> list[list[Fit]]:
-        return [fit(name, number, data) for number, data in enumerate(folds[name], start=1)]
-
-    # With Dask these threads only hand out work and wait. A recipe's folds share caches, so they take turns.
-    threads = Parallel(len(recipes) if on_dask else 1, backend="threading")
-    return dict(zip(recipes, threads(delayed(fit_folds)(name) for name in recipes), strict=True))
+    # These threads only hand out work and wait.
+    work = (delayed(fit)(name, number, data) for name in recipes for number, data in enumerate(folds[name], start=1))
+    fits = iter(Parallel(at_once, backend="threading")(work))
+    return {name: [next(fits) for _ in folds[name]] for name in recipes}

@@ -29,7 +29,7 @@ class Workers:
     """Each worker reads the `device` setting for itself. `at_once` bounds the jobs whose images are under way."""
 
     def __init__(self, executor: Executor | None = None, device: str | None = None, at_once: int = 4) -> None:
-        self._executor, self._device, self._at_once = executor or InThisProcess(), device, at_once
+        self._executor, self._device, self.at_once = executor or InThisProcess(), device, at_once
 
     def start(self, job: Job[Result]) -> Future[Result]:
         return self._executor.submit(_run, job, self._device)
@@ -44,7 +44,7 @@ class Workers:
 
         for key, job in jobs:
             running[self.start(job)] = key
-            yield from finished(0 if len(running) < self._at_once else None)
+            yield from finished(0 if len(running) < self.at_once else None)
         while running:
             yield from finished(None)
 

@@ -12,11 +12,12 @@ from torch.optim.swa_utils import update_bn
 from cxr.labels.task import Targets
 from cxr.networks.classifier import Classifier, weights_of
 from cxr.networks.preprocessing import logits_and_features, resized, standardised
+from cxr.process.memory import keep_freed_memory
 from cxr.training.augmentation import STRENGTHS, Augmented, augment
 from cxr.training.batches import Feeder, class_weights
 from cxr.training.box_loss import box_loss
 from cxr.training.hyperparameters import Hyperparameters
-from cxr.training.precision import keep_freed_memory, mixed_precision, training_precision_on
+from cxr.training.precision import mixed_precision, training_precision_on
 from cxr.training.results import masked_loss
 from cxr.training.steps import MicroBatch, Replayed
 

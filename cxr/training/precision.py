@@ -1,11 +1,6 @@
-"""Getting the most from a device: mixed precision, and memory that stays at hand."""
-
-import ctypes
-import platform
+"""Mixed precision, where a device gains by it."""
 
 import torch
-
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
 def precision_on(device: torch.device, setting: str) -> str:
@@ -27,11 +22,3 @@ def mixed_precision(device: torch.device, precision: str, fixed_weights: bool = 
     """Weights that do not change are converted only once."""
     kind = torch.float16 if precision == "fp16" else torch.bfloat16
     return torch.autocast(device.type, kind, enabled=precision != "fp32", cache_enabled=fixed_weights)
-
-
-def keep_freed_memory() -> None:
-    """glibc hands each large tensor back to the kernel, which must zero it again at the next step."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_MAX, 0)
-        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)

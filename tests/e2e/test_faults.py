@@ -4,11 +4,10 @@ import os
 import shutil
 import signal
 import sys
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
-import psutil
 import pytest
-from processes import is_alive, require, running
+from processes import require, running
 from studies import admit, champions, command, copied, draw, json_of, reopened, run_stages, write
 
 import cxr
@@ -23,6 +22,15 @@ from cxr.study import Study, artifacts
 
 pytestmark = [pytest.mark.long, pytest.mark.slowest]
 OTHER_RATE = ["-S", "train.lr=0.0004"]
+SLOW_STAGES = """
+import importlib, os, sys, time
+if sys.orig_argv[-1] == "run" and (name := os.environ["SLOW_STAGE"]) != "train":
+    stage = importlib.import_module(f"cxr.stages.{name}")
+    stage.run = lambda study, run=stage.run: (run(study), print("inside", name, flush=True), time.sleep(60))
+elif sys.orig_argv[-1] == "train":
+    import cxr.guard.training
+    cxr.guard.training.STEPS = 4
+"""
 
 
 @contextmanager
@@ -71,15 +79,6 @@ def finishes(study, versions, *words):
     return result.stderr
 
 
-def in_stage(run, study, stage):
-    def has_started():
-        with suppress(psutil.NoSuchProcess):
-            is_there = any(child.cmdline()[-2:] == ["stage", stage] for child in run.children() if is_alive(child))
-            return is_there and (study.local / "stage-outcome").exists()
-
-    run.until(has_started)
-
-
 def with_fault(tmp_path, code):
     """An environment in which every Python process starts with this code."""
     write(tmp_path / "fault/sitecustomize.py", code)
@@ -91,10 +90,12 @@ def test_kill_and_ctrl_c_in_each_stage_and_training_resumes_to_the_same_weights(
     (study.root / "dvc.lock").unlink()
     shutil.rmtree(study.root / ".dvc/cache/runs")
     reopened(study, "train.lr=0.0004")
+    # A stage waits before DVC records it, since most are over in a moment.
+    slow = with_fault(tmp_path, SLOW_STAGES)
     for stage in stages_until(study, None):
         for epoch, how in enumerate((signal.SIGKILL, signal.SIGINT), start=1):
-            with running(study.root, "cxr", "run") as run:
-                run.until(f"epoch {epoch}/3:") if stage == "train" else in_stage(run, study, stage)
+            with running(study.root, "cxr", "run", env=slow | {"SLOW_STAGE": stage}) as run:
+                run.until(f"epoch {epoch}/3:" if stage == "train" else f"inside {stage}")
                 status = run.stop(how)
             assert (status, "Traceback" in run.text) == (-9 if how == signal.SIGKILL else 130, False), run.text
             assert ("Stopped by Ctrl-C" in run.text) == (how == signal.SIGINT)

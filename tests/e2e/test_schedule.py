@@ -102,7 +102,7 @@ def test_a_schedule_takes_the_inbox_retries_notifies_and_ends_early(ward, webhoo
         reopened(study, "data.min_patients=1000")
         failing = start("cxr-retrain")
         assert schedule.until(lambda: state(failing)) == "Failed"
-        schedule.until("error: The validate stage stopped")
+        schedule.until("error: The data failed validation")
         assert schedule.text.count("will be tried again") == 1
         schedule.until(lambda: "(Failed), next due" in schedule_state(study))
         assert "already serves" in command(study.root, "cxr", "schedule", "--cron", cron, status=1).stderr

@@ -108,8 +108,9 @@ def _voi_views(values: np.ndarray, dataset: Dataset, rules: Rules) -> Iterator[n
         if function not in ("SIGMOID", "LINEAR_EXACT"):
             center, width = center - 0.5, width - 1
         if width > 0 and not math.isnan(center):
-            position = (values - center) / width
-            yield expit(4 * position) if function == "SIGMOID" else (position + 0.5).clip(0, 1)
+            position = values - center
+            position /= width
+            yield expit(4 * position) if function == "SIGMOID" else np.add(position, 0.5, position).clip(0, 1, position)
 
 
 def _table(item: Dataset, rules: Rules) -> np.ndarray:

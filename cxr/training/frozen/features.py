@@ -10,8 +10,9 @@ from tqdm import tqdm
 
 from cxr.networks.backbones import Backbone
 from cxr.networks.preprocessing import full_precision, resized, standardised
+from cxr.process.memory import keep_freed_memory
 from cxr.training.batches import Feeder, LabelledImages
-from cxr.training.precision import keep_freed_memory, mixed_precision, precision_on
+from cxr.training.precision import mixed_precision, precision_on
 from cxr.training.steps import MicroBatch
 
 BATCH = {"cpu": 8, "cuda": 128}

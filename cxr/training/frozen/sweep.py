@@ -1,5 +1,6 @@
 """Handing out a sweep's jobs, and keeping what has finished."""
 
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -30,6 +31,7 @@ from cxr.training.precision import precision_on
 from cxr.training.results import Fit
 
 Trials = list[dict[str, Any]]
+_SHARED_CACHES = threading.Lock()  # sweeps take turns, and each keeps every worker busy
 
 
 class Sweep:
@@ -57,6 +59,10 @@ class Sweep:
         self._content = value_digest([makers, versions.STAGES["train"], asdict(replace(settings, backbones=[])), data])
 
     def run(self, workers: Workers) -> Fit:
+        with _SHARED_CACHES:
+            return self._run(workers)
+
+    def _run(self, workers: Workers) -> Fit:
         started, asked = time.perf_counter(), asdict(self._settings)
         # Asked of a worker, so that every job uses one precision, and a cache never mixes two or their timings.
         precision, self._device = workers.start(partial(_hardware, self._settings.precision)).result()

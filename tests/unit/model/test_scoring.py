@@ -4,6 +4,7 @@ import io
 import json
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from dicom_files import write_dicom
 from laterals import draw_lateral
 from networks import chests, drawn_weights, phantom_guard
 from PIL import Image
+from platformdirs import user_cache_path
 from safetensors.torch import save_file
 from studies import chest, command, draw, manifest_of, python_says
 
@@ -25,9 +27,11 @@ from cxr.guard.network import Guard
 from cxr.imaging.reader import to_square
 from cxr.intake.changes import add_images
 from cxr.labels.task import Targets
+from cxr.model.engines.with_onnx import OnnxEngine
 from cxr.model.folder import ModelSpec, Preprocessing
-from cxr.model.gradcam import heat_maps, write_overlays
+from cxr.model.gradcam import heat_maps
 from cxr.model.onnx_export import export_onnx
+from cxr.model.overlays import write_overlays
 from cxr.models import build
 from cxr.networks.architecture import Architecture
 from cxr.networks.backbones import BackboneClassifier
@@ -94,8 +98,10 @@ def test_onnx_and_torch_agree_whatever_the_batch(folders, kind, tmp_path):
     assert together["probability"][:19].std() > 0.1
     assert list(together["predicted"][19:]) == [1, 1, 1]
     assert "lateral" in together["refusal"].iloc[-1]
-    alone = pd.concat([model.score(pixels, np.array([row]))[0] for row in range(count)])
-    np.testing.assert_allclose(alone["probability"], together["probability"], atol=1e-3)
+    assert isinstance(model.engine, OnnxEngine)
+    (by_torch,) = model.calibrated(*model.networks(pixels)[::2])
+    np.testing.assert_allclose(by_torch["probability"], together["probability"], atol=1e-3)
+    assert list(by_torch["refusal"]) == list(together["refusal"])
 
     description = read_json(export_onnx(model, tmp_path / "model.onnx"))
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
@@ -111,7 +117,7 @@ def test_onnx_and_torch_agree_whatever_the_batch(folders, kind, tmp_path):
 @pytest.mark.parametrize("kind", KINDS)
 def test_grad_cam_lights_up_the_place_that_raises_the_logit(folders, kind):
     """The head is set to look for whatever a patch adds to the features."""
-    network, pixels = cxr.load_model(folders[kind]).members[0], np.full((224, 224), 100, np.uint8)
+    network, pixels = cxr.load_model(folders[kind]).networks.members[0], np.full((224, 224), 100, np.uint8)
     pixels[:4], pixels[-4:] = 0, 255  # so that the patch hardly changes the standardisation
     patched = pixels.copy()
     patched[40:72, 140:172] = (
@@ -129,7 +135,7 @@ def test_grad_cam_lights_up_the_place_that_raises_the_logit(folders, kind):
 
 def test_an_ensemble_answers_with_the_mean_of_its_members_and_scoring_imports_no_training(folders, tmp_path):
     model, pixels = cxr.load_model(folders[ENSEMBLE]), chests(range(3))
-    alone = [logits_and_features([member], torch.from_numpy(pixels))[0][0][:, 0] for member in model.members]
+    alone = [logits_and_features([member], torch.from_numpy(pixels))[0][0][:, 0] for member in model.networks.members]
     np.testing.assert_allclose(model.score(pixels, np.arange(3))[0]["logit"], (alone[0] + alone[1]) / 2, atol=1e-5)
     write_overlays(model, draw(tmp_path / "a.png", 0), tmp_path / "overlay")
     assert Image.open(tmp_path / "overlay.gradcam.png").size == (160, 160)
@@ -250,7 +256,7 @@ def test_a_library_that_changes_the_answers_is_noticed_at_loading(folders, kind,
     else:
         monkeypatch.setattr(torch.nn.ReLU, "forward", lambda _, values: torch.nn.functional.leaky_relu(values, 0.1))
     with pytest.raises(CxrError, match="no longer answers as it did"):
-        cxr.load_model(folders[kind])
+        _ = cxr.load_model(folders[kind]).networks
 
 
 @pytest.mark.parametrize(
@@ -289,8 +295,30 @@ def test_a_graph_that_answers_otherwise_is_not_written_even_if_the_guard_refuses
     folders, tmp_path, monkeypatch
 ):
     model = cxr.load_model(folders["test_resnet.ours"])
-    model.guard.floor.fill_(2)
-    monkeypatch.setattr("cxr.model.onnx_export.standardised", lambda images: images)
+    model.networks.screen.network.floor.fill_(2)
+    monkeypatch.setattr("cxr.model.engines.graph_export.standardised", lambda images: images)
     with pytest.raises(CxrError, match="does not give the model's answers"):
         export_onnx(model, tmp_path / "model.onnx")
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_prepared_architecture_scores_without_torch_and_with_only_the_scoring_group(folders, tmp_path):
+    expected = cxr.load_model(folders[ENSEMBLE]).predict(image := draw(tmp_path / "a.png", 0))["probability"].item()
+    absent = ["torch", "prefect", "dvc", "great_expectations", "mlflow", "sklearn", "matplotlib", "ruamel", "joblib"]
+    code = f"import sys; sys.modules.update(dict.fromkeys({absent})); from cxr.cli import main; main()"
+    said = command(tmp_path, sys.executable, "-c", code, "predict", image, "--model", folders[ENSEMBLE]).stdout
+    assert pd.read_csv(io.StringIO(said))["probability"].item() == pytest.approx(expected)
+    refusal = command(tmp_path, sys.executable, "-c", code, "init", "a", "--preset", "demo", status=1).stderr
+    assert "which is not installed" in refusal
+
+
+def test_a_damaged_or_unwritable_cache_of_graphs_leaves_the_scoring_to_torch(folders, tmp_path, monkeypatch):
+    image, folder = draw(tmp_path / "a.png", 0), folders["covid-cnn"]
+    expected = cxr.load_model(folder).predict(image)["probability"].item()
+    for graph in shutil.copytree(user_cache_path("cxr"), tmp_path / "cxr").glob("*.onnx"):
+        graph.write_bytes(graph.read_bytes()[:1000])
+    for cache in (tmp_path, image):
+        monkeypatch.setenv("XDG_CACHE_HOME", str(cache))
+        model = cxr.load_model(folder)
+        assert model.engine is model.networks
+        assert model.predict(image)["probability"].item() == pytest.approx(expected, abs=1e-3)

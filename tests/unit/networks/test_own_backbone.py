@@ -11,7 +11,6 @@ from networks import DEVICES, spots
 from studies import STAGES, output, run_stages, study_of
 
 from cxr.errors import CxrError
-from cxr.model.gradcam import explanations
 from cxr.model.onnx_export import export_onnx
 from cxr.model.predictor import Model
 from cxr.networks.classifier import weights_of
@@ -103,7 +102,7 @@ def test_its_model_scores_and_explains_without_the_file(trained):
     paths = [trained.root / path for path in test.query("status == 'ok'")["path"]]
     expected = test.query("status == 'ok'")["probability"].astype(float)
     np.testing.assert_allclose(model.predict(paths)["probability"], expected, atol=1e-4)
-    assert explanations(model, model.stored(model.read(paths[0]))[None], model.spec.findings).std() > 0
+    assert model.explanations(model.stored(model.read(paths[0]))[None], model.spec.findings).std() > 0
 
 
 @pytest.mark.long

@@ -30,7 +30,7 @@ def learnt_from(study):
 
 def test_a_larger_input_is_stored_scored_and_erased_at_its_own_size(home, tmp_path):
     model, test = Model(artifacts.MODEL.at(home)), output(home, "predictions.csv").query("split == 'test'")
-    assert model.spec.preprocessing.stored_side == model.members[0].input_side == 256
+    assert model.spec.preprocessing.stored_side == model.networks.members[0].input_side == 256
     scores = model.predict([home.root / path for path in test["path"].unique()])
     np.testing.assert_allclose(
         scores["probability"].fillna(0), test["probability"].astype(float) * (test["status"] == "ok"), atol=1e-4
@@ -60,7 +60,9 @@ def test_recalibration_keeps_the_networks_and_uses_no_patient_that_they_have_see
     images = images_in_use(study)
     pixels, rows = pixels_of(study, images[:8], after.spec.preprocessing)
     (scores,), (_, original) = after.score(pixels, rows), before.score(pixels, rows)
-    assert len(after.members) == 2 and list(scores["logit"]) == pytest.approx(list(original["logit"]), abs=1e-5)
+    assert len(after.networks.members) == 2 and list(scores["logit"]) == pytest.approx(
+        list(original["logit"]), abs=1e-5
+    )
     assert after.spec.findings[0].calibration != before.spec.findings[1].calibration
 
     known = images["patient"].isin(learnt_from(home))
@@ -76,11 +78,11 @@ def test_each_fold_trains_on_from_a_member_and_only_the_other_studys_key_tells_w
     study = study_of(tmp_path, range(20, 70), f"finetune.backbone={artifacts.MODEL.at(home)}", "train.lr=1e-9", visit=1)
     run_stages(study, *STAGES[:-1])
     before, after = (Model(artifacts.MODEL.at(own)) for own in (home, study))
-    for old, new in zip(before.members, after.members, strict=True):
+    for old, new in zip(before.networks.members, after.networks.members, strict=True):
         torch.testing.assert_close(*(dict(network.features.named_parameters()) for network in (old, new)))
     (ancestor,) = after.spec.ancestors
     assert ancestor.digest == before.digest and ancestor.name in after.spec.architecture
-    assert (after.spec.preprocessing.stored_side, after.members[0].input_side) == (224, 160)
+    assert (after.spec.preprocessing.stored_side, after.networks.members[0].input_side) == (224, 160)
 
     def only_trained_on(study):
         run_stages(study, "split")
