@@ -32,12 +32,17 @@ _CPU = torch.device("cpu")
 
 def cached_guard(train: NamedImages, val: NamedImages, seed: int, cache: Path) -> Guard:
     """The last one is kept, since no setting of a recipe changes it."""
-    makers = [versions.GUARD, torch.__version__, torch.get_num_threads()]
+    makers = [versions.GUARD, torch.__version__]
     key = value_digest([train.pictures.tolist(), val.pictures.tolist(), seed, makers])
     if (kept := load_checkpoint(cache)) and kept["key"] == key:
         return Guard.restored(kept["weights"])
     logger.info("Training the guard, which refuses pictures unlike these")
-    guard = fit_guard(train, val, seed)
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # its steps are so small that more gain little, and stall if another program has a core
+    try:
+        guard = fit_guard(train, val, seed)
+    finally:
+        torch.set_num_threads(threads)
     save_checkpoint(cache, {"key": key, "weights": weights_of(guard)})
     return guard
 

@@ -35,5 +35,5 @@ def yield_busy_cores() -> None:
     By default its threads spin for milliseconds as they wait for each other, and stall if another program has a core.
     """
     if "OMP_WAIT_POLICY" not in os.environ:
-        os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+        os.environ.setdefault("GOMP_SPINCOUNT", "1000")
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")

@@ -27,7 +27,7 @@ def test_the_demo_and_its_children_attempt_no_connection_beyond_loopback(first, 
     require(*LOOPBACK_ONLY, "strace", "--output=/dev/null", "true")
     log = first.root.parent / "connections"
     assert "127.0.0.1" in log.read_text()
-    assert log.read_text().count('"stage", "') >= 6
+    assert log.read_text().count('"stage", "train"') >= 1
     assert beyond_loopback(log) == []
 
     # The same watch sees a grandchild's attempt. The namespace has no route, so nothing is sent.

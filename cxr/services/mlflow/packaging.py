@@ -12,7 +12,7 @@ from cxr.model.folder import ModelSpec, read_spec
 
 # cxr itself is not on PyPI, where its name would fetch something else.
 _REQUIREMENTS = "torch timm safetensors numpy scipy pandas pillow pydicom imagecodecs pydantic tqdm"
-_REQUIREMENTS += " onnx onnxruntime onnxscript platformdirs filelock"
+_REQUIREMENTS += " onnx onnxruntime onnxscript platformdirs filelock ruamel.yaml"
 LOADER = Path(__file__).with_name("mlflow_model.py")
 
 

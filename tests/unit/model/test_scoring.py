@@ -304,7 +304,7 @@ def test_a_graph_that_answers_otherwise_is_not_written_even_if_the_guard_refuses
 
 def test_a_prepared_architecture_scores_without_torch_and_with_only_the_scoring_group(folders, tmp_path):
     expected = cxr.load_model(folders[ENSEMBLE]).predict(image := draw(tmp_path / "a.png", 0))["probability"].item()
-    absent = ["torch", "prefect", "dvc", "great_expectations", "mlflow", "sklearn", "matplotlib", "ruamel", "joblib"]
+    absent = ["torch", "prefect", "dvc", "great_expectations", "mlflow", "sklearn", "matplotlib", "joblib"]
     code = f"import sys; sys.modules.update(dict.fromkeys({absent})); from cxr.cli import main; main()"
     said = command(tmp_path, sys.executable, "-c", code, "predict", image, "--model", folders[ENSEMBLE]).stdout
     assert pd.read_csv(io.StringIO(said))["probability"].item() == pytest.approx(expected)
