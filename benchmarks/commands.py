@@ -85,10 +85,10 @@ def model(scratch: Path, sides: list[Side]) -> None:
         for side in 3 * sides:
             with side.timing(work):
                 side.cxr("model", *arguments)
-    for sensitivity in (0.97, 0.93):
+    for value in (0.3, 0.7):
         for side in sides:
             with side.timing("run, after a new threshold"):
-                side.cxr("model", "run", "-S", f"threshold.sensitivity={sensitivity}")
+                side.cxr("model", "run", "-S", "threshold.method=fixed", "-S", f"threshold.value={value}")
 
 
 def data(scratch: Path, sides: list[Side]) -> None:

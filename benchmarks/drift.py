@@ -18,10 +18,10 @@ import cxr
 from cxr.evaluation.metrics import performance_of
 from cxr.formats import STORED_SIDE
 from cxr.imaging.reader import to_square
+from cxr.intake.preview import preview
 from cxr.model.drift_reference import describe_validation
 from cxr.model.predictor import Model
 from cxr.monitoring.drift import Check, compare, compare_auc
-from cxr.monitoring.preview import preview
 from cxr.stages.inputs import pixels_of
 from cxr.study import Study, artifacts
 
@@ -56,7 +56,11 @@ def at_home(study: Study, model: Model, rng: np.random.Generator) -> None:
 
 
 def elsewhere(folder: Path, study: Study, model: Model, rng: np.random.Generator) -> None:
-    images = preview(study, [folder], None)[0].sample(frac=1, random_state=0)[:MOST_IMAGES].reset_index(drop=True)
+    images = (
+        preview(study.settings, [folder], None, set())[0]
+        .sample(frac=1, random_state=0)[:MOST_IMAGES]
+        .reset_index(drop=True)
+    )
     pixels = np.array([to_square(cxr.read_image(file), STORED_SIDE) for file in images["file"]])
     logits, refusals, positions = model.observe(pixels, np.arange(len(images)))
     (cases,) = model.calibrated(logits, refusals)

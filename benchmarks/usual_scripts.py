@@ -63,7 +63,7 @@ def monai_loader(folder: Path, side: int, batch_size: int, device: torch.device)
 
     key = "image"
     steps = [
-        transforms.LoadImaged(key, ensure_channel_first=True),
+        transforms.LoadImaged(key, ensure_channel_first=True, reverse_indexing=False),
         transforms.Resized(key, (side, side)),
         transforms.ScaleIntensityd(key),
         transforms.EnsureTyped(key, device=device, track_meta=False),

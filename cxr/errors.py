@@ -11,3 +11,11 @@ class PassingFault(CxrError):
 
 class NewerFormat(CxrError):
     """Something that a later release stored."""
+
+
+class NoStudy(CxrError):
+    """A folder is not inside a study."""
+
+
+class NoSuchStage(CxrError):
+    """`dvc.yaml` has no stage of that name."""

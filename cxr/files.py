@@ -95,11 +95,11 @@ def read_json(path: Path) -> Any:
     return json.loads(path.read_bytes())
 
 
-def csv_text(frame: "pd.DataFrame", header: bool = True) -> str:
+def csv_text(frame: "pd.DataFrame") -> str:
     escaped = frame.copy()
     for column in frame.select_dtypes(exclude=["number", "bool"]):
         escaped[column] = frame[column].fillna("").astype(object).map(str).replace(_FORMULA_START, "'", regex=True)
-    return str(escaped.to_csv(index=False, header=header, lineterminator="\n"))
+    return str(escaped.to_csv(index=False, lineterminator="\n"))
 
 
 def write_csv(path: Path, frame: "pd.DataFrame") -> None:

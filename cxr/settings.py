@@ -287,6 +287,14 @@ class Floors(Section):
     min_specificity: Share | None = None
 
 
+class NamedScorer(Section):
+    """As `cxr evaluate --scores` takes it."""
+
+    table: Text
+    columns: Texts = []
+    threshold: Annotated[float, Number] | dict[str, float] | None = None
+
+
 class PromotionSettings(Section):
     approval: Literal["manual", "on-pass"] = "manual"
     min_sensitivity: Share = 0.90
@@ -298,6 +306,7 @@ class PromotionSettings(Section):
     permitted_changes: Texts = []
     findings: Annotated[Texts, AfterValidator(_each_once)] = []  # those that gate promotion
     floors: ByFinding[Floors] = {}
+    scorers: Annotated[dict[Text, NamedScorer], BeforeValidator(lambda given: given or {})] = {}
 
     def of(self, finding: str) -> Self:
         """With that finding's floors."""

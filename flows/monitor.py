@@ -7,9 +7,10 @@ from cxr.flows.privacy import step
 from prefect import flow
 from pydantic import SecretStr
 
+from cxr.cohort.records import Records
 from cxr.errors import CxrError
+from cxr.intake.preview import preview
 from cxr.monitoring.batch import Monitored, watch_images
-from cxr.monitoring.preview import preview
 from cxr.promotion.decision_log import DecisionLog
 from cxr.services.mlflow.registry import Registry
 from cxr.study import Study
@@ -32,7 +33,8 @@ def monitor(study_folder: str, paths: list[SecretStr] | None = None, labels: Sec
                 raise CxrError("The study has no champion to monitor. See what it has: cxr status")
             table = study.root / labels.get_secret_value() if labels else None
             sources = [study.root / path.get_secret_value() for path in paths or []]
-            images, left_out = preview(study, sources or [study.inbox or study.root / "inbox"], table)
+            sources = sources or [study.inbox or study.root / "inbox"]
+            images, left_out, *_ = preview(study.settings, sources, table, Records.read(study.raw).issuers)
             return watch_images(study, registry, champion, images, study.settings.train.device, left_out)
 
     with reporting_failure(study, "monitoring"):

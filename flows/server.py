@@ -5,7 +5,7 @@ import secrets
 import signal
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 
 import httpx
 from cxr.flows.database import PrefectDatabase
@@ -84,11 +84,19 @@ def prefect_api(study: Study, ui_port: int | None = None) -> Iterator[Callable[[
         os.environ.update(client_settings)
 
         def wait() -> None:
+            from prefect import settings as own
+
+            # Prefect reads the environment only once, and a notebook may start a server for each of several runs.
+            held.enter_context(
+                own.temporary_settings(
+                    {own.PREFECT_API_URL: f"{server.address}/api", own.PREFECT_API_AUTH_STRING: auth_string}
+                )
+            )
             server.wait_until_it_answers("/api/health")
             database.note_migrated()
 
         try:
-            with _naming_an_outage():
+            with _naming_an_outage(), ExitStack() as held:
                 yield wait
         finally:
             _send_queued_records()

@@ -62,11 +62,28 @@ def probe_scores(
     return scores
 
 
+def out_of_fold_scores(
+    features: Features, labels: NDArray[np.int64], groups: pd.Series
+) -> dict[str, NDArray[np.float64]]:
+    """Each image's, from probes that were fitted on other patients. Too few patients give none."""
+    scores = {name: np.zeros(len(labels)) for name in features}
+    if groups.groupby(labels).nunique().reindex([0, 1], fill_value=0).min() < FOLDS:
+        return {}
+    for fit_on, score in _folds().split(labels, labels, groups):
+        for name, own in probe_scores(features, labels, fit_on, score).items():
+            scores[name][score] = own
+    return scores
+
+
+def _folds() -> StratifiedGroupKFold:
+    return StratifiedGroupKFold(FOLDS, shuffle=True, random_state=0)
+
+
 def cross_validated_aucs(features: Features, labels: NDArray[np.int64], groups: pd.Series) -> dict[str, float]:
     """The mean over folds that keep each patient together. The images are in no meaningful order."""
     rows = np.sort(np.concatenate([np.flatnonzero(labels == label)[:MOST_IN_A_CLASS] for label in (0, 1)]))
-    splitter, aucs = StratifiedGroupKFold(FOLDS, shuffle=True, random_state=0), []
-    for parts in splitter.split(rows, labels[rows], groups.iloc[rows]):
+    aucs = []
+    for parts in _folds().split(rows, labels[rows], groups.iloc[rows]):
         fit_on, score = (rows[part] for part in parts)
         if len(set(labels[score])) == len(set(labels[fit_on])) == 2:
             scores = probe_scores(features, labels, fit_on, score)

@@ -3,10 +3,11 @@
 import os
 import re
 import sys
+from typing import Annotated
 
 import typer
 
-from cxr.cli import data, decisions, pipeline, scoring, services
+from cxr.cli import data, decisions, judging, pipeline, scoring, services
 from cxr.errors import CxrError
 from cxr.process.environment import yield_busy_cores
 from cxr.process.garbage_collection import collect_rarely
@@ -21,9 +22,24 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (pipeline, decisions, scoring, services):
+for commands in (pipeline, decisions, judging, scoring, services):
     app.add_typer(commands.app)
 app.add_typer(data.app, name="data", help="Add, correct, drop and withdraw images.")
+
+
+def _print_version(is_wanted: bool) -> None:
+    if is_wanted:
+        from importlib.metadata import version
+
+        print(f"cxr {version('cxr')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show cxr's version.")] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cxr.cli.output import current_study, print_table
+from cxr.cli.output import current_study, found_study, open_study, print_table
 from cxr.process.progress import logger
 
 if TYPE_CHECKING:
@@ -36,10 +36,7 @@ def add(
     external: External = None,
 ) -> None:
     """Copy images into the study, and version them with DVC."""
-    study = current_study()
-    from cxr.intake.changes import add_images
-
-    _print_import(study, add_images(study, source, labels, external))
+    _print_import(found_study(), open_study().add_data(source, labels, external))
 
 
 @app.command(epilog="Example: cxr data fetch kermany")
@@ -65,11 +62,9 @@ def labels(
     reason: Annotated[str, typer.Option(metavar="TEXT", help="Why. A review shows it beside each test label.")] = "",
 ) -> None:
     """Correct labels from a table. Images that it does not name are left alone."""
-    study = current_study()
-    from cxr.intake.changes import correct_labels
     from cxr.labels.readings import in_words
 
-    corrected = correct_labels(study, table, dry_run, by=by, reason=reason)
+    study, corrected = found_study(), open_study().correct_labels(table, by, reason, dry_run)
     _print_table_notes(study, corrected.table)
     if len(shown := corrected.changes.query("field != 'boxes'")):
         print_table([["Image", "Field", "Was", "Is"], *shown.map(in_words).replace("", "(none)").to_numpy().tolist()])
@@ -77,6 +72,16 @@ def labels(
     _print_list("Rows that match no image", corrected.without_image, most=None)
     count = corrected.changes["path"].nunique()
     print(f"Images that would change: {count:,}" if dry_run else f"Images changed: {count:,}. Next: cxr run")
+
+
+@app.command()
+def recheck(shown: Annotated[int, typer.Option(min=1, max=2000, help="How many the page pictures.")] = 100) -> None:
+    """List the development images whose labels are most likely wrong, as a page and a worksheet."""
+    found = open_study().recheck(shown)
+    doubted = (found.images["doubt"] > 0.5).sum()
+    print(f"Of {len(found.images):,} development images, {doubted:,} look more like the other class.")
+    print(f"Page: {found.page}\nWorksheet: {found.worksheet}")
+    print("Correct the labels in it, then: cxr data labels WORKSHEET --by NAME --reason TEXT")
 
 
 @app.command(epilog="Example: cxr data remove --patient 00712 --reason 'consent withdrawn'")

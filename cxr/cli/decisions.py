@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cxr.cli.output import AsJson, current_study, print_json, print_review
+from cxr.cli.output import AsJson, current_study, open_study, print_json, print_review, print_table
 
 if TYPE_CHECKING:
     from cxr.promotion.decision_log import Decision
@@ -104,6 +104,30 @@ def history(as_json: AsJson = False) -> None:
         _print_decision(decision)
     if not decisions:
         print("No decision has been taken.")
+
+
+@app.command()
+def versions(as_json: AsJson = False) -> None:
+    """Show every version side by side: its data, figures, verdict and decision. Its page has a plot."""
+    from cxr.reports.figures import figure, synthetic_note
+    from cxr.reports.versions import FIGURES
+
+    study = open_study()
+    rows = study.versions()
+    if as_json or not rows:
+        print_json([row.model_dump() for row in rows]) if as_json else print("There is no version yet. Next: cxr run")
+        return
+    table = [["Version", "Made", "Data", "Development", "Test", *FIGURES.values(), "Verdict", "State"]]
+    for row in rows:
+        sizes = (f"{size:,}" for size in (row.images["train"] + row.images["val"], row.images["test"]))
+        figures = (figure(row.figure(key).value, key) for key in FIGURES)
+        name, state = (
+            f"{row.version}{synthetic_note(row.synthetic)}",
+            row.state + ", by override" * bool(row.decision and row.decision["override"]),
+        )
+        table.append([name, row.made[:10], row.data_version[:8], *sizes, *figures, row.verdict or "none", state])
+    print_table(table)
+    print(f"\nEach was measured on the test images of its own time. Page: {study.root / 'outputs/versions.html'}")
 
 
 def _print_decision(decision: "Decision") -> None:

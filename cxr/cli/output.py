@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 if TYPE_CHECKING:
+    from cxr.api import OpenStudy
+    from cxr.gate.verdict import Judgement
     from cxr.promotion.review_record import Reviewed
     from cxr.study import Study
 
@@ -24,13 +26,17 @@ def found_study() -> "Study":
 
 
 def current_study() -> "Study":
-    """With its settings checked, so that a bad value is refused before any work, and mended where it needs it."""
     study = found_study()
-    _ = study.settings
-    from cxr.intake.recovery import recover_if_idle
+    _ = study.settings  # before the slow imports
+    from cxr.intake.recovery import checked_and_mended
 
-    recover_if_idle(study)
-    return study
+    return checked_and_mended(study)
+
+
+def open_study() -> "OpenStudy":
+    from cxr.api import OpenStudy
+
+    return OpenStudy(found_study().root)
 
 
 def print_json(value: Any) -> None:
@@ -44,21 +50,12 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
 
 
 def print_review(reviewed: "Reviewed") -> None:
-    from cxr.reports.figures import criterion_cells, finding_rows, synthetic_note, verdict_sentence, with_interval
+    from cxr.reports.figures import synthetic_note, verdict_sentence, with_interval
 
     review, judgement = reviewed.review, reviewed.review.judgement
     synthetic = synthetic_note(review.synthetic)
     print(f"Version {review.version}: {judgement.verdict}{synthetic}. {verdict_sentence(judgement)}\n")
-    criteria = judgement.criteria
-    if len(judgement.findings) > 1:  # the page has each one's criteria
-        print_table(finding_rows(judgement))
-        criteria = [criterion for criterion in criteria if not criterion.finding]
-    else:
-        rows = [[criterion.title, *criterion_cells(criterion), criterion.result] for criterion in criteria]
-        print_table([["Criterion", "Limit", "Estimate", "Interval", "Result"], *rows])
-    for criterion in criteria:
-        if criterion.estimate.value is None and criterion.result != "pass":
-            print(f"\n{criterion.title} {criterion.note}")
+    print_judgement(judgement)
     if review.hit_rates:
         rows = [
             [name, f"{own.images:,}", with_interval(own.model, ""), with_interval(own.average_position, "")]
@@ -69,3 +66,18 @@ def print_review(reviewed: "Reviewed") -> None:
     for caution in review.cautions:
         print(f"\nCaution: {caution}")
     print(f"\nReview page: {reviewed.page}")
+
+
+def print_judgement(judgement: "Judgement") -> None:
+    from cxr.reports.figures import criterion_cells, finding_rows
+
+    criteria = judgement.criteria
+    if len(judgement.findings) > 1:  # the page has each one's criteria
+        print_table(finding_rows(judgement))
+        criteria = [criterion for criterion in criteria if not criterion.finding]
+    else:
+        rows = [[criterion.title, *criterion_cells(criterion), criterion.result] for criterion in criteria]
+        print_table([["Criterion", "Limit", "Estimate", "Interval", "Result"], *rows])
+    for criterion in criteria:
+        if criterion.estimate.value is None and criterion.result != "pass":
+            print(f"\n{criterion.title} {criterion.note}")

@@ -6,13 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cxr.cli.output import AsJson, current_study, found_study, print_json, print_review, print_table
-from cxr.errors import CxrError
+from cxr.cli.output import AsJson, current_study, found_study, open_study, print_json, print_review, print_table
+from cxr.errors import NoSuchStage
 from cxr.process.progress import logger
 
 if TYPE_CHECKING:
     from cxr.promotion.outcome import Outcome
-    from cxr.study import Study
 
 app = typer.Typer()
 
@@ -51,64 +50,18 @@ def run(
     ] = None,
 ) -> None:
     """Run the stages that are stale, then register, review and promote."""
-    from cxr.services.dvc.files import data_version
-    from cxr.services.dvc.pipeline import stages_until
-    from cxr.study.params import edit_settings
-
     for assignment in assignments or []:
         if "=" not in assignment:
             raise typer.BadParameter(f"{assignment!r} is not KEY=VALUE", param_hint="-S")
-    study = found_study()
+    study = open_study()
     try:
-        if until:
-            stages_until(study, until)
-    except CxrError as error:
+        outcome = study.run(until, assignments or [])
+    except NoSuchStage as error:
         raise typer.BadParameter(str(error), param_hint="--until") from error
-    with study.exclusively():
-        if assignments:
-            edit_settings(study.params, assignments)
-        _ = study.settings
-    if data_version(study) is None:
-        raise CxrError("The study has no images. Add some: cxr data add FOLDER")
-
-    outcome = None if until or assignments else _unchanged_outcome(study)
-    if outcome := outcome or _run_the_flow(study, until):
+    if outcome:
         _print_outcome(outcome)
     else:
-        print(f"Up to date through {until}. The results are in {study.outputs}")
-
-
-def _unchanged_outcome(study: "Study") -> "Outcome | None":
-    """A run that would do nothing is not worth starting Prefect for."""
-    if study.settings.automation.push or study.settings.automation.git_remote:
-        return None
-    from cxr.intake.recovery import recover
-    from cxr.promotion.outcome import last_outcome
-    from cxr.services.dvc.pipeline import stages_until
-    from cxr.stages.before_a_run import prepare
-
-    with study.exclusively():
-        recover(study)
-        if (outcome := last_outcome(study)) is None or prepare(study):
-            return None
-    for stage in stages_until(study, None):
-        logger.info(f"[{stage}] up to date")
-    return outcome
-
-
-def _run_the_flow(study: "Study", until: str | None) -> "Outcome | None":
-    from cxr.flows.server import prefect_api
-
-    with prefect_api(study) as wait_for_prefect:
-        from cxr.flows.privacy import with_cause
-        from cxr.flows.retrain import retrain
-        from cxr.promotion.outcome import Outcome
-
-        if until is None:
-            import cxr.flows.model_steps  # noqa: F401  (while the server starts)
-        wait_for_prefect()
-        outcome = with_cause(lambda: retrain(str(study.root), until))
-    return outcome if isinstance(outcome, Outcome) else None
+        print(f"Up to date through {until}. The results are in {study.root / 'outputs'}")
 
 
 @app.command(epilog="Example, in a study of the new site's images: cxr recalibrate ~/first-hospital")
@@ -151,12 +104,7 @@ def _print_outcome(outcome: "Outcome") -> None:
 @app.command()
 def status(as_json: AsJson = False) -> None:
     """Show the data version, stale stages, device, champion, challenger and schedule."""
-    study = current_study()
-    from cxr.intake.withdrawal.erasure import unpurged_remotes
-    from cxr.promotion.status import status as study_status
-
-    facts = study_status(study)
-    facts["unpurged"] = [] if facts["running"] else unpurged_remotes(study)
+    facts = open_study().status()
     if as_json:
         print_json(facts)
         return

@@ -1,6 +1,7 @@
 """Putting a model to work."""
 
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -26,26 +27,32 @@ def predict(
     model: Ref = "champion",
     out: Annotated[Path | None, typer.Option(metavar="CSV", help="Write here, not to standard output.")] = None,
     explain: Annotated[Path | None, typer.Option(metavar="DIR", help="Write a Grad-CAM overlay of each.")] = None,
+    dicom: Annotated[Path | None, typer.Option(metavar="DIR", help="Write the results as DICOM, for a PACS.")] = None,
 ) -> None:
     """Score images. One that is unreadable, or unlike the training data, gets a status and no score."""
     if out and out.suffix.lower() != ".csv":
         raise typer.BadParameter("must end in .csv", param_hint="--out")
-    if explain and explain.exists() and not explain.is_dir():
-        raise typer.BadParameter("must be a folder", param_hint="--explain")
-    from cxr.files import replacing
-    from cxr.model.score_files import files_to_score, score_files
+    for option, folder in {"--explain": explain, "--dicom": dicom}.items():
+        if folder and folder.exists() and not folder.is_dir():
+            raise typer.BadParameter("must be a folder", param_hint=option)
+    from cxr.files import csv_text, replacing
+    from cxr.model.score_files import score_files
+    from cxr.model.sources import files_to_score
     from cxr.promotion.loading import following
 
     keep_freed_memory()
     files, skipped = files_to_score(paths, out)
     loaded = following(model, "cpu" if len(files) < FILES_WORTH_A_GPU else None)()
     _warn_about(loaded.spec)
-    if out:
-        with replacing(out) as draft, draft.open("w", encoding="utf-8", newline="") as table:
-            counts = score_files(loaded, files, table, explain)
-    else:
-        counts = score_files(loaded, files, sys.stdout, explain)
-    counts |= {f"passed over ({reason})": count for reason, count in skipped.items()}
+    with ExitStack() as held:  # first, so that a table that cannot be written costs no scoring
+        table = (
+            held.enter_context(held.enter_context(replacing(out)).open("w", encoding="utf-8", newline=""))
+            if out
+            else sys.stdout
+        )
+        scores, counts = score_files(loaded, files, explain, dicom)
+        table.write(csv_text(scores))
+    counts.update({f"passed over ({reason})": count for reason, count in skipped.items()})
     logger.info(", ".join(f"{count:,} {outcome}" for outcome, count in counts.items()))
 
 

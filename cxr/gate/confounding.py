@@ -34,11 +34,13 @@ def within_acquisition(frame: pd.DataFrame, images: Cases, policy: PromotionSett
     return question.answer(auc_of_few(alike).estimate, images, note)
 
 
-def against_shortcuts(frame: pd.DataFrame, images: Cases, probes: dict[str, Floats], look: int) -> Criterion:
+def against_shortcuts(frame: pd.DataFrame, images: Cases, probes: dict[str, Floats] | None, look: int) -> Criterion:
     """Every probe must be beaten, and the row shows the one that does most to prevent that."""
     title = "Does it do better than shortcuts that ignore the disease?"
     rule = "Within one site, scanner and view, the lower bound must put its AUC above every shortcut probe's."
     question, strata = Question("beats_shortcuts", title, rule, 0.0, look), acquisitions(frame)
+    if probes is None:
+        return question.unanswered("This needs pictures, and graded scores.").model_copy(update={"required": False})
     if reason := obstacle(images.by_patient()) or (None if probes else "No shortcut probe was scored."):
         return question.unanswered(reason)
     if not len(alike := _within(images, strata)):

@@ -25,7 +25,7 @@ class Evidence:
     test: pd.DataFrame
     champion: Pair | None
     anchor: Pair | None
-    probes: dict[str, Floats]
+    probes: dict[str, Floats] | None
     external: dict[str, pd.DataFrame] = field(default_factory=dict)
     unlabelled_sets: Sequence[str] = ()  # external ones that have no label for this finding
 

@@ -27,7 +27,7 @@ def read_picture(file: BinaryIO, file_format: str) -> GreyLevels:
             return _read_png(file.read())
         if file_format == "JPEG":
             return _read_jpeg(file.read())
-        return _from_pillow(_open(file, file_format))
+        return from_pillow(_open(file, file_format))
     except Image.DecompressionBombError:
         raise UnreadableImage(TOO_LARGE) from None
     except OSError as error:
@@ -56,12 +56,12 @@ def _decode_png(data: bytes) -> GreyLevels:
     image = _open(io.BytesIO(data), "PNG")
     if data[_PNG_BIT_DEPTH_AT] < 16 or image.mode == "I;16":
         _load_whole_png(image, data)
-        return _from_pillow(image)
+        return from_pillow(image)
 
     import imagecodecs  # Pillow keeps only the high byte of 16-bit colour
 
     samples = imagecodecs.png_decode(data)
-    return _from_samples(samples, f"{image.mode};16", image.has_transparency_data, _exif_orientation(image))
+    return from_samples(samples, f"{image.mode};16", image.has_transparency_data, _exif_orientation(image))
 
 
 def _load_whole_png(image: Image.Image, data: bytes) -> None:
@@ -98,10 +98,10 @@ def _read_jpeg(data: bytes) -> GreyLevels:
     frame = jpeg.read_frame_header(data)
     check_size(frame.rows, frame.columns)
     if frame.precision != 8 or not frame.lossy:
-        return _from_samples(jpeg.decode(data), f"{'L' if frame.components == 1 else 'RGB'};{frame.precision}")
+        return from_samples(jpeg.decode(data), f"{'L' if frame.components == 1 else 'RGB'};{frame.precision}")
     image = _open(io.BytesIO(data), "JPEG")
     jpeg.check_complete(data, np.asarray(image), 8, lambda other: np.asarray(_open(io.BytesIO(other), "JPEG")))
-    return _from_pillow(image)
+    return from_pillow(image)
 
 
 def _read_tiff(file: BinaryIO) -> GreyLevels:
@@ -128,7 +128,7 @@ def _read_tiff(file: BinaryIO) -> GreyLevels:
                 raise UnreadableImage("its kind of TIFF is not supported") from None
             file.seek(0)
         else:
-            return _from_pillow(image)
+            return from_pillow(image)
 
     import imagecodecs  # from 16 bits up, Pillow drops low bytes, ignores WhiteIsZero and lacks layouts
 
@@ -144,7 +144,7 @@ def _read_tiff(file: BinaryIO) -> GreyLevels:
     if photometric == _TIFF_WHITE_IS_ZERO:
         samples = -as_float(samples)
     has_alpha = tags.get(Tag.ExtraSamples, (0,))[-1] != 0
-    return _from_samples(samples, mode, has_alpha, tags.get(Tag.Orientation))
+    return from_samples(samples, mode, has_alpha, tags.get(Tag.Orientation))
 
 
 def _tiff_pages(file: BinaryIO) -> list[dict[int, Any]]:
@@ -159,16 +159,16 @@ def _tiff_pages(file: BinaryIO) -> list[dict[int, Any]]:
     return list(pages.values())
 
 
-def _from_pillow(image: Image.Image) -> GreyLevels:
+def from_pillow(image: Image.Image) -> GreyLevels:
     image.load()  # first, as loading finds a PNG's late chunks and itself turns a TIFF upright
     has_alpha = image.mode in ("LA", "La", "PA", "RGBA")
     if image.mode == "LAB":
         grey = image.getchannel("L")
-    elif image.mode in ("L", "I;16"):
+    elif image.mode in ("L", "I", "F") or image.mode.startswith("I;16"):
         grey = image
     else:
         grey = image.convert("LA" if has_alpha else "L")
-    return _from_samples(np.asarray(grey), image.mode, has_alpha, _exif_orientation(image))
+    return from_samples(np.asarray(grey), image.mode, has_alpha, _exif_orientation(image))
 
 
 def _exif_orientation(image: Image.Image) -> object:
@@ -178,7 +178,7 @@ def _exif_orientation(image: Image.Image) -> object:
         return None
 
 
-def _from_samples(samples: np.ndarray, mode: str, has_alpha: bool = False, orientation: object = 1) -> GreyLevels:
+def from_samples(samples: np.ndarray, mode: str, has_alpha: bool = False, orientation: object = 1) -> GreyLevels:
     if samples.ndim == 2:
         return GreyLevels(samples, mode, orientation=orientation)
     values = luma(samples) if samples.shape[2] >= 3 else samples[..., 0]

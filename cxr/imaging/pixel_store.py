@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from tempfile import TemporaryFile
+from typing import TYPE_CHECKING
 
 import numpy as np
 from filelock import FileLock
@@ -24,6 +26,9 @@ from cxr.imaging.lateral import looks_lateral
 from cxr.imaging.reader import READER_VERSION, decode, to_square
 from cxr.process.end_with_parent import as_helper_of
 from cxr.process.progress import logger
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 FILES_PER_WORKER = 100  # fewer than this do not repay starting a process
 FILES_PER_COMMIT = 500
@@ -50,6 +55,24 @@ def decode_files(
     workers = Parallel(cores, return_as="generator", initializer=as_helper_of, initargs=(os.getpid(),))
     work = (delayed(_decode_file)(path, reader, side) for path in paths)
     yield from tqdm(workers(work), "decoding", len(paths), leave=False, disable=None)
+
+
+@contextmanager
+def decoded_aside(
+    files: "pd.Series", folder: Path | None, reader: int = READER_VERSION, side: int = STORED_SIDE
+) -> Iterator[tuple["pd.DataFrame", NDArray[np.uint8]]]:
+    """What decoding found of each file, with its `row` of the pixels. They last for the block, in a nameless file."""
+    import pandas as pd
+
+    with TemporaryFile(dir=folder) as scratch:  # since they may exceed the memory
+        found = []
+        for facts, pixels in decode_files(list(files), reader, side):
+            found.append(asdict(facts) | {"row": scratch.tell() // side**2})
+            scratch.write(pixels)
+        if not (count := scratch.tell() // side**2):
+            raise CxrError(f"None of the {len(files):,} images can be read. See why: cxr predict PATH")
+        scratch.flush()
+        yield pd.DataFrame(found, files.index), np.memmap(scratch, np.uint8, "r", shape=(count, side, side))
 
 
 def _decode_file(path: Path, reader: int, side: int) -> tuple[Decoded, bytes]:

@@ -3,23 +3,29 @@
 import io
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, Literal
+from typing import TYPE_CHECKING, BinaryIO, Literal, TypeAlias, cast
 
 import numpy as np
 from PIL import Image
 
 from cxr.errors import CxrError
 from cxr.imaging.decoding import RULES_OF_VERSION, GreyLevels, Rules, UnreadableImage, as_float, reading
+from cxr.imaging.in_memory import dicom_bytes, is_dataset, levels_of, require_an_image
 from cxr.imaging.outliers import clip_outliers
 from cxr.imaging.picture_files import read_picture
 
 if TYPE_CHECKING:
+    from pydicom import Dataset
+
     from cxr.imaging.dicom.header import DicomHeader
 
 PHANTOM_MARK = "cxr synthetic phantom"
 READER_VERSION = 2
+
+Source: TypeAlias = "str | os.PathLike[str] | bytes | np.ndarray | Image.Image | Dataset"
 
 _SIGNATURE_BYTES = 132
 # In order: a DICOM preamble may itself be a TIFF header.
@@ -59,20 +65,28 @@ def is_phantom(path: Path) -> bool:
         return PHANTOM_MARK.encode() in file.read(256)
 
 
-def read_image(source: str | os.PathLike[str] | bytes) -> np.ndarray:
+def read_image(source: Source) -> np.ndarray:
     """A 2-D float32 array at the file's own size, bone bright, stretched to run from 0 to 1."""
     return decode(source).pixels
 
 
-def decode(source: str | os.PathLike[str] | bytes, version: int = READER_VERSION) -> Radiograph:
-    """The pixels that this version of the reader gives, and how they were stored. `source` is a path or content."""
+def decode(source: Source, version: int = READER_VERSION) -> Radiograph:
+    """The pixels that this version of the reader gives, and how they were stored."""
     if version not in RULES_OF_VERSION:
         raise CxrError(f"This cxr has image readers 1 to {READER_VERSION}, and not {version}. Upgrade cxr.")
-    if isinstance(source, bytes):
+    rules = RULES_OF_VERSION[version]
+    if isinstance(source, str | os.PathLike):
+        with reading(os.fspath(source)), Path(source).open("rb") as file:
+            return _decode(file, rules)
+    if isinstance(source, bytes) or is_dataset(source):
         with reading("the image"):
-            return _decode(io.BytesIO(source), RULES_OF_VERSION[version])
-    with reading(os.fspath(source)), Path(source).open("rb") as file:
-        return _decode(file, RULES_OF_VERSION[version])
+            return _decode(io.BytesIO(source if isinstance(source, bytes) else dicom_bytes(source)), rules)
+    require_an_image(source)
+    with reading("the image"):
+        levels = levels_of(source)
+        # What `read_image` gave has had its outliers clipped, and must come through unchanged.
+        was_read = levels.mode == "float32" and (levels.values.min(), levels.values.max()) == (0, 1)
+        return _radiograph(levels if was_read else _clipped(levels, rules), "array")
 
 
 def to_square(pixels: np.ndarray, side: int) -> np.ndarray:
@@ -98,10 +112,15 @@ def _decode(file: BinaryIO, rules: Rules) -> Radiograph:
         from cxr.imaging.dicom.grey_levels import read_dicom  # a host that meets no DICOM needs no pydicom
 
         levels, header = read_dicom(file, rules)
-    else:
-        levels, header = read_picture(file, file_format), None
-        if rules.outliers:
-            levels = replace(levels, values=clip_outliers(levels.values, levels.excluded()))
+        return _radiograph(levels, file_format, header)
+    return _radiograph(_clipped(read_picture(file, file_format), rules), file_format)
+
+
+def _clipped(levels: GreyLevels, rules: Rules) -> GreyLevels:
+    return replace(levels, values=clip_outliers(levels.values, levels.excluded())) if rules.outliers else levels
+
+
+def _radiograph(levels: GreyLevels, file_format: str, header: "DicomHeader | None" = None) -> Radiograph:
     return Radiograph(_upright(_stretch(levels), levels.orientation), file_format, levels.mode, header)
 
 
@@ -130,3 +149,17 @@ def _upright(pixels: np.ndarray, orientation: object) -> np.ndarray:
     if orientation in (3, 4, 7, 8):
         pixels = pixels[::-1]
     return np.ascontiguousarray(pixels)
+
+
+def header_of_unreadable(source: Source) -> "DicomHeader | None":
+    """A file whose pixels are damaged may still say which examination it belongs to."""
+    with suppress(UnreadableImage), reading("the image"):
+        content = dicom_bytes(source) if is_dataset(source) else source
+        with io.BytesIO(content) if isinstance(content, bytes) else Path(cast(str, content)).open("rb") as file:
+            if _format_of(file.read(_SIGNATURE_BYTES)) == "DICOM":
+                from cxr.imaging.dicom.header import header_of
+                from cxr.imaging.dicom.tags import read_tags
+
+                file.seek(0)
+                return header_of(*read_tags(file))
+    return None

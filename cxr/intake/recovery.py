@@ -33,3 +33,10 @@ def recover_if_idle(study: Study) -> None:
                 recover(study)
     except (CxrError, OSError) as error:
         logger.warning(f"{error}")
+
+
+def checked_and_mended(study: Study) -> Study:
+    """So that a bad setting is refused before any work."""
+    _ = study.settings
+    recover_if_idle(study)
+    return study

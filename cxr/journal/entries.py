@@ -18,7 +18,9 @@ from cxr.services import git
 from cxr.study import Study
 
 TAGS = "cxr-journal/"
-Kind = Literal["splits", "ledgers", "withdrawals", "erased", "replaced", "decisions", "looks", "labels", "reasons"]
+Kind = Literal[
+    "splits", "ledgers", "withdrawals", "erased", "replaced", "decisions", "looks", "trials", "labels", "reasons"
+]
 _NEVER_IN_GIT = "reasons"  # people type these. The others are numbers and keyed hashes
 
 

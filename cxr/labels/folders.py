@@ -16,7 +16,7 @@ _SPLITS = {
 _SAYS_NOTHING = re.compile(r"images?(_\d+)?|imgs?|data|files|dicom|dcm|png|jpe?g|cxr_png", re.IGNORECASE)
 _MASK_FOLDER = re.compile(r"(manual|left|right|(lung|infection)[ _-]?)?masks?|segmentations?", re.IGNORECASE)
 _SYSTEM_FILE = re.compile(r"\..*|__MACOSX|Thumbs\.db|desktop\.ini|@eaDir", re.IGNORECASE)
-OVERLAY_ENDING = ".gradcam.png"
+OVERLAY_ENDING, RESULT_ENDING = ".gradcam.png", ".cxr.dcm"
 
 
 def why_never_an_image(path: str) -> str:
@@ -27,6 +27,8 @@ def why_never_an_image(path: str) -> str:
         return "a mask"
     if file.name.endswith(OVERLAY_ENDING):
         return "an overlay from cxr predict"
+    if file.name.endswith(RESULT_ENDING):
+        return "a result from cxr predict"
     if any(layout.other_images and layout.other_images.search(f"/{path}") for layout in layouts()):
         return "not a chest radiograph, by its folder"
     return ""

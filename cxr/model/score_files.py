@@ -1,59 +1,67 @@
-"""Scoring files and folders into a table, a few at a time, so that memory does not grow with their number."""
+"""Scoring files into a table, with their overlays and their results as DICOM."""
 
-import itertools
 import os
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TextIO
+from typing import Any
 
+import pandas as pd
 from tqdm import tqdm
 
 from cxr.errors import CxrError
-from cxr.files import csv_text, list_files
 from cxr.imaging.decoding import UnreadableImage
-from cxr.labels.folders import why_never_an_image
-from cxr.model.overlays import write_overlays
-from cxr.model.predictor import BATCH, Model
+from cxr.model.overlays import captioned_overlays, save_overlay
+from cxr.model.predictor import Model
 from cxr.process.progress import logger
 
 
-def files_to_score(paths: list[Path], table: Path | None) -> tuple[list[str], Counter[str]]:
-    """Also counts why files in folders were passed over. A file that was named is always tried."""
-    if not any(path.exists() for path in paths):
-        raise CxrError(f"{paths[0]} does not exist. Check the path.")
-    files, skipped = [], Counter[str]()
-    for path in paths:
-        if not path.is_dir():
-            files.append(str(path))
-            continue
-        for file in list_files(path, with_closed=True):
-            if reason := why_never_an_image(file.relative_to(path).as_posix()):
-                skipped[reason] += 1
-            elif table and file.name == table.name and file.resolve() == table.resolve():
-                skipped["the table being written"] += 1
-            elif os.path.exists(file) and file.is_fifo():  # noqa: PTH110  (Path.exists raises in a closed folder)
-                skipped["a pipe"] += 1
-            else:
-                files.append(str(file))
-    if not files:
-        raise CxrError(f"{paths[0]} holds no file that could be an image. Check the path.")
-    return files, skipped
-
-
-def score_files(model: Model, files: list[str], table: TextIO, overlays: Path | None) -> dict[str, int]:
-    """Overlays keep the files' own folders, below the one that holds them all. Returns a count of each outcome."""
-    top = os.path.commonpath({os.path.dirname(os.path.abspath(file)) for file in files})  # noqa: PTH100, PTH120
+def score_files(
+    model: Model, files: list[str], overlays: Path | None, dicom: Path | None
+) -> tuple[pd.DataFrame, Counter[str]]:
+    """Overlays keep the files' own folders, below the one that holds them all. Also counts each outcome."""
+    scores, each = model.scores_of(tqdm(files, "scoring", leave=False, delay=2, disable=None)), len(model.spec.findings)
     counts = Counter({"scored": 0})
-    batches = model.predict_in_batches(tqdm(files, "scoring", leave=False, delay=2, disable=None))
-    for scores, start in zip(batches, itertools.count(0, BATCH), strict=False):
-        chunk = files[start : start + BATCH]
-        table.write(csv_text(scores, header=start == 0))
-        statuses = scores["status"][:: len(model.spec.findings)]
-        counts.update(status.partition(":")[0] for status in statuses.replace("ok", "scored"))
-        for file in itertools.compress(chunk, statuses == "ok") if overlays else ():
-            try:
-                write_overlays(model, Path(file), Path(str(overlays), os.path.relpath(file, top)))
-            except (OSError, UnreadableImage) as error:
-                counts["without their overlay"] += 1
-                logger.warning(f"no overlay of {file}: {error}")
-    return dict(counts)
+    counts.update(status.partition(":")[0] for status in scores["status"][::each].replace("ok", "scored"))
+    if overlays or dicom:
+        rows = (scores[start : start + each] for start in range(0, len(scores), each))
+        counts.update(_write_results(model, dict(zip(files, rows, strict=True)), overlays, dicom))
+    return scores, counts
+
+
+def _write_results(
+    model: Model, scored: dict[str, pd.DataFrame], overlays: Path | None, dicom: Path | None
+) -> Iterator[str]:
+    """Yields what there is to count."""
+    top = os.path.commonpath({os.path.dirname(os.path.abspath(file)) for file in scored})  # noqa: PTH100, PTH120
+    examinations: dict[tuple[str, str], dict[str, tuple[Any, pd.DataFrame]]] = defaultdict(dict)
+    if dicom:
+        from cxr.model import dicom_results  # highdicom is slow to import
+
+    for file, rows in tqdm(scored.items(), "drawing", leave=False, delay=2, disable=None):
+        first, source = rows.iloc[0], None
+        try:
+            if dicom and first.get("instance_uid") and "not an image" not in first["status"]:
+                source = dicom_results.source_of(Path(file))
+                examinations[source.StudyInstanceUID, source.PatientID][source.SOPInstanceUID] = source, rows
+            elif dicom and first["status"] == "ok":
+                yield "without a DICOM result, since they name no examination"
+        except (OSError, CxrError) as error:
+            yield "without a DICOM result, since they name no examination"
+            logger.warning(f"no DICOM result for {file}: {error}")
+        try:
+            is_wanted = first["status"] == "ok" and (overlays or source is not None)
+            for finding, picture in captioned_overlays(model, model.read(file), rows) if is_wanted else ():
+                if overlays:
+                    save_overlay(
+                        picture, overlays / os.path.relpath(file, top), finding if model.spec.has_several else None
+                    )
+                if dicom and source is not None:
+                    dicom_results.write_capture(model, source, finding, picture, dicom)
+        except (OSError, UnreadableImage) as error:
+            yield "without their overlay"
+            logger.warning(f"no overlay of {file}: {error}")
+    for images in examinations.values() if dicom else ():
+        assert dicom
+        dicom_results.write_report(model, list(images.values()), dicom)
+        yield "examinations reported as DICOM"

@@ -2,27 +2,24 @@
 
 import json
 import time
+from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
-from tempfile import TemporaryFile
-from typing import IO
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from cxr import versions
 from cxr.cohort.fingerprints import StudyKey
 from cxr.errors import CxrError
 from cxr.files import timestamp, value_digest, write_text
 from cxr.formats import STORED_SIDE
-from cxr.imaging.pixel_store import decode_files
+from cxr.imaging.pixel_store import decoded_aside
 from cxr.labels.task import Task, cases_of, figure_key, finding_columns
 from cxr.model.appearance import detail_strengths
 from cxr.model.drift_reference import patients_among
 from cxr.model.folder import ModelSpec
-from cxr.monitoring.copies import with_what_was_seen
 from cxr.monitoring.drift import Check, compare, compare_auc, labelled_and_new
 from cxr.monitoring.outcomes import Outcomes, against_floors, outcomes_of
 from cxr.monitoring.report import DriftReport, monitor_page
@@ -31,6 +28,7 @@ from cxr.promotion.loading import registered_model
 from cxr.promotion.saved_reviews import load_review
 from cxr.services.mlflow.registry import Registry
 from cxr.services.mlflow.runs import Runs
+from cxr.stages.copies import with_what_was_seen
 from cxr.study import Study, artifacts
 
 OUTCOMES = "outcomes.json"
@@ -57,13 +55,16 @@ def watch_images(
     key.require_maker_of(champion, spec.key_id)
 
     study.local.mkdir(exist_ok=True)
-    with TemporaryFile(dir=study.local) as usual, TemporaryFile(dir=study.local) as larger:  # may exceed the memory
-        cases, pixels = _decoded(images, spec.preprocessing.reader, STORED_SIDE, usual)
-        cases = with_what_was_seen(study, spec, cases, pixels)
-        if (side := spec.preprocessing.stored_side) != STORED_SIDE:
-            _, pixels = _decoded(cases, spec.preprocessing.reader, side, larger)
-        logits, refusals, positions = model.observe(pixels, np.arange(len(cases)))
-        strengths = detail_strengths(pixels, np.arange(len(cases)))
+    stored_as = spec.preprocessing
+    with ExitStack() as held:
+        facts, pixels = held.enter_context(decoded_aside(images["file"], study.local, stored_as.reader))
+        facts = facts.query("fault == ''")
+        cases = images.loc[facts.index].assign(picture=facts["picture"])
+        cases, rows = with_what_was_seen(study, spec, cases, pixels, facts["row"].to_numpy()), facts["row"].to_numpy()
+        if stored_as.stored_side != STORED_SIDE:
+            larger = decoded_aside(cases["file"], study.local, stored_as.reader, stored_as.stored_side)
+            pixels = held.enter_context(larger)[1]
+        (logits, refusals, positions), strengths = model.observe(pixels, rows), detail_strengths(pixels, rows)
     scores = model.calibrated(logits, refusals)
     scored = [cases.join(own.set_axis(cases.index)) for own in scores]
     performance, outcomes = _performance(study, registry, champion, spec, scored)
@@ -130,19 +131,6 @@ def _batch_key(study: Study, registry: Registry, champion: int, images: pd.DataF
 def is_watched(study: Study, registry: Registry, champion: int, images: pd.DataFrame) -> bool:
     with Runs.of(study) as runs:
         return bool(runs.finished(kind="monitor", key=_batch_key(study, registry, champion, images)))
-
-
-def _decoded(
-    images: pd.DataFrame, reader: int, side: int, scratch: IO[bytes]
-) -> tuple[pd.DataFrame, NDArray[np.uint8]]:
-    """Only the readable ones, each with its `picture`."""
-    decoded = zip(images.index, decode_files(list(images["file"]), reader, side), strict=True)
-    pictures = {index: facts.picture for index, (facts, pixels) in decoded if pixels and scratch.write(pixels)}
-    if not pictures:
-        raise CxrError(f"None of the {len(images):,} images can be read. See why: cxr predict PATH")
-    scratch.flush()
-    pixels = np.memmap(scratch, np.uint8, "r", shape=(len(pictures), side, side))
-    return images.loc[list(pictures)].assign(picture=list(pictures.values())), pixels
 
 
 def _earlier_outcomes(study: Study, champion: int) -> list[dict[str, Outcomes]]:

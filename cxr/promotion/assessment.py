@@ -24,11 +24,14 @@ from cxr.promotion.explanations import localisation, newly_missed, with_views
 from cxr.promotion.loading import registered_model
 from cxr.promotion.looks import use_of_test
 from cxr.promotion.model_differences import differences, not_permitted
+from cxr.promotion.other_scorers import named_calls
 from cxr.promotion.relabelling import count_gone, under_old_labels, were_judged, with_old_labels
 from cxr.promotion.review_record import Review, ReviewInputs, limits
 from cxr.promotion.saved_reviews import reviews_since
 from cxr.reports.advice import findings_left_out
 from cxr.reports.review_content import Champion, ChampionComparison, FindingContent, Relabelling, ReviewContent
+from cxr.scorers.outside import Calls
+from cxr.scorers.side_by_side import Beside, beside
 from cxr.services.mlflow.registry import Registry
 from cxr.settings import FindingSettings
 from cxr.stages.inputs import images_in_use
@@ -77,6 +80,7 @@ def assess(
     promotions = [review.test_labels for review in earlier if review.run_id in approved]
     old_groups = set(scored.held_out.loc[were_judged(key, scored.held_out, promotions), "group"])
 
+    others, unusable = named_calls(study, images)
     boxed, unfit_boxes = with_boxes(images[images["split"] != "former"])
     findings = {
         finding.name: FindingContent(
@@ -86,6 +90,7 @@ def assess(
             subgroups=subgroups(own.test, policy.subgroup_min_patients),
             versus=_comparison(study, scored, finding, own, champion_origin, old_groups),
             localisation=localisation(study, scored.models[version], finding, boxed, own.test),
+            others=_beside(study, finding, own, others.get(finding.name, {})),
         )
         for finding, point in scored.models[version].points.items()
         if isinstance(own := evidence[finding.name], Evidence)
@@ -140,6 +145,7 @@ def assess(
         images=images[images["split"] != "former"],
         unchecked_ancestors=set(unchecked),
         unfit_boxes=unfit_boxes,
+        unusable_scorers=unusable,
         audit=artifacts.AUDIT.read(study),
         leaderboard=origin["leaderboard"],
         looks_in_all=use.in_all,
@@ -215,6 +221,16 @@ def _comparison(
         missed=len(missed),
         worst_missed=with_views(study, missed[: MOST_MISSED // len(candidate.points)], finding, candidate, champion),
     )
+
+
+def _beside(study: Study, finding: Finding, evidence: Evidence, others: dict[str, Calls]) -> list[Beside]:
+    """The candidate, and then each of the named scorers."""
+    candidate, prevalence = (
+        Calls("model", evidence.test, None, ""),
+        study.settings.evaluation.prevalence_of(finding.name),
+    )
+    scorers = {"the candidate": candidate, **others} if others else {}
+    return [beside(name, calls, candidate, prevalence) for name, calls in scorers.items()]
 
 
 def _hashes(inputs: ReviewInputs, spec: ModelSpec, commit: str | None) -> dict[str, str]:

@@ -64,6 +64,12 @@ class DecisionLog:
         version = self._registry.aliases().get("challenger")
         return None if version and self.last_on(version) else version
 
+    def state_of(self, version: int) -> str:
+        if (last := self.last_on(version)) is None:
+            return "waits for a decision" if version == self.challenger else "superseded without a decision"
+        approved = "champion" if version == self.champion else "former champion"
+        return {"approve": approved, "reject": "rejected", "rollback": "rolled back"}[last.action]
+
     def taken_elsewhere(self, study: Study) -> list[dict[str, Any]]:
         """The decisions that the study's journal knows and this store lacks, oldest first."""
         known = [fact for fact in Journal(study).facts("decisions") if fact["model"] == study.model_name]

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from cxr.files import file_digest, value_digest
 from cxr.journal.entries import Journal
 from cxr.promotion.decision_log import Decision
+from cxr.promotion.other_scorers import table_digests
 from cxr.promotion.review_record import Reviewed
 from cxr.services.mlflow.answer_cache import recall, remember
 from cxr.study import Study
@@ -36,4 +37,4 @@ def last_outcome(study: Study) -> Outcome | None:
 
 
 def _question(study: Study) -> str:
-    return value_digest(["outcome", settings_and_results(study), Journal(study).all_entries()])
+    return value_digest(["outcome", settings_and_results(study), Journal(study).all_entries(), table_digests(study)])

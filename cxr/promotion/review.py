@@ -8,13 +8,12 @@ from cxr.files import file_digest, value_digest, write_text
 from cxr.promotion.cautions import misses_a_loosening, objections
 from cxr.promotion.decision_log import DecisionLog, reconciled_log
 from cxr.promotion.looks import all_looks
+from cxr.promotion.other_scorers import table_digests
 from cxr.promotion.review_record import Reviewed, ReviewInputs
 from cxr.promotion.saved_reviews import PAGE, load_review, reviews_of, save_review
-from cxr.services.dvc.pipeline import stages_until
 from cxr.services.mlflow.registry import Registry
 from cxr.services.mlflow.runs import Runs
-from cxr.stages.before_a_run import prepare
-from cxr.stages.runner import reproduce_stage
+from cxr.stages.before_a_run import update_splits
 from cxr.study import Study, artifacts
 
 
@@ -26,10 +25,7 @@ def review_now(study: Study, version: int | None) -> Reviewed:
         if version is None:
             raise CxrError("There is no model to review yet. Train one: cxr run")
         registry.require(version)
-        stale = prepare(study)
-        for stage in stages_until(study, "split"):
-            if stage in stale:
-                reproduce_stage(study, stage)
+        update_splits(study)
         return review_version(study, registry, log, version)
 
 
@@ -51,7 +47,16 @@ def review_version(study: Study, registry: Registry, log: DecisionLog, version: 
     del shown["promotion"]["approval"]
     other_models = len({look.model for look in all_looks(study)} - {inputs.weights})
     objected, manifest = objections(study, registry, log, version), file_digest(artifacts.MANIFEST.at(study))
-    facts = [version, inputs.model_dump(), shown, manifest, other_models, objected, metadata.version("cxr")]
+    facts = [
+        version,
+        inputs.model_dump(),
+        shown,
+        manifest,
+        other_models,
+        objected,
+        metadata.version("cxr"),
+        *table_digests(study),
+    ]
     key = value_digest(facts)[:16]
     page = _page_path(study, version, key)
     # Only the newest can stand, since a review's cautions depend on those before it.

@@ -28,7 +28,9 @@ def limits(study: Study) -> dict[str, float]:
         f"{name} of {finding}": floor for finding, floors in policy.floors.items() for name, floor in floors if floor
     }
     return (
-        policy.model_dump(exclude={"approval", "subgroup_min_patients", "permitted_changes", "findings", "floors"})
+        policy.model_dump(
+            exclude={"approval", "subgroup_min_patients", "permitted_changes", "findings", "floors", "scorers"}
+        )
         | own
     )
 

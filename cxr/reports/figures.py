@@ -28,6 +28,11 @@ def interval(estimate: Estimate, key: str) -> str:
     return "–" if estimate.low is None else f"{figure(estimate.low, key)} to {figure(estimate.high, key)}"
 
 
+def people(number: float) -> str:
+    """A few in a thousand must not be rounded to none."""
+    return f"{number:,.0f}" if number >= 10 or number == 0 else f"{number:.2g}"
+
+
 def criterion_cells(criterion: Criterion) -> list[str]:
     """Limit, estimate and interval."""
     key = criterion.key
@@ -63,27 +68,27 @@ def finding_rows(judgement: Judgement) -> list[list[str]]:
     return rows
 
 
-def verdict_sentence(judgement: Judgement) -> str:
+def verdict_sentence(judgement: Judgement, who: str = "The candidate") -> str:
     if len(judgement.findings) <= 1:
-        return _about_criteria(judgement)
+        return _about_criteria(judgement, who)
     openings = {"fail": "Fails on", "inconclusive": "Cannot be settled for", "pass": "Passes on", "": "Not judged:"}
     names: dict[str, list[str]] = {result: [] for result in openings}
     for own in judgement.findings:
         names[own.result if own.result in openings else "inconclusive" * own.gates].append(own.name)
     sentences = [f"{openings[result]} {', '.join(own)}." for result, own in names.items() if own]
-    return " ".join(sentences + [_about_criteria(judgement)] * (judgement.verdict != "fail"))
+    return " ".join(sentences + [_about_criteria(judgement, who)] * (judgement.verdict != "fail"))
 
 
-def _about_criteria(judgement: Judgement) -> str:
+def _about_criteria(judgement: Judgement, who: str) -> str:
     if judgement.verdict == "pass":
         unshown = dict.fromkeys(_subject(row.key) for row in judgement.criteria if row.result == "not shown")
         if unshown:
-            return f"The candidate meets every required criterion. It is not shown to hold up {' or '.join(unshown)}."
-        return "The candidate meets every criterion."
+            return f"{who} meets every required criterion. It is not shown to hold up {' or '.join(unshown)}."
+        return f"{who} meets every criterion."
     count = sum(criterion.result == judgement.verdict for criterion in judgement.criteria)
     share = f"{count} of {len(judgement.criteria)} criteria"
     if judgement.verdict == "fail":
-        return f"The candidate clearly falls short on {share}."
+        return f"{who} clearly falls short on {share}."
     more = f" About {judgement.more_patients:,} more test patients would settle it." if judgement.more_patients else ""
     return f"The test cases cannot settle {share}.{more}"
 
@@ -93,6 +98,7 @@ def _subject(key: str) -> str:
         "first_sensitivity": "at first examinations",
         "auc_within_site": "across sites and scanners",
         "subgroups": "in every subgroup",
+        "beats_shortcuts": "against shortcuts",
     }
     return known.get(key, f"on the external set {key.partition('.')[2]}")
 

@@ -1,16 +1,20 @@
 """The plots of MLflow's runs and of the review page."""
 
-from collections.abc import Mapping
+import itertools
+import textwrap
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+from sklearn.metrics import roc_curve
 
 from cxr.evaluation import curves
 from cxr.evaluation.cases import Cases
 from cxr.reports.canvas import COLOURS, LINES, canvas, png
+from cxr.scorers.side_by_side import Beside
 
 PANELS_ACROSS = 5
 
@@ -34,6 +38,28 @@ def _draw_roc(axes: Axes, models: Mapping[str, pd.DataFrame]) -> None:
         if len(points) and cases["predicted"].nunique() > 1:
             rates = pd.Series(Cases.of(cases).flagged).groupby(cases["label"].to_numpy()).mean()
             axes.plot(rates.get(0), rates.get(1), "o", color=colour)
+
+
+def roc_side_by_side(scorers: Sequence[Beside], synthetic: bool) -> bytes:
+    """By patient. A dot marks a threshold, and yes and no give only that dot."""
+    figure, axes = canvas("ROC", "Healthy patients recalled", "Ill patients found", synthetic, width=4)
+    axes.plot([0, 1], [0, 1], ":", color="grey", linewidth=1)
+    for own, marker in zip(scorers, itertools.cycle("osD^vP"), strict=False):
+        exams, rates = Cases.of(own.calls.cases).by_patient(), own.summary.by_patient
+        if exams.has_both_classes:
+            point = 1 - (rates["specificity"].value or 0), rates["sensitivity"].value or 0
+            (dot,) = axes.plot(
+                *point, marker, label=textwrap.shorten(own.name.replace("$", "\\$").lstrip("_"), 30), zorder=3
+            )
+            if own.calls.kind != "reads":
+                axes.plot(
+                    *roc_curve(exams.positive, exams.score, sample_weight=exams.weight)[:2], color=dot.get_color()
+                )
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
+    if axes.get_legend_handles_labels()[0]:
+        axes.legend(frameon=False, loc="lower right", fontsize=9)
+    return png(figure)
 
 
 def roc_by_finding(findings: Mapping[str, pd.DataFrame], synthetic: bool, title: str) -> bytes:

@@ -14,10 +14,10 @@ from cxr.evaluation.subgroups import subgroups
 from cxr.gate.criteria import percent
 from cxr.gate.looks import tail_at
 from cxr.labels.finding_rules import negative_name
-from cxr.reports import figures
 from cxr.reports.pages import data_url, render, thumbnail
-from cxr.reports.plots import evaluation_plots
+from cxr.reports.plots import evaluation_plots, roc_side_by_side
 from cxr.reports.review_content import FindingContent, ReviewContent
+from cxr.reports.shared_parts import HELPERS
 
 SHOWN_SIDE = 224
 
@@ -30,8 +30,7 @@ def review_pages(content: ReviewContent) -> tuple[str, str]:
     values = {
         "content": content,
         "synthetic": content.spec.synthetic,
-        "figures": figures,
-        "refused": _refused,
+        **HELPERS,
         "negative_name": negative_name,
         "tested": {
             "images": len(tested),
@@ -72,6 +71,8 @@ def _measured(name: str, finding: FindingContent, content: ReviewContent) -> dic
         "prevalence": prevalence,
         "summary": summarise(test, prevalence),
         "comparisons": comparisons,
+        "others_plot": finding.others
+        and data_url(roc_side_by_side(finding.others, content.spec.synthetic), "image/png"),
         "external": {
             name: (summarise(part, prevalence), subgroups(part, smallest))
             for name, part in finding.evidence.external.items()
@@ -107,9 +108,3 @@ def _marked(case: dict[str, Any]) -> NDArray[np.uint8]:
             pen.line([across - reach, down, across + reach, down], colour, width)
             pen.line([across, down - reach, across, down + reach], colour, width)
     return np.asarray(picture)
-
-
-def _refused(cases: pd.DataFrame) -> tuple[int, int]:
-    """Among the positive images, and among the negative."""
-    labels = cases.loc[cases["refusal"] != "", "label"]
-    return int((labels == 1).sum()), int((labels == 0).sum())

@@ -15,6 +15,7 @@ from cxr.gate.criteria import Verdict
 from cxr.gate.findings import Evidence
 from cxr.gate.verdict import Judgement
 from cxr.model.folder import ModelSpec
+from cxr.scorers.side_by_side import Beside
 from cxr.settings import Settings
 
 
@@ -62,6 +63,7 @@ class FindingContent:
     subgroups: list[Subgroup]
     versus: ChampionComparison | None
     localisation: Localisation | None
+    others: list[Beside]  # the candidate and the scorers of promotion.scorers, if there are any
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,7 @@ class ReviewContent:
     images: pd.DataFrame
     unchecked_ancestors: set[str]  # the names of those whose patients may not be recognised here
     unfit_boxes: int
+    unusable_scorers: list[str]
     audit: Audit
     leaderboard: list[dict[str, Any]]
     looks_in_all: int

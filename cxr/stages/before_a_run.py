@@ -2,7 +2,7 @@
 
 from cxr.process.progress import logger
 from cxr.services.dvc.files import CODE
-from cxr.services.dvc.pipeline import changed, require_data
+from cxr.services.dvc.pipeline import changed, require_data, stages_until
 from cxr.stages import code
 from cxr.stages.runner import reproduce_stage
 from cxr.study import Study
@@ -20,3 +20,11 @@ def prepare(study: Study) -> list[str]:
     if CODE in changes:
         reproduce_stage(study, CODE)
     return [stage for stage in changes if stage != CODE]
+
+
+def update_splits(study: Study) -> None:
+    """Runs the stages through `split` that are stale. The caller holds the study's lock."""
+    stale = prepare(study)
+    for stage in stages_until(study, "split"):
+        if stage in stale:
+            reproduce_stage(study, stage)

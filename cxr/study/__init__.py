@@ -8,7 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from cxr.errors import CxrError, PassingFault
+from cxr.errors import CxrError, NoStudy, PassingFault
 from cxr.settings import Settings
 from cxr.study.params import read_settings
 
@@ -50,7 +50,7 @@ class Study:
         for candidate in (folder, *folder.parents):
             if (candidate / "params.yaml").is_file() and (candidate / "dvc.yaml").is_file():
                 return cls(candidate)
-        raise CxrError(f"{folder} is not inside a study. Change into one, or make one: cxr init DIR --preset NAME")
+        raise NoStudy(f"{folder} is not inside a study. Change into one, or make one: cxr init DIR --preset NAME")
 
     @cached_property
     def settings(self) -> Settings:

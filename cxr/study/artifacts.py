@@ -134,6 +134,9 @@ PLOTS = {name: Table(f"plots/{name}.csv") for name in ("roc", "precision_recall"
 
 REVIEWS = Page("reviews", names_patients=True)
 MONITORING = Page("monitoring")
+VERSIONS = Page("versions.html")
+# These may name patients who are not the study's, so any withdrawal deletes them whole.
+EVALUATIONS, RECHECKS = Artifact("evaluations"), Artifact("rechecks")
 
 
 def copied_to(place: str) -> list[Artifact]:

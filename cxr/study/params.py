@@ -26,6 +26,19 @@ def read_settings(path: Path) -> Settings:
     return _checked(_parse(path.read_bytes(), path.name, YAML(typ="safe", pure=True)), path.name)
 
 
+def settings_without_a_study(findings: Sequence[str]) -> Settings:
+    """The usual ones, for a model of these findings, or without any for labels such as yes and no."""
+    from cxr.study.preset_files import params_text  # which needs this module
+
+    document = YAML(typ="safe").load(params_text("custom"))
+    if findings:
+        task = document["task"]
+        whole = {"positive": [findings[0], *task["positive"]], "negative": task["negative"]}
+        own = {name: whole if len(findings) == 1 else {} for name in findings}
+        document["task"] = {"name": task["name"], "findings": own}
+    return _checked(document, "The model's task")
+
+
 def edit_settings(path: Path, assignments: Sequence[str]) -> None:
     """Keeps the file's comments, and writes nothing unless the result is valid."""
     yaml = YAML()

@@ -24,4 +24,5 @@ def test_dvc_versions_each_output_of_a_stage():
     entries = [entry for stage in stages for entry in (*stage["outs"], *stage.get("metrics", []))]
     listed = {entry if isinstance(entry, str) else next(iter(entry)) for entry in entries}
     declared = {"/".join(artifact.path.split("/")[:2]) for artifact in artifacts.ALL}
-    assert declared ^ listed == {"code.yaml", ".cxr-source", artifacts.REVIEWS.path, artifacts.MONITORING.path}
+    of_commands = {f"outputs/{name}" for name in ("reviews", "monitoring", "versions.html", "evaluations", "rechecks")}
+    assert declared ^ listed == {"code.yaml", ".cxr-source", *of_commands}

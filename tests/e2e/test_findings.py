@@ -16,9 +16,9 @@ from cxr.files import read_json
 from cxr.imaging.phantoms import draw_phantom
 from cxr.intake.changes import add_images, correct_labels
 from cxr.intake.new_study import create_study
+from cxr.intake.preview import preview
 from cxr.model.onnx_export import export_onnx
 from cxr.monitoring.batch import watch_images
-from cxr.monitoring.preview import preview
 from cxr.promotion import decisions
 from cxr.promotion.review import review_now
 from cxr.services.mlflow.registry import Registry
@@ -135,7 +135,9 @@ def test_every_interface_gives_the_same_rows_and_monitoring_watches_each_finding
 
     write(labels, labels.read_text().replace("Effusion", "Edema").replace("No Finding", "Effusion"))
     with Registry.of(study) as registry:
-        checks = watch_images(study, registry, 1, preview(study, [folder / "images"], labels)[0], None).watch.checks
+        checks = watch_images(
+            study, registry, 1, preview(study.settings, [folder / "images"], labels, set())[0], None
+        ).watch.checks
     alarms = {(check.about, check.key) for check in checks if check.result == "drift"}
     assert {("Effusion", "auc"), ("Effusion", "specificity")} <= alarms and ("pneumonia", "auc") not in alarms
     assert [check.key for check in checks if check.about == "Mass"] == ["auc"]  # it was never held to the floors

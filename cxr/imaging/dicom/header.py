@@ -20,6 +20,7 @@ from cxr.labels import attributes
 _LAST_PLACEHOLDER_BIRTH = datetime.date(1901, 1, 1)
 _ZERO_AGE = re.compile(r"0+ ?[DWMY]?", re.IGNORECASE)
 
+MAKER_OF_RESULTS = "cxr"
 _RADIOGRAPHY = ("CR", "DX", "DR", "RG", "XR", "RX")
 _VAGUE_MODALITIES = ("", "OT", "SC")
 _OTHER_MODALITIES = ("CT", "MR", "US", "MG", "PT", "NM", "XA", "RF", "IO", "PX", "XC", "SR", "DOC", "RTIMAGE")
@@ -45,6 +46,7 @@ class DicomHeader:
     issuer: str
     accession: str
     study_uid: str
+    series_uid: str
     instance_uid: str
     date: str
     sex: str
@@ -76,6 +78,7 @@ def header_of(tags: Dataset, has_pixels: bool) -> DicomHeader:
         issuer=text_of(tags, "IssuerOfPatientID") or text_of(qualifiers, "UniversalEntityID"),
         accession=text_of(tags, "AccessionNumber"),
         study_uid=text_of(tags, "StudyInstanceUID"),
+        series_uid=text_of(tags, "SeriesInstanceUID"),
         instance_uid=text_of(tags, "SOPInstanceUID"),
         date=date.isoformat() if date else "",
         sex=attributes.sex(text_of(tags, "PatientSex")),
@@ -94,6 +97,8 @@ def _why_not_an_image(tags: Dataset) -> str:
     sop_class = sop_class_of(tags)
     if sop_class == uid.MediaStorageDirectoryStorage:
         return "it is a DICOMDIR index, not an image"
+    if text_of(tags, "Manufacturer") == MAKER_OF_RESULTS:
+        return "it is a result from cxr predict, not an image"
     if sop_class.type == "SOP Class":
         name = sop_class.name
         return "" if "Image Storage" in name else f"it is a DICOM object that is not an image ({name})"

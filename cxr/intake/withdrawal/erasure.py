@@ -210,7 +210,12 @@ class _Erasure:
         for store in PixelStore.every(study.pixel_cache):
             pictures |= store.keep_only(set(records.images["sha256"]))
         keep_features(study.feature_cache, pictures)
-        for cache in (study.checkpoints, study.result_cache):
+        for cache in (
+            study.checkpoints,
+            study.result_cache,
+            artifacts.EVALUATIONS.at(study),
+            artifacts.RECHECKS.at(study),
+        ):
             shutil.rmtree(cache, ignore_errors=True)
         dvc_repo.forget_indexes(study)
         erase_from_inbox(study, records, self._withdrawals)

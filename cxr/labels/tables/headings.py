@@ -14,6 +14,7 @@ from cxr.settings import Columns
 
 KEYS = ["file", "instance_uid", "accession", "study_uid"]
 TITLE_ROWS = 30
+ANY_ID = "id caseid case casenumber"  # of a row, in a table that needs no images
 CORNERS = ["box_x", "box_y", "box_right", "box_bottom"]
 CORNER_AND_SIZE = ["box_x", "box_y", "box_width", "box_height"]
 
@@ -59,7 +60,7 @@ class Header:
     by_finding: bool
 
     def places_of(self, heading: str) -> list[int]:
-        return [at for at, cell in enumerate(self.cells) if cell and _plain(cell) == _plain(heading)]
+        return [at for at, cell in enumerate(self.cells) if cell and plain_heading(cell) == plain_heading(heading)]
 
 
 def is_public_table(path: Path) -> bool:
@@ -68,10 +69,10 @@ def is_public_table(path: Path) -> bool:
     if not named:
         return False
     _, cells = next(grids(path)[0].rows, (0, []))
-    return _layout_of([_plain(cell) for cell in cells]) in named
+    return _layout_of([plain_heading(cell) for cell in cells]) in named
 
 
-def find_header(path: Path, columns: Columns, task: Task) -> Header:
+def find_header(path: Path, columns: Columns, task: Task, needs_key: bool = True) -> Header:
     found, widest = [], list[str]()
     for grid in grids(path):
         for _, cells in itertools.islice(grid.rows, TITLE_ROWS):
@@ -85,6 +86,10 @@ def find_header(path: Path, columns: Columns, task: Task) -> Header:
     if len(found) > 1:
         sheets = " and ".join(repr(header.grid.sheet) for header in found)
         raise CxrError(f"{path.name} has labels on the sheets {sheets}. Save the one to use as a file of its own.")
+    if not found and not needs_key:
+        starts = (itertools.islice(((grid, cells) for _, cells in grid.rows), TITLE_ROWS) for grid in grids(path))
+        headers = (_as_header(*row, columns, task, path.name, needs_key) for start in starts for row in start)
+        found = list(itertools.islice(filter(None, headers), 1))
     if not found:
         mapped = [f"{field}: {name!r}" for field, name in columns if name and field in (*KEYS, "label")]
         raise CxrError(
@@ -95,7 +100,7 @@ def find_header(path: Path, columns: Columns, task: Task) -> Header:
     return found[0]
 
 
-def _plain(heading: str) -> str:
+def plain_heading(heading: str) -> str:
     return re.sub(r"[\W_]+", "", comparable(heading).replace("#", "no"))
 
 
@@ -106,13 +111,15 @@ def _listed(headings: str | list[str]) -> list[str]:
 def _layout_of(plain: list[str]) -> Layout | None:
     for layout in layouts():
         needed = [*layout.also_has, *(name for names in layout.columns.values() if names for name in _listed(names))]
-        if needed and all(_plain(name) in plain for name in needed):
+        if needed and all(plain_heading(name) in plain for name in needed):
             return layout
     return None
 
 
-def _as_header(grid: Grid, cells: list[str], columns: Columns, task: Task, table: str) -> Header | None:
-    plain = [_plain(cell) for cell in cells]
+def _as_header(
+    grid: Grid, cells: list[str], columns: Columns, task: Task, table: str, needs_key: bool = True
+) -> Header | None:
+    plain = [plain_heading(cell) for cell in cells]
     layout = _layout_of(plain)
 
     def places(patterns: list[str]) -> list[int]:
@@ -125,9 +132,9 @@ def _as_header(grid: Grid, cells: list[str], columns: Columns, task: Task, table
         if mapped is False or own is False:
             continue
         if own:
-            positions[field] = places([_plain(name) for name in _listed(own)])
+            positions[field] = places([plain_heading(name) for name in _listed(own)])
             continue
-        found = places([_plain(mapped)] if mapped else USUAL_HEADINGS[field].split())
+        found = places([plain_heading(mapped)] if mapped else USUAL_HEADINGS[field].split())
         if len({plain[at] for at in found}) < len(found) or (field == "label" and len(found) > 1):
             doubts.append((field, found))
         if found:
@@ -147,6 +154,8 @@ def _as_header(grid: Grid, cells: list[str], columns: Columns, task: Task, table
 
     box = next((fields for fields in (CORNERS, CORNER_AND_SIZE) if {*fields} <= {*positions} and not named), [])
     positions = {field: at for field, at in positions.items() if field in box or not field.startswith("box_")}
+    if not needs_key and sum(map(bool, cells)) > 1:
+        positions["file"] = places(ANY_ID.split())[:1]
     if "label" not in positions or not any(key in positions for key in KEYS):
         return None
     for field, found in (doubt for doubt in doubts if doubt[0] in positions):

@@ -6,12 +6,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 import pandas as pd
 
 from cxr.errors import CxrError
 from cxr.formats import BLANK
 from cxr.labels.boxes import boxes_in, boxes_text
+from cxr.labels.layouts import Layout
 from cxr.labels.readings import WHOLE, Reading, as_label, readings_in
 from cxr.labels.spelling import comparable
 from cxr.labels.tables.label_table import FIELDS, LabelTable
@@ -31,9 +33,23 @@ class Join:
     unmatched: pd.DataFrame
 
 
+class Keys(NamedTuple):
+    """How a table names images. `rows` has `line` and `key`."""
+
+    name: str
+    key_kind: str
+    rows: pd.DataFrame
+    layout: Layout | None = None
+
+
+def finder(table: Keys, images: pd.DataFrame) -> Callable[[Row], list[int]]:
+    """A function from a row to the catalog's `images` that it names."""
+    return _by_file(table, images) if table.key_kind == "file" else _by_tag(table, images)
+
+
 def join(table: LabelTable, images: pd.DataFrame, task: Task, known_patients: Iterable[str]) -> Join:
     """`images` are catalog rows. A row may name many images, and an image may have a row for each finding."""
-    find = _by_file(table, images) if table.key_kind == "file" else _by_tag(table, images)
+    find = finder(Keys(table.name, table.key_kind, table.rows, table.layout), images)
     dicom_patients = images["patient"].to_dict()
     refuse_changed(table.rows, "patient", [*known_patients, *dicom_patients.values()], table.name)
 
@@ -121,7 +137,7 @@ def _disagreement(table: LabelTable, one: Row, other: Row, field: str) -> CxrErr
     )
 
 
-def _by_tag(table: LabelTable, images: pd.DataFrame) -> Callable[[Row], list[int]]:
+def _by_tag(table: Keys, images: pd.DataFrame) -> Callable[[Row], list[int]]:
     refuse_changed(table.rows, "key", images[table.key_kind], table.name)
     index = defaultdict(list)
     for image, value in images[table.key_kind].items():
@@ -144,7 +160,7 @@ def _parts(path: str) -> Parts:
     return tuple(part for part in re.split(r"[\\/]+", comparable(path)) if part not in ("", "."))
 
 
-def _by_file(table: LabelTable, images: pd.DataFrame) -> Callable[[Row], list[int]]:
+def _by_file(table: Keys, images: pd.DataFrame) -> Callable[[Row], list[int]]:
     """A table may give the end of an image's path, with or without the extension, or a longer path."""
     by_ending: dict[Parts, list[int]] = defaultdict(list)
     by_source: dict[Parts, list[int]] = defaultdict(list)

@@ -46,10 +46,18 @@ class LabelTable:
 
 
 def read_label_table(
-    path: Path, settings: DataSettings, task: Task, correction: bool = False, replaces: bool = False
+    path: Path,
+    settings: DataSettings,
+    task: Task,
+    correction: bool = False,
+    replaces: bool = False,
+    needs_key: bool = True,
 ) -> LabelTable:
-    """A `correction` needs only a key and the label. One that `replaces` labels must not be a table of unread boxes."""
-    header = find_header(path, settings.columns, task)
+    """A `correction` needs only a key and the label. One that `replaces` labels must not be a table of unread boxes.
+
+    In a table that has no key and `needs_key` none, a row is named by its line.
+    """
+    header = find_header(path, settings.columns, task, needs_key)
     mapped = [field for field in (*FIELDS, "answer", "reader") if getattr(settings.columns, field)]
     absent = [field for field in mapped if field not in header.positions]
     if absent and not correction:
@@ -66,6 +74,8 @@ def read_label_table(
     if header.grid.separator:
         _require_whole_rows(header, lines, path.name, task)
     given = _rows(lines, positions, path.name).rename(columns={key_kind: "key"})
+    if not positions[key_kind]:
+        given["key"] = "line " + given["line"].astype(str)
     for column, places in own.items():
         _require_few_values(given[column], len(places), column.removeprefix(OWN_SUBGROUP), path.name)
     used = {at for places in positions.values() for at in places}

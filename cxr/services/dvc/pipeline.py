@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from cxr.errors import CxrError
+from cxr.errors import CxrError, NoSuchStage
 from cxr.services.dvc.files import CODE, data_version
 from cxr.services.dvc.repo import opened
 from cxr.services.dvc.stores import cache_of
@@ -20,7 +20,7 @@ def stages_until(study: Study, last: str | None) -> list[str]:
     # The stages of a `foreach` are named GROUP@ITEM.
     ends = [end for end, name in enumerate(names, start=1) if last in (None, name, name.partition("@")[0])]
     if not ends:
-        raise CxrError(f"dvc.yaml has no stage {last!r}. Choose one of: {', '.join(names)}.")
+        raise NoSuchStage(f"dvc.yaml has no stage {last!r}. Choose one of: {', '.join(names)}.")
     return names[: ends[-1]]
 
 

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -91,6 +92,22 @@ class Registry:
 
     def recipe(self, version: int) -> str:
         return str(self.require(version).tags["cxr.recipe"])
+
+    def made(self, version: int) -> str:
+        return datetime.fromtimestamp(self.require(version).creation_timestamp // 1000, UTC).isoformat()
+
+    def architecture(self, version: int) -> str:
+        return str(self._run_data(version).params.get("architecture", self.recipe(version)))
+
+    def is_synthetic(self, version: int) -> bool:
+        return bool(self.require(version).tags["cxr.synthetic"] == "True")
+
+    def test_auc(self, version: int) -> float | None:
+        """By image."""
+        return self._run_data(version).metrics.get("test.auc")  # type: ignore[no-any-return]
+
+    def _run_data(self, version: int) -> Any:
+        return self._client.get_run(str(self.require(version).run_id)).data
 
     def commit(self, version: int) -> str | None:
         return self.require(version).tags.get("cxr.commit")

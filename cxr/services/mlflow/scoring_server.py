@@ -10,9 +10,14 @@ import mlflow
 import pandas as pd
 import uvicorn
 from mlflow.pyfunc import PyFuncModel, scoring_server
+from python_multipart.exceptions import FormParserError
+from starlette.datastructures import Headers, UploadFile
+from starlette.formparsers import MultiPartException
 from starlette.middleware import Middleware
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
-from starlette.responses import JSONResponse
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import request_response
 from starlette.types import Receive, Scope, Send
 
 from cxr.errors import CxrError
@@ -35,6 +40,7 @@ def serve(current: Callable[[], "Model"], listener: socket.socket, most_megabyte
     app = scoring_server.init(PyFuncModel(mlflow.models.Model(signature=signature(scorer.model.spec)), scorer))
     # Innermost, or MLflow's own middleware would turn the refusal into a server error.
     app.user_middleware.append(Middleware(RequestBodyLimitMiddleware, most_megabytes * 10**6))
+    of_files = RequestBodyLimitMiddleware(request_response(scorer.answer_files), most_megabytes * 10**6)
     turn = asyncio.Lock()  # scoring sets flags of the whole process, and requests that wait unread take no memory
 
     async def in_turn(scope: Scope, receive: Receive, send: Send) -> None:
@@ -46,7 +52,9 @@ def serve(current: Callable[[], "Model"], listener: socket.socket, most_megabyte
             except CxrError as error:
                 refusal = {"error_code": "TEMPORARILY_UNAVAILABLE", "message": str(error)}
                 return await JSONResponse(refusal, 503)(scope, receive, send)
-            return await app(scope, receive, send)  # type: ignore[no-any-return]
+            kind = Headers(scope=scope).get("content-type", "").partition(";")[0].strip().lower()
+            is_mlflows = scope["method"] != "POST" or kind in ("application/json", "text/csv")
+            return await (app if is_mlflows else of_files)(scope, receive, send)
 
     uvicorn.Server(uvicorn.Config(in_turn, log_level="warning")).run([listener])
 
@@ -57,3 +65,20 @@ class _Scorer:
 
     def predict(self, request: pd.DataFrame, params: Any = None) -> pd.DataFrame:
         return self.model.answer(request["image"])
+
+    async def answer_files(self, request: Request) -> Response:
+        """The body is one image, or a form with files. `position` is an image's among those."""
+        if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+            try:
+                async with request.form() as form:
+                    files = [await part.read() for _, part in form.multi_items() if isinstance(part, UploadFile)]
+            except (MultiPartException, FormParserError):
+                files = []
+        else:
+            files = [body] if (body := await request.body()) else []
+        if not files:
+            message = "Send an image as the body (curl --data-binary @FILE) or as a form's file (curl -F file=@FILE)."
+            return JSONResponse({"error_code": "BAD_REQUEST", "message": message}, 400)
+        scores = (await asyncio.to_thread(self.model.scores_of, files)).drop(columns="path")
+        scores.insert(0, "position", scores.index // len(self.model.spec.findings))
+        return JSONResponse({"predictions": scores.astype(object).where(scores.notna(), None).to_dict("records")})

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pandas as pd
+import pydicom
 import pytest
 import torch
 from dicom_files import write_dicom
@@ -31,7 +32,7 @@ from cxr.model.engines.with_onnx import OnnxEngine
 from cxr.model.folder import ModelSpec, Preprocessing
 from cxr.model.gradcam import heat_maps
 from cxr.model.onnx_export import export_onnx
-from cxr.model.overlays import write_overlays
+from cxr.model.score_files import score_files
 from cxr.models import build
 from cxr.networks.architecture import Architecture
 from cxr.networks.backbones import BackboneClassifier
@@ -137,8 +138,8 @@ def test_an_ensemble_answers_with_the_mean_of_its_members_and_scoring_imports_no
     model, pixels = cxr.load_model(folders[ENSEMBLE]), chests(range(3))
     alone = [logits_and_features([member], torch.from_numpy(pixels))[0][0][:, 0] for member in model.networks.members]
     np.testing.assert_allclose(model.score(pixels, np.arange(3))[0]["logit"], (alone[0] + alone[1]) / 2, atol=1e-5)
-    write_overlays(model, draw(tmp_path / "a.png", 0), tmp_path / "overlay")
-    assert Image.open(tmp_path / "overlay.gradcam.png").size == (160, 160)
+    score_files(model, [str(draw(tmp_path / "a.png", 0))], tmp_path / "overlays", None)
+    assert Image.open(tmp_path / "overlays/a.png.gradcam.png").width == 512
     code = (
         f"import sys, cxr; print(cxr.load_model('{folders['covid-cnn']}').predict('a.png')['status'][0],"
         "[name for name in sys.modules if name.startswith(('cxr.training', 'cxr.recipes', 'cxr.services'))])"
@@ -322,3 +323,19 @@ def test_a_damaged_or_unwritable_cache_of_graphs_leaves_the_scoring_to_torch(fol
         model = cxr.load_model(folder)
         assert model.engine is model.networks
         assert model.predict(image)["probability"].item() == pytest.approx(expected, abs=1e-3)
+
+
+def test_an_image_gets_one_score_however_a_program_holds_it(folders, tmp_path):
+    model, file = cxr.load_model(folders["covid-cnn"]), draw(tmp_path / "images/a.png", 0)
+    grey, dicom = chest(0), write_dicom(tmp_path / "a.dcm", chest(0))
+    arrays = [cxr.read_image(file), grey, grey * np.uint16(200), np.dstack([grey] * 3), torch.tensor(grey), grey[None]]
+    pictures = [Image.open(file), Image.open(file).convert("RGB"), Image.fromarray(grey.astype(np.int32) * 999)]
+    forms = [file.parent, file.read_bytes(), pydicom.dcmread(dicom), *arrays, *pictures]
+    expected = model.predict(file)["probability"].item()
+    for scores in (model.predict(forms), pd.concat(map(model.predict, forms))):
+        assert list(scores["probability"]) == pytest.approx([expected] * len(forms), abs=2e-3)
+    assert model.predict(np.zeros((9, 9)))["status"].item().startswith("unreadable: it is blank")
+    with pytest.raises(CxrError, match="cannot be given as a NoneType"):
+        model.predict(None)
+    assert model.features([file, grey]).shape == (2, 64)
+    assert list(model.explain(grey)) == ["tb"]

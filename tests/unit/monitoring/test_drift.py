@@ -5,10 +5,10 @@ from studies import draw, draw_classes, write
 
 from cxr.cohort.fingerprints import StudyKey
 from cxr.evaluation.metrics import summarise
+from cxr.intake.preview import preview
 from cxr.model.drift_reference import describe_validation
 from cxr.monitoring.drift import compare, compare_auc, labelled_and_new
 from cxr.monitoring.outcomes import against_floors, outcomes_of
-from cxr.monitoring.preview import preview
 from cxr.settings import PromotionSettings
 
 SPREADS = 3 / np.arange(1, 41)
@@ -88,13 +88,15 @@ def test_class_folders_give_labels_also_when_named_one_by_one(new_study, source)
     (source / "NORMAL/gone.png").symlink_to("nowhere")
     study = new_study()
     for paths in ([source], [source / "NORMAL", source / "PNEUMONIA"], [source, source / "NORMAL/p0.png"]):
-        images, others = preview(study, paths, None)
+        images, others, *_ = preview(study.settings, paths, None, set())
         labels = {file.name: label for file, label in images[["file", "label"]].to_numpy()}
         assert (labels, others) == ({f"p{number}.png": number % 2 for number in range(6)}, 2)
-    images, _ = preview(study, [source], write(source.parent / "read.csv", "file,label", "p1.png,normal"))
+    images, *_ = preview(
+        study.settings, [source], write(source.parent / "read.csv", "file,label", "p1.png,normal"), set()
+    )
     assert {file.name for file in images.query("label == 0")["file"]} == {"p1.png"}
     boxes = write(source.parent / "boxes.csv", "file,finding,x,y,w,h", "p1.png,pneumonia,1,1,9,9")
-    assert sorted(preview(study, [source], boxes)[0]["label"]) == [0, 0, 0, 1, 1, 1]
+    assert sorted(preview(study.settings, [source], boxes, set())[0]["label"]) == [0, 0, 0, 1, 1, 1]
 
 
 @pytest.fixture

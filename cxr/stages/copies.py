@@ -1,4 +1,4 @@
-"""Which images of a batch are copies of each other, or of images that the champion learnt from."""
+"""Which images of a batch are copies of each other, or of images that a model learnt from."""
 
 import numpy as np
 import pandas as pd
@@ -26,14 +26,16 @@ class _Stacked:
         return np.array([self._first[row] if row < count else self._second[row - count] for row in rows])
 
 
-def with_what_was_seen(study: Study, spec: ModelSpec, cases: pd.DataFrame, pixels: NDArray[np.uint8]) -> pd.DataFrame:
+def with_what_was_seen(
+    study: Study, spec: ModelSpec, cases: pd.DataFrame, pixels: NDArray[np.uint8], own_rows: NDArray[np.int64]
+) -> pd.DataFrame:
     """Adds `group`, `seen_picture` and `seen_patient`. An export may give an old image new bytes and a new id."""
     key, own = StudyKey(study.key), Records.read(study.raw).images.drop_duplicates("sha256")
     own = own[key.recognises(own[["sha256"]], spec.seen)]
     own = own[np.array([(study.root / path).is_file() for path in own["path"]], bool)]
     stored, rows = pixels_of(study, own)
     count, pictures = len(cases), list(cases["picture"])
-    pairs = near_duplicates(_Stacked(pixels, stored), np.append(np.arange(count), count + rows), new=count)
+    pairs = near_duplicates(_Stacked(pixels, stored), np.append(own_rows, len(pixels) + rows), new=count)
 
     links = [
         [f"picture:{pictures[first]}", f"picture:{pictures[second]}"] for first, second, _ in pairs if second < count

@@ -1,0 +1,55 @@
+"""What a threshold means for patients, in whole people."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from cxr.evaluation.cases import Cases, patient_totals
+from cxr.evaluation.metrics import rates_by_patient
+
+PEOPLE = 1000
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """A patient is `missed` if no examination found them, and `recalled` if any was called positive or was refused."""
+
+    ill: int
+    missed: int
+    partly_missed: int  # found at some examinations and not at others
+    healthy: int
+    recalled: int
+    sensitivity: float
+    specificity: float
+
+    @classmethod
+    def of(cls, cases: pd.DataFrame) -> Self | None:
+        """None without both classes."""
+        exams = Cases.of(cases).by_patient()
+        if exams.unscored or not exams.has_both_classes:
+            return None
+        ill, healthy = exams[exams.positive], exams[~exams.positive]
+        found, wrong = (patient_totals(flags, ill.patient) > 0 for flags in (ill.correct, ~ill.correct))
+        sensitivity, specificity = (rate.value for rate in rates_by_patient(exams).values())
+        return cls(
+            ill=exams.patients_by_class[0],
+            missed=int((wrong & ~found).sum()),
+            partly_missed=int((wrong & found).sum()),
+            healthy=exams.patients_by_class[1],
+            recalled=int(np.count_nonzero(patient_totals(~healthy.correct, healthy.patient))),
+            sensitivity=sensitivity,
+            specificity=specificity,
+        )
+
+    def among_a_thousand(self, prevalence: float) -> dict[str, float]:
+        """For one examination of each."""
+        ill, healthy = PEOPLE * prevalence, PEOPLE * (1 - prevalence)
+        missed, recalled = ill * (1 - self.sensitivity), healthy * (1 - self.specificity)
+        return {"found": ill - missed, "missed": missed, "recalled": recalled, "cleared": healthy - recalled}
+
+    def net_benefit(self, prevalence: float, recalls_worth_a_find: float) -> float:
+        """Ill patients found among a thousand, less the recalls at that price (Vickers and Elkin, 2006)."""
+        people = self.among_a_thousand(prevalence)
+        return people["found"] - people["recalled"] / recalls_worth_a_find
