@@ -55,7 +55,7 @@ def evaluate(
 
     thresholds = dict(threshold) if isinstance(threshold, Mapping) else threshold
     tables = [Path(table).expanduser() for table in _listed(scores)]
-    own = study and study._current()
+    own = study._current() if study else None
     return measure(own, _path(source), _path(labels), _listed(model), tables, thresholds, _listed(columns), _path(out))
 
 

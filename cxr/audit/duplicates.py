@@ -157,7 +157,7 @@ def _scores(candidates: _Candidates, detail_of: Callable[[np.ndarray, int], np.n
             if level is _LEVELS[-1]:
                 scores[batch] -= _BENDING_WEIGHT * bending(one, other)
         alike = scores >= level.min_score
-        pairs, poses, warps, scores, left = (own[alike] for own in (pairs, poses, warps, scores, left))
+        pairs, poses, warps, scores, left = pairs[alike], poses[alike], warps[alike], scores[alike], left[alike]
     return np.bincount(left, scores, len(tilts)).astype(np.float32)
 
 

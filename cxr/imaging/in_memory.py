@@ -19,7 +19,7 @@ def is_dataset(source: object) -> bool:
 
 def is_one_array(source: Any) -> bool:
     """And not a stack of them."""
-    shape = getattr(source, "shape", ())
+    shape: tuple[int, ...] = getattr(source, "shape", ())
     return len(shape) == 2 or (len(shape) == 3 and shape[2] in COLOUR_CHANNELS)
 
 

@@ -96,7 +96,7 @@ class FolderCases(CaseSet):
     """Its decoded pixels last as long as `held`."""
 
     def __init__(self, source: Path, table: Path | None, settings: Settings, study: Study | None, held: ExitStack):
-        self.title, self._held, self._scratch = f"the images in {source.name}", held, study and study.local
+        self.title, self._held, self._scratch = f"the images in {source.name}", held, study.local if study else None
         found = preview(settings, [source], table, Records.read(study.raw).issuers if study else set())
         self.catalog, self.left_out = found.catalog, {"that are no frontal chest radiograph": found.left_out}
         self.left_out["named in the table and not found"] = found.without_image

@@ -58,13 +58,13 @@ def evaluate(
 ) -> Evaluation:
     """Without any `models` or `tables`, it is the champion that is measured."""
     if source and is_sheet(source) and not labels:
-        source, labels, tables = None, source, tables or [source]
+        labels, tables, source = source, tables or [source], None
     if not tables and (threshold is not None or columns):
         raise CxrError("--threshold and --column are for --scores. A cxr model is measured at its own threshold.")
     champion = standing(study)["champion"] if study else None
     if not (models or tables or champion):
         raise CxrError("There is no champion to measure. Name a model with --model, or a table with --scores.")
-    loaded = {ref: model_of(study, ref) for ref in models or ([] if tables else [champion])}
+    loaded = {ref: model_of(study, ref) for ref in models or ([] if tables else [str(champion)])}
     spec = next((model.spec for model in loaded.values()), None)
     settings = study.settings if study else settings_without_a_study(spec.finding_names if spec else [])
 

@@ -29,7 +29,7 @@ def detail_strengths(pixels: NDArray[np.uint8], rows: NDArray[np.int64]) -> Floa
     strengths, box = np.empty((len(rows), BANDS)), tuple(share * pixels.shape[-1] for share in CHEST)
     for own, row in zip(strengths, rows, strict=True):
         image = pixels[row].astype(np.float32)
-        finer = Image.fromarray(image).resize((CHEST_SIDE, CHEST_SIDE), Image.Resampling.BOX, box)  # type: ignore[arg-type]
+        finer = Image.fromarray(image).resize((CHEST_SIDE, CHEST_SIDE), Image.Resampling.BOX, box)
         for band in range(BANDS):
             coarser = finer.reduce(2)
             lost = np.asarray(finer) - np.asarray(coarser.resize(finer.size, Image.Resampling.BILINEAR))

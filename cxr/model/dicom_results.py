@@ -103,7 +103,8 @@ def write_report(model: Model, images: Sequence[tuple[Dataset, pd.DataFrame]], f
 def _without_patient(source: Dataset) -> Dataset:
     """highdicom would refuse a sex or a date that is not as the standard has it. `_save` copies them as they are."""
     blank = Dataset({element.tag: element for element in source if element.keyword not in _FILED_BY})
-    blank.update(dict.fromkeys(_FILED_BY))
+    for keyword in _FILED_BY:
+        setattr(blank, keyword, None)
     return blank
 
 

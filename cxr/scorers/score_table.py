@@ -141,8 +141,8 @@ def _score_headings(headings: list[str], task: Task, wanted: Sequence[str], tabl
         raise CxrError(f"{table} has no column {wanted[found.index([])]!r}. It has: {', '.join(headings)}.")
     rest = [own for own in headings if own not in _matching(headings, _ABOUT_THE_IMAGE)]
     usual = [own for own in _matching(rest, f"{_SCORE} {_READ}") if not own.startswith("exam_")]
-    if found := usual or [own for own in rest if task.is_named_by(own)] or rest * (len(rest) == 1):
-        return found
+    if plain := usual or [own for own in rest if task.is_named_by(own)] or rest * (len(rest) == 1):
+        return plain
     raise CxrError(
         f"It is not clear which column of {table} has the scores. Name one with --column: {', '.join(rest or headings)}"
     )

@@ -26,7 +26,9 @@ def stages_until(study: Study, last: str | None) -> list[str]:
 
 def changed(study: Study, also: Iterable[str] = ()) -> list[str]:
     """DATA and CODE if DVC finds them changed, then the stages that it finds so, or `also`, and all that follow."""
-    with opened(study) as repo:
+    from dvc.repo import lock_repo
+
+    with opened(study) as repo, lock_repo(repo):  # under which DVC reads its files only once
         found, upstream = {*repo.status(), *also}, _upstream(repo, study)
         data = [DATA for stage in repo.index.stages if _makes_data(stage, study) and stage.addressing in found]
     return [*data[:1], *found & {CODE}, *(name for name, earlier in upstream.items() if found & {name, *earlier})]

@@ -54,7 +54,7 @@ def serve(current: Callable[[], "Model"], listener: socket.socket, most_megabyte
                 return await JSONResponse(refusal, 503)(scope, receive, send)
             kind = Headers(scope=scope).get("content-type", "").partition(";")[0].strip().lower()
             is_mlflows = scope["method"] != "POST" or kind in ("application/json", "text/csv")
-            return await (app if is_mlflows else of_files)(scope, receive, send)
+            await (app if is_mlflows else of_files)(scope, receive, send)
 
     uvicorn.Server(uvicorn.Config(in_turn, log_level="warning")).run([listener])
 
