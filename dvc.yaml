@@ -36,7 +36,7 @@ stages:
       - data.max_unreadable
       - data.min_patients
       - code.yaml: [validate]
-    outs: [outputs/cohort.csv, outputs/excluded.csv, outputs/audit.json, outputs/audit.html]
+    outs: [outputs/cohort.csv, outputs/excluded.csv, outputs/duplicates.csv, outputs/audit.json, outputs/audit.html]
 
   split:
     cmd: cxr stage split

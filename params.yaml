@@ -129,6 +129,7 @@ promotion:
   max_refused: 0.05
   subgroup_min_patients: 30  # a smaller subgroup is marked as small
   permitted_changes: []  # what on-pass accepts besides new data, such as [architecture, software, "train.*"]
+  scorers: {}  # readers and products to show in each review, which `cxr evaluate --name` writes here
 
 # For `cxr schedule` and workers. push, git_remote and notify also apply to `cxr run`.
 automation:

@@ -17,7 +17,7 @@ GATE = "3"  # with the scoring and the shortcut probes that give it its evidence
 DRIFT = "3"
 STAGES = {
     "ingest": f"3.{PIXEL_CACHE}",
-    "validate": "4",
+    "validate": "5",
     "split": "4",
     "train": f"5.{FEATURE_CACHE}.{GUARD}",
     "calibrate": "3",
@@ -36,4 +36,4 @@ def source_digest(*packages: str) -> str:
 def software_digest() -> str:
     """Of all that a network's scores depend on."""
     libraries = map(version, ("torch", "timm", "onnxruntime", "pillow"))
-    return value_digest([source_digest("imaging", "networks", "guard", "model/engines"), *libraries])[:12]
+    return value_digest([source_digest("imaging", "networks", "guard", "model"), *libraries])[:12]

@@ -21,8 +21,9 @@ class PrefectDatabase:
             if self._is_new:
                 for left in (self._mark, *home.glob("prefect.db-*")):
                     left.unlink(missing_ok=True)
-                with suppress(OSError), replacing(self.file) as draft:
+                with suppress(OSError, sqlite3.Error), replacing(self.file) as draft:
                     shutil.copyfile(self._empty, draft)
+                    _require_sound(draft)
                     self._mark.touch()
 
     @property
@@ -31,10 +32,11 @@ class PrefectDatabase:
 
     def note_migrated(self) -> None:
         """Once the server answers, and before any flow has run."""
+        was_migrated_here = self._is_new and not self.is_migrated
         for other in set(self._mark.parent.glob("migrated-*")) - {self._mark}:
             other.unlink(missing_ok=True)
         self._mark.touch()
-        if self._is_new and not self._empty.exists():
+        if was_migrated_here:
             with (
                 suppress(OSError, sqlite3.Error),
                 FileLock(self._empty.with_suffix(".lock")),
@@ -42,3 +44,10 @@ class PrefectDatabase:
                 closing(sqlite3.connect(self.file)) as database,
             ):
                 database.execute("VACUUM INTO ?", [str(draft)])
+
+
+def _require_sound(file: Path) -> None:
+    with closing(sqlite3.connect(file)) as database:
+        database.execute("SELECT * FROM alembic_version")
+        if database.execute("PRAGMA quick_check").fetchone() != ("ok",):
+            raise sqlite3.DatabaseError

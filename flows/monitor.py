@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from cxr.flows.names import name_of_run
 from cxr.flows.notices import announce_watch, report_crash, reporting_failure
 from cxr.flows.privacy import step
 from prefect import flow
@@ -16,7 +17,7 @@ from cxr.services.mlflow.registry import Registry
 from cxr.study import Study
 
 
-@flow(name="cxr-monitor", persist_result=False, log_prints=False, on_crashed=[report_crash])
+@flow(name="cxr-monitor", flow_run_name=name_of_run, persist_result=False, log_prints=False, on_crashed=[report_crash])
 def monitor(study_folder: str, paths: list[SecretStr] | None = None, labels: SecretStr | None = None) -> Monitored:
     """Compare images with the champion's reference.
 
@@ -38,6 +39,6 @@ def monitor(study_folder: str, paths: list[SecretStr] | None = None, labels: Sec
             return watch_images(study, registry, champion, images, study.settings.train.device, left_out)
 
     with reporting_failure(study, "monitoring"):
-        monitored = step("monitor", watch)
+        monitored = step("monitor", watch, state=lambda own: own.watch.result.title().replace(" ", ""))
     announce_watch(study, monitored.watch)
     return monitored

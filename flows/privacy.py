@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from prefect import task
 from prefect.cache_policies import NO_CACHE
+from prefect.states import Completed
 
 from cxr.errors import PassingFault
 from cxr.process.progress import logger
@@ -23,11 +24,14 @@ class StepFailed(Exception):
         return Exception, self.args
 
 
-def step(name: str, work: Callable[[], Result], delays: Sequence[int] = ()) -> Result:
+def step(
+    name: str, work: Callable[[], Result], delays: Sequence[int] = (), state: Callable[[Result], str] | None = None
+) -> Result:
     """Runs the work as a task whose arguments, result and cause of failure Prefect never gets.
 
-    A passing fault is tried again after each of the `delays`, in seconds.
+    A passing fault is tried again after each of the `delays`, in seconds. `state` names how it ended, from its result.
     """
+    results: list[Result] = []
 
     @task(
         name=name,
@@ -39,15 +43,17 @@ def step(name: str, work: Callable[[], Result], delays: Sequence[int] = ()) -> R
         retry_delay_seconds=[*map(float, delays)] or None,
         retry_condition_fn=_may_pass,
     )
-    def discreet() -> Result:
+    def discreet() -> Any:
         try:
-            return work()
+            results.append(work())
+            return Completed(name=state(results[-1])) if state else None
         except Exception as error:
             cause = error
         # Raised outside the handler, so that the logged traceback does not chain to the cause.
         raise StepFailed(name, cause)
 
-    return discreet()
+    discreet()
+    return results[-1]
 
 
 def _may_pass(task: Any, run: Any, state: Any) -> bool:

@@ -4,7 +4,9 @@ import os
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
+from typing import Any
 
+from cxr.flows.names import name_of_run
 from cxr.flows.notices import announce_outcome, notify, report_crash, reporting_failure
 from cxr.flows.privacy import step
 from cxr.flows.schedule_record import record_run
@@ -20,14 +22,13 @@ from cxr.intake.withdrawal.erasure import purge_remote
 from cxr.journal.entries import TAGS
 from cxr.process.end_with_parent import end_with
 from cxr.process.progress import logger
-from cxr.promotion.outcome import Outcome, remember_outcome, settings_and_results
+from cxr.promotion.outcome import settings_and_results
 from cxr.promotion.standing import ask_again
 from cxr.services import git
 from cxr.services.dvc import remotes as dvc_remotes
 from cxr.services.dvc.files import committed_data_version, data_version
 from cxr.services.dvc.pipeline import stages_until
 from cxr.services.dvc.stores import cache_of
-from cxr.services.mlflow.answer_cache import store_state
 from cxr.stages.before_a_run import prepare
 from cxr.stages.runner import reproduce_stage
 from cxr.study import RAW, Study
@@ -35,13 +36,14 @@ from cxr.study import RAW, Study
 
 @flow(
     name="cxr-retrain",
+    flow_run_name=name_of_run,
     persist_result=False,
     log_prints=False,
     on_completion=[record_run],
     on_failure=[record_run],
     on_crashed=[report_crash, record_run],
 )
-def retrain(study_folder: str, until: str | None = None, unattended: bool = False) -> Outcome | State[None] | None:
+def retrain(study_folder: str, until: str | None = None, unattended: bool = False) -> State[Any] | None:
     """Bring the study up to date, and review its model.
 
     Args:
@@ -70,24 +72,28 @@ def retrain(study_folder: str, until: str | None = None, unattended: bool = Fals
             if stage == "train":
                 from cxr.flows.model_steps import monitor  # a run that stops sooner need not import MLflow
 
-                step("monitor", partial(monitor, study))
-            step(stage, partial(_run_stage, study, stage, stage in stale), delays)
+                step("monitor", partial(monitor, study), state=lambda result: result)
+            step(
+                stage,
+                partial(_run_stage, study, stage, stage in stale, unattended),
+                delays,
+                lambda ran: "Completed" if ran else "UpToDate",
+            )
         if until:
             return None
         from cxr.flows import model_steps
 
         version = step("register", lambda: model_steps.register(study), delays)
-        reviewed = step("review", lambda: model_steps.review(study, version), delays)
-        outcome = step("promote", lambda: model_steps.promote(study, reviewed), delays)
-        store = store_state(study)
+        reviewed = step("review", lambda: model_steps.review(study, version), delays, model_steps.verdict_of)
+        outcome = step("promote", lambda: model_steps.promote(study, reviewed), delays, model_steps.state_of)
         is_told = announce_outcome(study, reviewed.review, outcome.decision)
         if study.settings.automation.push or study.settings.automation.git_remote:
             step("push", lambda: _push(study), delays)
         if is_told:  # or else the next run tries again
             write_json(finished, settings_and_results(study))
-            remember_outcome(study, store, outcome)
+            model_steps.remember(study, reviewed)
         ask_again(study)
-        return outcome
+        return model_steps.final_state(study, outcome)
 
 
 def _start(study: Study, held: ExitStack, unattended: bool) -> None:
@@ -110,12 +116,15 @@ def _gather(study: Study) -> None:
         notify(study, "the inbox needs a person", f"{counts.capitalize()}. The details are in the output of cxr.")
 
 
-def _run_stage(study: Study, stage: str, may_be_stale: bool) -> None:
+def _run_stage(study: Study, stage: str, may_be_stale: bool, unattended: bool) -> bool:
+    """Whether it ran. DVC may find its result in the cache."""
     logger.info(f"[{stage}]{'' if may_be_stale else ' up to date'}")
-    if may_be_stale:
-        study.require_room()
-        reproduce_stage(study, stage)
-        study.require_same_settings()
+    if not may_be_stale:
+        return False
+    study.require_room()
+    ran = reproduce_stage(study, stage, may_share_process=not unattended)  # a retry needs this process to survive
+    study.require_same_settings()
+    return ran
 
 
 def _push(study: Study) -> None:

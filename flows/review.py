@@ -3,9 +3,10 @@
 from pathlib import Path
 from typing import Literal
 
+from cxr.flows.names import rename_run
 from prefect import flow, get_run_logger
 from prefect.client.schemas.objects import State
-from prefect.states import Failed
+from prefect.states import Cancelled, Completed
 
 from cxr.errors import CxrError
 from cxr.promotion.decisions import approve, reject
@@ -14,7 +15,7 @@ from cxr.study import Study
 FORM = "the Prefect form"  # the account that runs the flow is the server's, and says nothing of who submitted it
 
 
-@flow(name="cxr-review", persist_result=False)
+@flow(name="cxr-review", flow_run_name="{decision} version {version}", persist_result=False)
 def review(
     version: int,
     decision: Literal["approve", "reject"],
@@ -22,7 +23,7 @@ def review(
     reason: str,
     override: bool = False,
     study_folder: str = ".",
-) -> State[None] | None:
+) -> State[None]:
     """Record the board's decision on a version, as `cxr approve` and `cxr reject` do.
 
     Args:
@@ -42,6 +43,12 @@ def review(
         )
     except CxrError as refusal:
         # These name versions and hashes, never images, and the person at the form has no terminal.
-        return Failed(message=str(refusal))
-    get_run_logger().info("Decision %d is recorded. The champion is version %s.", taken.number, taken.champion)
-    return None
+        message = str(refusal).replace("add --override", "submit the form again with Override on")
+        rename_run(f"REFUSED: {decision} version {version}")
+        get_run_logger().warning("Nothing was recorded. %s", message)
+        # A failed run would end in a traceback, as if cxr had crashed.
+        return Cancelled(name="Refused", message=f"Nothing was recorded. {message}")
+    champion = f"version {taken.champion}" if taken.champion else "none"
+    message = f"Decision {taken.number} is recorded. Champion: {champion}."
+    get_run_logger().info(message)
+    return Completed(name="Approved" if decision == "approve" else "Rejected", message=message)

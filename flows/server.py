@@ -74,7 +74,7 @@ def prefect_api(study: Study, ui_port: int | None = None) -> Iterator[Callable[[
         "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": f"http://{HOST}:{ui_port or 0}",
         "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": str(ui_port is not None),
     }
-    arguments = ["uvicorn", "--factory", "prefect.server.api.server:create_app", "--log-level", "warning"]
+    arguments = ["uvicorn", "--factory", "cxr.flows.retrying_app:create_app", "--log-level", "warning"]
     with python_server("Prefect", arguments, ui_port or 0, study.local, settings) as server:
         client_settings = {
             "PREFECT_API_URL": f"{server.address}/api",

@@ -80,9 +80,12 @@ def _folds() -> StratifiedGroupKFold:
 
 
 def cross_validated_aucs(features: Features, labels: NDArray[np.int64], groups: pd.Series) -> dict[str, float]:
-    """The mean over folds that keep each patient together. The images are in no meaningful order."""
+    """The mean over folds that keep each patient together. The images are in no meaningful order.
+
+    A probe to which all images look the same has no AUC.
+    """
     rows = np.sort(np.concatenate([np.flatnonzero(labels == label)[:MOST_IN_A_CLASS] for label in (0, 1)]))
-    aucs = []
+    features, aucs = {name: own for name, own in features.items() if np.ptp(own[rows], axis=0).any()}, []
     for parts in _folds().split(rows, labels[rows], groups.iloc[rows]):
         fit_on, score = (rows[part] for part in parts)
         if len(set(labels[score])) == len(set(labels[fit_on])) == 2:

@@ -91,11 +91,14 @@ def summarise_audit(
     ]
     if len(findings) > 1 and (rare := [name for name, finding in findings.items() if finding.too_rare]):
         warnings.append(f"Findings with too few patients to learn from, which are set aside: {', '.join(rare)}.")
-    if anonymous := int((cohort["patient"] == "").sum()):
+    own, external = cohort[cohort["external"] == ""], cohort[cohort["external"] != ""]
+    if anonymous := int((own["patient"] == "").sum()):
         warnings.append(
-            f"Patient ids are unknown for {anonymous:,} of {len(cohort):,} images. Each counts as its own patient, "
+            f"Patient ids are unknown for {anonymous:,} of {len(own):,} images. Each counts as its own patient, "
             "so one person may be in both training and test, which would flatter every figure."
         )
+    if anonymous := int((external["patient"] == "").sum()):
+        warnings.append(f"External images without a patient id, which count as one patient each: {anonymous:,}.")
     warnings += [text.format(f"{files[status]:,}") for status, text in _LOSSES.items() if status in files]
     if laterals := int((manifest["reason"] == LOOKS_LATERAL).sum()):
         warnings.append(f"Images left out because they look like lateral radiographs: {laterals:,}.")
@@ -106,7 +109,6 @@ def summarise_audit(
             f"The given validation folder ({selection.pooled_validation} images) is too small to use, "
             "so it was pooled with train."
         )
-    own = cohort[cohort["external"] == ""]
     return Audit(
         passed=all(check.success for check in checks),
         synthetic=bool((manifest["synthetic"] != "").any()),

@@ -1,6 +1,7 @@
 """Putting a model to work."""
 
 import sys
+from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -35,8 +36,10 @@ def predict(
     for option, folder in {"--explain": explain, "--dicom": dicom}.items():
         if folder and folder.exists() and not folder.is_dir():
             raise typer.BadParameter("must be a folder", param_hint=option)
+    from tqdm import tqdm
+
     from cxr.files import csv_text, replacing
-    from cxr.model.score_files import score_files
+    from cxr.model.result_files import write_results
     from cxr.model.sources import files_to_score
     from cxr.promotion.loading import following
 
@@ -50,8 +53,14 @@ def predict(
             if out
             else sys.stdout
         )
-        scores, counts = score_files(loaded, files, explain, dicom)
+        scores = loaded.scores_of(tqdm(files, "scoring", leave=False, delay=2, disable=None))
         table.write(csv_text(scores))
+    counts = Counter({"scored": 0})
+    counts.update(
+        own.partition(":")[0] for own in scores["status"][:: len(loaded.spec.findings)].replace("ok", "scored")
+    )
+    if explain or dicom:
+        counts.update(write_results(loaded, files, scores, explain, dicom))
     counts.update({f"passed over ({reason})": count for reason, count in skipped.items()})
     logger.info(", ".join(f"{count:,} {outcome}" for outcome, count in counts.items()))
 

@@ -10,6 +10,7 @@ from cxr.evaluation.cases import Cases, patient_totals
 from cxr.evaluation.metrics import rates_by_patient
 
 PEOPLE = 1000
+USUAL_SENSITIVITIES = (0.8, 0.85, 0.9, 0.95, 0.98, 1)
 
 
 @dataclass(frozen=True)
@@ -53,3 +54,18 @@ class Outcomes:
         """Ill patients found among a thousand, less the recalls at that price (Vickers and Elkin, 2006)."""
         people = self.among_a_thousand(prevalence)
         return people["found"] - people["recalled"] / recalls_worth_a_find
+
+
+def other_thresholds(cases: pd.DataFrame, shipped: float) -> dict[float, Outcomes]:
+    """At the `shipped` probability, and at those that give some usual sensitivities. The highest comes first."""
+    exams = Cases.of(cases.assign(score=cases["probability"], predicted=0)).by_patient()
+    if not exams.has_both_classes:
+        return {}
+    ill, found = exams[exams.positive], {}
+    shares = [1 - sensitivity for sensitivity in USUAL_SENSITIVITIES]
+    cuts = np.quantile(ill.score, shares, weights=ill.weight, method="inverted_cdf").tolist()
+    for cut in (shipped, *cuts):
+        outcomes = Outcomes.of(cases.assign(score=cases["probability"], predicted=cases["probability"] >= cut))
+        if outcomes and outcomes not in found.values():
+            found[cut] = outcomes
+    return dict(sorted(found.items(), reverse=True))

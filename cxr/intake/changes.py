@@ -3,7 +3,7 @@
 import getpass
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
@@ -70,6 +70,9 @@ def correct_labels(
         was_unmatched = joined.unmatched.loc[[comparable(key) in waiting for key in joined.unmatched["key"]]]
         if joined.labels.empty and was_unmatched.empty:
             raise no_match(table, records.images)
+        if (unedited := table.rows["is_unedited"]).any():  # such a row must not undo a later correction
+            edited = join(replace(table, rows=table.rows[~unedited]), records.images, task, [])
+            joined = replace(joined, labels=edited.labels)
         labels = joined.labels.assign(path=records.images.loc[joined.labels.index, "path"])
         signature = {"by": by.strip() or getpass.getuser(), "account": getpass.getuser(), "reason": reason.strip()}
         changes = apply_labels(records, table, labels, study.settings, recorded=timestamp(), **signature)

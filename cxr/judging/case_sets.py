@@ -135,6 +135,7 @@ class FolderCases(CaseSet):
 class TableCases(CaseSet):
     def __init__(self, table: Path, settings: Settings, study: Study | None) -> None:
         found, self.label_headings = preview_of_table(settings, table)
-        self.title, self.catalog = f"the rows of {table.name}", found.catalog
+        truth = ", ".join(map(repr, self.label_headings))
+        self.title, self.catalog = f"the rows of {table.name}, with the truth under {truth}", found.catalog
         self.left_out = {"that are no frontal chest radiograph": found.left_out}
         self._keep_labelled(found.images.assign(group=patient_groups(found.images)), study)

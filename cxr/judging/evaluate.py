@@ -200,6 +200,8 @@ def _judged(
     groups = {name: subgroups(calls.cases, smallest) for name, calls in scorer.calls.items()}
     if any((own.summary.by_patient["auc"].high or 1) < 0.5 for own in figures.values()):
         said.append("Its AUC is clearly under 0.5. A higher score must mean that the finding is likelier.")
+    if not scorer.model and any(own.summary.by_patient["auc"].value == 1 for own in figures.values()):
+        said.append("It agrees with every label. If the labels were taken from it, these figures say nothing.")
     said += cautions.about_shortfalls(judgement, groups, settings.promotion)
     return Judged(scorer.name, scorer is champion, judgement, figures, groups, [*scorer.cautions, *said])
 

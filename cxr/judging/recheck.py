@@ -13,6 +13,7 @@ from cxr.files import csv_text, value_digest, write_text
 from cxr.intake.recovery import recover
 from cxr.labels.finding_rules import Finding, negative_name
 from cxr.labels.readings import WHOLE, readings_in
+from cxr.labels.tables.label_table import AS_LISTED
 from cxr.labels.task import UNLABELLED, Task, logit_column
 from cxr.reports.pages import render, thumbnail
 from cxr.services.dvc import pipeline
@@ -90,7 +91,7 @@ def _class_name(image: pd.Series, task: Task) -> str:
 
 
 def _worksheet(study: Study, ranked: pd.DataFrame, task: Task) -> pd.DataFrame:
-    """With today's labels filled in, so that a row that nobody changes changes nothing."""
+    """With today's labels filled in. Only the rows that a reader edits count."""
     columns = study.settings.data.columns
     sheet = pd.DataFrame({columns.file or "file": ranked["path"].str.removeprefix(f"{RAW}/")})
     are_whole = all(readings_in(text) == [{WHOLE: text}] for text in ranked["label_text"].unique())
@@ -99,5 +100,6 @@ def _worksheet(study: Study, ranked: pd.DataFrame, task: Task) -> pd.DataFrame:
     else:
         for finding in task.findings:
             sheet[finding.name] = ranked[finding.column].map({1: "yes", 0: "no", UNLABELLED: ""})
+    sheet[AS_LISTED] = sheet.iloc[:, 1:].agg("/".join, axis=1)
     about = {"doubt about": ranked["finding"]} if task.has_several else {}
     return sheet.assign(doubt=ranked["doubt"].round(4), rank=np.arange(1, len(sheet) + 1), **about)

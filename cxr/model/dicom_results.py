@@ -15,10 +15,11 @@ from PIL import Image
 from pydicom import Dataset, uid
 from pydicom.sr.codedict import codes
 
-from cxr.errors import CxrError
 from cxr.files import replacing, value_digest
+from cxr.imaging.decoding import UnreadableImage, reading
 from cxr.imaging.dicom.header import MAKER_OF_RESULTS
 from cxr.imaging.dicom.tags import read_tags, sop_class_of, text_of
+from cxr.imaging.reader import kind_of
 from cxr.labels.folders import RESULT_ENDING
 from cxr.model.overlays import NOT_FOR_DIAGNOSIS
 from cxr.model.predictor import Model
@@ -32,15 +33,13 @@ _FILED_BY += ["StudyTime", "ReferringPhysicianName"]
 _IF_PRESENT = ["IssuerOfPatientID", "StudyDescription"]
 
 
-class NoPlaceInAPacs(CxrError):
-    """The file does not say which examination it belongs to."""
-
-
 def source_of(path: Path) -> Dataset:
-    with path.open("rb") as file, _quietly():
+    with reading(str(path)), path.open("rb") as file:
+        if kind_of(path) != "dicom":
+            raise UnreadableImage("it is not DICOM")
         tags, source = read_tags(file)[0], Dataset()
         if absent := [keyword for keyword in _UIDS if not text_of(tags, keyword)]:
-            raise NoPlaceInAPacs(f"it has no {absent[0]}")
+            raise UnreadableImage(f"it has no {absent[0]}")
         source.SpecificCharacterSet, source.SOPClassUID = "ISO_IR 192", sop_class_of(tags)
         for keyword in (*_UIDS, *_FILED_BY, *(own for own in _IF_PRESENT if own in tags)):
             setattr(source, keyword, text_of(tags, keyword))
@@ -95,16 +94,28 @@ def write_report(model: Model, images: Sequence[tuple[Dataset, pd.DataFrame]], f
             series_number=REPORT_SERIES,
             instance_number=1,
             is_complete=True,
-            **_identity(model, "report", sources, ""),
+            **_identity(
+                model,
+                "report",
+                sources,
+                value_digest(
+                    sorted(own.drop(columns=["path", "probability"]).to_csv(index=False) for _, own in images)
+                ),
+            ),
         )
+        classes = {source.SOPInstanceUID: source.SOPClassUID for source in sources}
+        for series in document.CurrentRequestedProcedureEvidenceSequence[0].ReferencedSeriesSequence:
+            for image in series.ReferencedSOPSequence:
+                image.ReferencedSOPClassUID = classes[image.ReferencedSOPInstanceUID]
         _save(document, sources[0], folder)
 
 
 def _without_patient(source: Dataset) -> Dataset:
-    """highdicom would refuse a sex or a date that is not as the standard has it. `_save` copies them as they are."""
+    """highdicom would refuse a maker's own class, or a sex or date that is not standard. Both are put back."""
     blank = Dataset({element.tag: element for element in source if element.keyword not in _FILED_BY})
     for keyword in _FILED_BY:
         setattr(blank, keyword, None)
+    blank.add_new("SOPClassUID", "UI", uid.ComputedRadiographyImageStorage)
     return blank
 
 
@@ -140,11 +151,12 @@ def _uid(*parts: str) -> uid.UID:
     return uid.UID(f"2.25.{int(value_digest(parts)[:32], 16)}")
 
 
-def _identity(model: Model, kind: str, sources: Sequence[Dataset], finding: str) -> dict[str, Any]:
-    series = [model.digest, model.version, kind, sources[0].StudyInstanceUID]
+def _identity(model: Model, kind: str, sources: Sequence[Dataset], content: str) -> dict[str, Any]:
+    """A report that says something else is another object, or a PACS would keep the old one."""
+    series = [model.digest, model.version, kind, sources[0].StudyInstanceUID, str(sources[0].PatientID)]
     return {
         "series_instance_uid": _uid(*series),
-        "sop_instance_uid": _uid(*series, finding, *sorted(source.SOPInstanceUID for source in sources)),
+        "sop_instance_uid": _uid(*series, content, *sorted(source.SOPInstanceUID for source in sources)),
         "series_description": f"AI {kind}, not for diagnosis (cxr version {model.version})",
         "manufacturer": MAKER_OF_RESULTS,
         "manufacturer_model_name": f"cxr-{model.spec.task}",

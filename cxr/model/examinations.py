@@ -9,12 +9,13 @@ def with_examination_calls(scores: pd.DataFrame, positives: set[str]) -> pd.Data
     """As the gate judges one: it is positive if any image is, and negative only if every frontal was scored.
 
     `counts` is false for a file that the study would leave out, such as the lateral view or a dose report.
+    Two patients may share a UID, after a poor anonymisation.
     """
     exam = scores["study_uid"].where(scores["study_uid"] != "", scores["accession"])
     alone = "alone " + scores.index.astype(str)
-    groups = [exam.where(exam != "", alone), scores.get("finding", pd.Series("", scores.index))]
+    groups = [exam.where(exam != "", alone), scores["patient"], scores.get("finding", pd.Series("", scores.index))]
     # The greatest of these decides.
     rank = 3 * scores["prediction"].isin(positives) + 2 * (scores["counts"] & (scores["status"] != "ok"))
     rank = rank.where(rank > 0, scores["status"].eq("ok").astype(int))
     deciding = rank.groupby(groups).transform("idxmax")
-    return scores.drop(columns="counts").assign(exam_prediction=scores["prediction"][deciding].to_numpy())
+    return scores.drop(columns=["counts", "patient"]).assign(exam_prediction=scores["prediction"][deciding].to_numpy())

@@ -55,7 +55,7 @@ def score_text(value: float, other: float) -> str:
     return f"{value:.{digits}f}"
 
 
-def save_overlay(picture: Image.Image, stem: Path, finding: str | None) -> None:
+def save_overlay(picture: Image.Image, stem: Path, finding: str) -> None:
     """As `STEM.gradcam.png`, or with several findings as `STEM.FINDING.gradcam.png`."""
     with replacing(stem.with_name(stem.name + f".{finding}" * bool(finding) + OVERLAY_ENDING)) as draft:
         picture.save(draft, "PNG", compress_level=1)

@@ -109,7 +109,7 @@ class Model:
             strengths.extend(detail_strengths(pixels, np.flatnonzero(by_finding[0]["refusal"] == "")))
         if self.spec.appearance and self.spec.appearance.is_another_sites(np.array(strengths), len(strengths)):
             logger.warning(ANOTHER_SITE)
-        scores = pd.DataFrame(rows, columns=[*COLUMNS, *DICOM_COLUMNS, "counts"])
+        scores = pd.DataFrame(rows, columns=[*COLUMNS, *DICOM_COLUMNS, "counts", "patient"])
         if scores["instance_uid"].notna().any():
             scores = with_examination_calls(
                 scores.fillna(dict.fromkeys(DICOM_COLUMNS, "")), set(self.spec.finding_names)
@@ -208,6 +208,7 @@ class Model:
             counts = not self._why_unsuitable(image.header) and status != status_of(LOOKS_LATERAL)
             shared = {"path": image.path, "status": status, "version": self.version, "counts": counts}
             shared |= {name: getattr(image.header, name) for name in DICOM_COLUMNS if image.header}
+            shared["patient"] = f"{image.header.patient}@{image.header.issuer}" if image.header else ""
             for at, point in enumerate(self.spec.findings):
                 probability, call = (
                     (cases[at].probability, point.classes[cases[at].predicted]) if status == "ok" else (np.nan, "")

@@ -1,5 +1,6 @@
 """From what a user names to the images to score."""
 
+import io
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -21,6 +22,12 @@ def each_image(given: Any) -> Iterator[Source]:
         yield given
     elif isinstance(given, bytearray | memoryview):
         yield bytes(given)
+    elif isinstance(given, io.IOBase):
+        yield given.read()
+    elif len(shape := getattr(given, "shape", [])) == 3 and shape[0] == 3:
+        raise CxrError(
+            "An array of 3 × rows × columns may be three images or three colours. Give a list, or colours last."
+        )
     else:
         for own in given:
             yield from each_image(own)

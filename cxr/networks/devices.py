@@ -40,6 +40,14 @@ def usable_gpus() -> list[str]:
     return [names[index] for index in range(count) if not _why_unusable(index)]
 
 
+def free_gpu_memory() -> float:
+    """Of the current one. It is 0 if another program has taken it."""
+    try:
+        return float(torch.cuda.mem_get_info()[0]) if torch.cuda.is_available() else 0
+    except RuntimeError:
+        return 0
+
+
 def _why_unusable(index: int) -> str:
     built_for = [int(found[1]) for name in torch.cuda.get_arch_list() if (found := re.match(r"sm_(\d+)", name))]
     major, minor = torch.cuda.get_device_capability(index)

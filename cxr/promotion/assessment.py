@@ -3,6 +3,8 @@
 from operator import itemgetter
 from typing import Any
 
+import pandas as pd
+
 from cxr.cohort.fingerprints import LabelMarks, StudyKey
 from cxr.cohort.manifest import RADIOGRAPHS
 from cxr.cohort.records import Records
@@ -14,13 +16,13 @@ from cxr.gate.verdict import judge
 from cxr.journal.looks import look_at, record_labels, record_look, recorded_labels
 from cxr.labels.boxes import with_boxes
 from cxr.labels.finding_rules import Finding, positive_name
-from cxr.labels.task import Task
-from cxr.model.folder import ModelSpec
+from cxr.labels.task import Task, cases_of
+from cxr.model.folder import SPEC, ModelSpec, model_digest
 from cxr.model.predictor import Model
 from cxr.promotion import cautions
 from cxr.promotion.decision_log import DecisionLog
 from cxr.promotion.evidence import HeldOutScores
-from cxr.promotion.explanations import localisation, newly_missed, with_views
+from cxr.promotion.explanations import localisation, newly_missed, with_views, worst_cases
 from cxr.promotion.loading import registered_model
 from cxr.promotion.looks import use_of_test
 from cxr.promotion.model_differences import differences, not_permitted
@@ -32,6 +34,7 @@ from cxr.reports.advice import findings_left_out
 from cxr.reports.review_content import Champion, ChampionComparison, FindingContent, Relabelling, ReviewContent
 from cxr.scorers.outside import Calls
 from cxr.scorers.side_by_side import Beside, beside
+from cxr.services.dvc.files import locked_files
 from cxr.services.mlflow.registry import Registry
 from cxr.settings import FindingSettings
 from cxr.stages.inputs import images_in_use
@@ -39,6 +42,8 @@ from cxr.stages.seen_patients import gaps_in_the_check
 from cxr.study import Study, artifacts
 
 MOST_MISSED = 200  # that are pictured, for all findings together
+IMAGES_WORTH_A_GPU = 5000
+WORST_SHOWN = 3  # of each class
 
 
 def assess(
@@ -57,7 +62,9 @@ def assess(
     gone, newly_gone = (count_gone(key, task, images, marks, known) for known in ([], weighed))
 
     champions = [] if version == log.champion else log.champions
-    models = _models(study, registry, version, champions)
+    # This process would keep the GPU from a later training, and most scores are in the cache.
+    device = study.settings.train.device if (images["split"] == "test").sum() > IMAGES_WORTH_A_GPU else "cpu"
+    models = _models(study, registry, version, champions, device)
     scored, spec = HeldOutScores(study, images, models, version, champions), models[version].spec
     in_use = scored.held_out[scored.held_out["split"] != "former"]
     look = look_at(in_use, spec, inputs.weights)
@@ -90,6 +97,10 @@ def assess(
             subgroups=subgroups(own.test, policy.subgroup_min_patients),
             versus=_comparison(study, scored, finding, own, champion_origin, old_groups),
             localisation=localisation(study, scored.models[version], finding, boxed, own.test),
+            worst=with_views(
+                study, worst_cases(own.test, 1 if task.has_several else WORST_SHOWN), finding, scored.models[version]
+            ),
+            validation=_validation(study, inputs.weights, images, finding, point.finding),
             others=_beside(study, finding, own, others.get(finding.name, {})),
         )
         for finding, point in scored.models[version].points.items()
@@ -154,13 +165,13 @@ def assess(
     return review, content
 
 
-def _models(study: Study, registry: Registry, version: int, champions: list[int]) -> dict[int, Model]:
+def _models(
+    study: Study, registry: Registry, version: int, champions: list[int], device: str | None
+) -> dict[int, Model]:
     """The candidate, the champion, and each finding's anchor, which is the first champion to have reported it."""
     task, known = Task(study.settings.task), registry.versions()
     models = {
-        number: registered_model(study, number, study.settings.train.device)
-        for number in {version, *champions[-1:]}
-        if number in known
+        number: registered_model(study, number, device) for number in {version, *champions[-1:]} if number in known
     }
 
     def findings_of(model: Model) -> set[Finding]:
@@ -169,7 +180,7 @@ def _models(study: Study, registry: Registry, version: int, champions: list[int]
     unanchored = set.intersection(*map(findings_of, models.values()))
     for number in champions[:-1]:
         if (unanchored or number == champions[0]) and number in known:
-            model = models.get(number) or registered_model(study, number, study.settings.train.device)
+            model = models.get(number) or registered_model(study, number, device)
             if unanchored & findings_of(model) or number == champions[0]:
                 models[number], unanchored = model, unanchored - findings_of(model)
     return models
@@ -221,6 +232,20 @@ def _comparison(
         missed=len(missed),
         worst_missed=with_views(study, missed[: MOST_MISSED // len(candidate.points)], finding, candidate, champion),
     )
+
+
+def _validation(study: Study, digest: str, images: pd.DataFrame, finding: Finding, name: str) -> pd.DataFrame | None:
+    model = artifacts.MODEL.at(study)
+    if not (artifacts.PREDICTIONS.at(study).is_file() and (model / SPEC).is_file() and model_digest(model) == digest):
+        return None
+    if locked_files(study, "evaluate", "deps").get(artifacts.MODEL.path) != locked_files(
+        study, "calibrate", "outs"
+    ).get(artifacts.MODEL.path):
+        return None
+    scores = artifacts.PREDICTIONS.read(study).query("split == 'val'")
+    scores = scores[scores["finding"] == name] if "finding" in scores else scores
+    scores = scores.assign(refusal=scores["status"].replace("ok", ""))[["path", "probability", "refusal"]]
+    return cases_of(images[images["split"].isin(["train", "val"])], finding).merge(scores, on="path")
 
 
 def _beside(study: Study, finding: Finding, evidence: Evidence, others: dict[str, Calls]) -> list[Beside]:

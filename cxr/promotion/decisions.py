@@ -7,6 +7,7 @@ from cxr.journal.withdrawals import require_none_withdrawn
 from cxr.model.folder import read_spec
 from cxr.promotion.cautions import misses_a_loosening, objections
 from cxr.promotion.decision_log import Decision, DecisionLog, reconciled_log
+from cxr.promotion.display import show_standing
 from cxr.promotion.review_record import Review, ReviewInputs
 from cxr.promotion.saved_reviews import reviews_of
 from cxr.promotion.standing import ask_again
@@ -128,5 +129,6 @@ def _promote(
 def _record(study: Study, registry: Registry, log: DecisionLog, *signature: str, **fields: Any) -> Decision:
     decision = log.append(*signature, **fields)
     reconciled_log(study, registry)
+    show_standing(study, registry, log)
     ask_again(study)
     return decision

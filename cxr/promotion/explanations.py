@@ -1,10 +1,11 @@
-"""A review's Grad-CAM maps: against the readers' boxes, and on the cases that only the champion caught."""
+"""A review's Grad-CAM maps: against the readers' boxes, and on the cases that the candidate gets wrong."""
 
 from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from PIL import Image
 
 from cxr.evaluation.cases import Cases
 from cxr.evaluation.localisation import average_positions, hit_rates, peak_of
@@ -14,12 +15,15 @@ from cxr.labels.boxes import boxes_of
 from cxr.labels.finding_rules import Finding
 from cxr.model.overlays import overlay
 from cxr.model.predictor import BATCH, Model
+from cxr.process.memo import memoised
 from cxr.promotion.evidence import Scored
 from cxr.reports.review_content import Localisation
 from cxr.stages.inputs import pixels_of
+from cxr.stages.score_cache import cache_of
 from cxr.study import Study
 
 EXAMPLES = 6
+KEPT_SIDE = 56
 
 
 def localisation(
@@ -47,12 +51,34 @@ def newly_missed(pair: Pair) -> pd.DataFrame:
     return missed.sort_values("probability", kind="stable")
 
 
+def worst_cases(test: pd.DataFrame, each: int) -> pd.DataFrame:
+    """Of `each` ill and as many healthy patients: errors first, and then the closest calls."""
+    cases = test.assign(is_right=Cases.of(test).correct, ease=test["score"].where(test["label"] == 1, -test["score"]))
+    cases = cases.sort_values(["label", "is_right", "ease", "path"], ascending=[False, True, True, True])
+    return cases.drop_duplicates(["label", "group"]).groupby("label").head(each)
+
+
 def with_views(study: Study, cases: pd.DataFrame, finding: Finding, *models: Scored) -> pd.DataFrame:
     """Adds each image plain, and with each model's map."""
     pixels, rows = pixels_of(study, cases)
-    overlays = ([overlay(*own) for own in _maps(study, by.model, by.points[finding], cases)] for by in models)
+    overlays = (
+        list(map(overlay, pixels[rows], _kept_maps(study, by.model, by.points[finding], cases))) for by in models
+    )
     views = [list(view) for view in zip(pixels[rows], *overlays, strict=True)]
     return cases.assign(views=pd.Series(views, cases.index, object))
+
+
+def _kept_maps(study: Study, model: Model, point: OperatingPoint, cases: pd.DataFrame) -> NDArray[np.float32]:
+    """Small, and kept, so that a review at another threshold needs no torch."""
+
+    def compute(new: NDArray[np.intp]) -> list[NDArray[np.float16]]:
+        maps = [
+            Image.fromarray(heat).resize((KEPT_SIDE,) * 2) for _, heat in _maps(study, model, point, cases.iloc[new])
+        ]
+        return [np.array(maps, np.float16).reshape(-1, KEPT_SIDE, KEPT_SIDE)]
+
+    (maps,) = memoised(cache_of(study, model, "maps"), list(cases["sha256"] + f" {point.output}"), compute)
+    return maps.astype(np.float32)
 
 
 def _maps(

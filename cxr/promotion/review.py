@@ -7,10 +7,12 @@ from cxr.errors import CxrError
 from cxr.files import file_digest, value_digest, write_text
 from cxr.promotion.cautions import misses_a_loosening, objections
 from cxr.promotion.decision_log import DecisionLog, reconciled_log
+from cxr.promotion.display import show_standing
 from cxr.promotion.looks import all_looks
 from cxr.promotion.other_scorers import table_digests
 from cxr.promotion.review_record import Reviewed, ReviewInputs
 from cxr.promotion.saved_reviews import PAGE, load_review, reviews_of, save_review
+from cxr.promotion.standing import ask_again
 from cxr.services.mlflow.registry import Registry
 from cxr.services.mlflow.runs import Runs
 from cxr.stages.before_a_run import update_splits
@@ -26,10 +28,19 @@ def review_now(study: Study, version: int | None) -> Reviewed:
             raise CxrError("There is no model to review yet. Train one: cxr run")
         registry.require(version)
         update_splits(study)
-        return review_version(study, registry, log, version)
+        reviewed = review_version(study, registry, log, version)
+    ask_again(study)
+    return reviewed
 
 
 def review_version(study: Study, registry: Registry, log: DecisionLog, version: int) -> Reviewed:
+    reviewed = _standing_or_new(study, registry, log, version)
+    registry.show_verdict(version, reviewed.review.judgement.verdict)
+    show_standing(study, registry, log)
+    return reviewed
+
+
+def _standing_or_new(study: Study, registry: Registry, log: DecisionLog, version: int) -> Reviewed:
     """Redone only if what it rests on has changed. Until then a champion's is the one that it was approved on."""
     inputs = ReviewInputs.now(study, registry, log, version)
     approval = log.last_on(version, "approve")
@@ -40,7 +51,6 @@ def review_version(study: Study, registry: Registry, log: DecisionLog, version: 
             page = _page_path(study, version, review.key)
             if not page.is_file():
                 write_text(page, public_page.decode())
-            registry.show_verdict(version, review.judgement.verdict)
             return Reviewed(review, page)
 
     shown = study.settings.model_dump(include={"evaluation", "model_card", "promotion"})
@@ -71,7 +81,6 @@ def review_version(study: Study, registry: Registry, log: DecisionLog, version: 
         private, public = review_pages(content)
         write_text(page, private)
         saved = saved or [save_review(study, review, public, registry.recipe(version))]
-    registry.show_verdict(version, saved[0].judgement.verdict)
     return Reviewed(saved[0], page)
 
 

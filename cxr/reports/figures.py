@@ -79,6 +79,19 @@ def verdict_sentence(judgement: Judgement, who: str = "The candidate") -> str:
     return " ".join(sentences + [_about_criteria(judgement, who)] * (judgement.verdict != "fail"))
 
 
+def reasons(judgement: Judgement) -> list[Criterion]:
+    """The criteria that keep it from a pass."""
+    return [row for row in judgement.criteria if row.result == judgement.verdict != "pass"]
+
+
+def plain_verdict(judgement: Judgement, version: int) -> str:
+    return {
+        "pass": f"Version {version} has shown that it meets the limits that the board set.",
+        "fail": f"Version {version} clearly falls short of the limits that the board set.",
+        "inconclusive": f"The test patients cannot show whether version {version} meets the limits that the board set.",
+    }[judgement.verdict]
+
+
 def _about_criteria(judgement: Judgement, who: str) -> str:
     if judgement.verdict == "pass":
         unshown = dict.fromkeys(_subject(row.key) for row in judgement.criteria if row.result == "not shown")

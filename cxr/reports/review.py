@@ -1,5 +1,6 @@
 """The review page, for the board, and its copy without images or paths, for MLflow."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,15 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
 from cxr.evaluation.cases import Cases
+from cxr.evaluation.intervals import Estimate
 from cxr.evaluation.localisation import is_hit
-from cxr.evaluation.metrics import summarise
+from cxr.evaluation.metrics import Summary, summarise
+from cxr.evaluation.outcomes import other_thresholds
 from cxr.evaluation.subgroups import subgroups
 from cxr.gate.criteria import percent
 from cxr.gate.looks import tail_at
 from cxr.labels.finding_rules import negative_name
+from cxr.reports.cohort_description import characteristics, kinds_of_negatives
 from cxr.reports.pages import data_url, render, thumbnail
 from cxr.reports.plots import evaluation_plots, roc_side_by_side
 from cxr.reports.review_content import FindingContent, ReviewContent
@@ -39,6 +43,8 @@ def review_pages(content: ReviewContent) -> tuple[str, str]:
         },
         "chance": percent(float(f"{tail_at(content.judgement.look or 1):.2g}")),
         "measured": {name: _measured(name, own, content) for name, own in content.findings.items()},
+        "characteristics": characteristics(columns := _columns(content.images)),
+        "described": list(columns),
         "splits": {
             split: (part["group"].nunique(), int(part["label"].sum()), int((part["label"] == 0).sum()))
             for split in dict.fromkeys(["train", "val", "test", *by_split])
@@ -52,16 +58,43 @@ def review_pages(content: ReviewContent) -> tuple[str, str]:
     return render("review.html", **values, cases=cases), render("review.html", **values, cases=None)
 
 
+def _columns(images: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    test, development = images.query("split == 'test'"), images.query("split in ('train', 'val')")
+    return {
+        "Development": development,
+        "Test, ill": test.query("label == 1"),
+        "Test, healthy": test.query("label == 0"),
+    }
+
+
+def _as_judged(summary: Summary, name: str, content: ReviewContent) -> Summary:
+    """A figure has one interval on the page, which is the gate's wherever the gate has one."""
+    judged = {
+        row.key: row.estimate
+        for row in content.judgement.criteria
+        if row.finding == name and row.estimate.low is not None
+    }
+    by_patient = {key: judged.get(key, estimate) for key, estimate in summary.by_patient.items()}
+    rates = {key: Estimate(value=summary.metrics[key].value) for key in ("sensitivity", "specificity")}
+    return summary.model_copy(update={"by_patient": by_patient, "metrics": summary.metrics | rates})
+
+
 def _measured(name: str, finding: FindingContent, content: ReviewContent) -> dict[str, Any]:
     test, settings = finding.evidence.test, content.settings
     prevalence, smallest = settings.evaluation.prevalence_of(name), settings.promotion.subgroup_min_patients
     curves, comparisons = {f"version {content.version}": test}, {}
+    summary, compared = _as_judged(summarise(test, prevalence), name, content), {f"Version {content.version}": test}
     if versus := finding.versus:
         ours, theirs = versus.pair.candidate, versus.pair.reference
+        compared = (
+            {f"Version {content.version}": ours, f"Champion, version {content.champion}": theirs}
+            if len(ours)
+            else compared
+        )
         if len(ours) == len(test):
             curves[f"champion, version {content.champion}"] = theirs
         comparisons = {
-            "all": [summarise(part, prevalence) for part in (ours, theirs)],
+            "all": [summary if len(ours) == len(test) else summarise(ours, prevalence), summarise(theirs, prevalence)],
             "new": [summarise(part[versus.is_new], prevalence) for part in (ours, theirs)],
             "gained": int(((ours["label"] == 1) & Cases.of(ours).correct & ~Cases.of(theirs).correct).sum()),
             "subgroups": {(group.attribute, group.name): group.summary for group in subgroups(theirs, smallest)},
@@ -69,7 +102,13 @@ def _measured(name: str, finding: FindingContent, content: ReviewContent) -> dic
     plots = evaluation_plots(curves, content.spec.synthetic) if len(test) else {}
     return {
         "prevalence": prevalence,
-        "summary": summarise(test, prevalence),
+        "summary": summary,
+        "compared": compared,
+        "negatives": kinds_of_negatives(test),
+        "thresholds": {}
+        if finding.validation is None
+        else other_thresholds(finding.validation, finding.point.threshold),
+        "others": [replace(own, summary=summary) if own.calls.cases is test else own for own in finding.others],
         "comparisons": comparisons,
         "others_plot": finding.others
         and data_url(roc_side_by_side(finding.others, content.spec.synthetic), "image/png"),
@@ -86,6 +125,10 @@ def _pictures(finding: FindingContent) -> dict[str, list[dict[str, Any]]]:
     boxed = finding.localisation.examples.to_dict("records") if finding.localisation else []
     return {
         "missed": [case | {"views": [thumbnail(view, SHOWN_SIDE) for view in case["views"]]} for case in missed],
+        "worst": [
+            case | {"views": [thumbnail(view, SHOWN_SIDE) for view in case["views"]]}
+            for case in finding.worst.to_dict("records")
+        ],
         "boxed": [
             case | {"view": thumbnail(_marked(case), SHOWN_SIDE), "is_hit": is_hit(case["peak"], case["boxes"])}
             for case in boxed

@@ -63,6 +63,8 @@ class FindingContent:
     subgroups: list[Subgroup]
     versus: ChampionComparison | None
     localisation: Localisation | None
+    worst: pd.DataFrame  # the ill with the lowest scores and the healthy with the highest, with their `views`
+    validation: pd.DataFrame | None  # its held-out probabilities, if the study still has them
     others: list[Beside]  # the candidate and the scorers of promotion.scorers, if there are any
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,8 +17,10 @@ from cxr.labels.tables.sheets import grids
 from cxr.labels.task import Task
 from cxr.settings import Columns
 
-_SCORE = r".*(score|prob(a|ability)?\d*$|probability|confidence|likelihood|logit).*"
+MOST_ANSWERS = 4  # yes, no, uncertain and blank
+_SCORE = r".*(score|prob(a|ability)?\d*$|probability|confidence|likelihood|logit|output).*"
 _READ = r"(.*read(er|ing)?|radiologist|rater|observer|call|predict(ion|ed)|opinion)\w{0,2}"
+_FAILED = r"(?i)fail|error|reject|refus|unread|invalid|time.?out|skip|\bnot?\b"
 _ABOUT_THE_IMAGE = " ".join(
     text for field, text in USUAL_HEADINGS.items() if field not in ("label", "answer", "reader")
 )
@@ -58,26 +60,37 @@ class ScoreTable:
 def read_score_table(
     path: Path, columns: Columns, task: Task, wanted: Sequence[str] = (), not_scores: Sequence[str] = ()
 ) -> ScoreTable:
-    """`wanted` are the headings of the scorers to take. `not_scores` are those of the true labels."""
+    """`wanted` are the headings of the scorers to take. `not_scores` are those of the true labels, if it has them."""
     table = _table(path, columns)
     keys = {kind: table[heading] for kind in KEYS if (heading := _key_heading(list(table), kind, columns))}
     if not keys:
         any_id = _matching(list(table), ANY_ID)
+        if not (any_id or not_scores):
+            raise CxrError(
+                f"{path.name} does not say which image each row is for. It has: {', '.join(table)}. "
+                "Add a column of file names, accession numbers or UIDs, or put the labels into the same table."
+            )
         keys = {"file": table[any_id[0]] if any_id else "line " + table.index.to_series().astype(str)}
     repeats = bool(pd.DataFrame(keys).duplicated().any())
     others = table.drop(columns=[*{str(key.name) for key in keys.values()}, *not_scores], errors="ignore")
 
-    def grouping(pattern: str, is_grouping: bool) -> pd.Series | None:
-        found = _matching(list(others), pattern)
-        return others.pop(found[0]) if found and is_grouping and len(others.columns) > 1 else None
+    for heading in _matching(list(others), ".*status state"):  # a failure may come with a score of 0
+        failed = others.pop(heading).str.contains(_FAILED)
+        others.loc[failed, _matching(list(others), f"{_SCORE} {_READ}") or list(others)] = ""
 
-    by_finding = grouping("finding", repeats)
-    named = _matching(list(others), USUAL_HEADINGS["reader"])
-    holds_answers = bool(named) and others[named[0]].map(task.findings[0].class_of_answer).notna().mean() > 0.5
-    by_reader = grouping(USUAL_HEADINGS["reader"], repeats or not holds_answers)
+    def grouping(pattern: str, is_grouping: Callable[[pd.Series], bool]) -> pd.Series | None:
+        found = _matching(list(others), pattern)
+        return others.pop(found[0]) if found and len(others.columns) > 1 and is_grouping(others[found[0]]) else None
+
+    def names_people(texts: pd.Series) -> bool:
+        return bool(repeats or texts.map(task.findings[0].class_of_answer).notna().mean() <= 0.5)
+
+    by_finding = grouping("finding", lambda names: repeats or names.nunique() == 1)
+    by_reader = grouping(USUAL_HEADINGS["reader"], names_people)
+    by_reader = by_reader if repeats else None  # readers who share out the cases are one scorer
 
     cells: dict[str, dict[str, pd.Series]] = {}
-    for heading in _score_headings(list(others), task, wanted, path.name):
+    for heading in _score_headings(others, task, wanted, path.name):
         if by_finding is not None:
             scorer = heading
             own = {at.name: others[heading][by_finding.map(at.is_named_by)] for at in task.findings}
@@ -88,6 +101,8 @@ def read_score_table(
             theirs = {name: texts if by_reader is None else texts[by_reader == reader] for name, texts in own.items()}
             present = {name: texts for name, texts in theirs.items() if len(texts)}
             cells.setdefault(f"{reader} {scorer}".strip(), {}).update(present)
+    if not any(cells.values()):
+        raise CxrError(f"{path.name} has no row for {', '.join(at.name for at in task.findings)}. Check its findings.")
     return ScoreTable(path.name, pd.DataFrame(keys), cells)
 
 
@@ -133,7 +148,9 @@ def _key_heading(headings: list[str], kind: str, columns: Columns) -> str | None
     return next(iter(_matching(headings, f"{plain_heading(mapped or '')} {USUAL_HEADINGS[kind]}")), None)
 
 
-def _score_headings(headings: list[str], task: Task, wanted: Sequence[str], table: str) -> list[str]:
+def _score_headings(columns: pd.DataFrame, task: Task, wanted: Sequence[str], table: str) -> list[str]:
+    """A finding's name over yes and no may well be a copy of the truth, so it counts only if nothing else could."""
+    headings = list(columns)
     if wanted:
         found = [_matching(headings, plain_heading(own)) for own in wanted]
         if all(found):
@@ -141,7 +158,9 @@ def _score_headings(headings: list[str], task: Task, wanted: Sequence[str], tabl
         raise CxrError(f"{table} has no column {wanted[found.index([])]!r}. It has: {', '.join(headings)}.")
     rest = [own for own in headings if own not in _matching(headings, _ABOUT_THE_IMAGE)]
     usual = [own for own in _matching(rest, f"{_SCORE} {_READ}") if not own.startswith("exam_")]
-    if plain := usual or [own for own in rest if task.is_named_by(own)] or rest * (len(rest) == 1):
+    graded = [own for own in rest if task.is_named_by(own) and columns[own].nunique() > MOST_ANSWERS]
+    is_only = len(rest) == 1 or (task.has_several and all(map(task.is_named_by, rest)))
+    if plain := list(dict.fromkeys(graded + usual)) or rest * is_only:
         return plain
     raise CxrError(
         f"It is not clear which column of {table} has the scores. Name one with --column: {', '.join(rest or headings)}"

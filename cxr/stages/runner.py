@@ -2,6 +2,7 @@
 
 import importlib
 import shutil
+from contextlib import nullcontext
 from functools import partial
 from operator import attrgetter
 
@@ -12,17 +13,18 @@ from cxr.process.progress import logger
 from cxr.recipes import sections_in_use
 from cxr.services.dvc.files import CODE, recorded_code_versions, stage_parameters
 from cxr.services.dvc.repro import as_stage, reproduce
+from cxr.services.mlflow.live_training import shown_live
 from cxr.stages.code import outdated_stages
 from cxr.study import Study
 from cxr.study.params import read_settings
 from cxr.versions import STAGES
 
 
-def reproduce_stage(study: Study, name: str) -> None:
+def reproduce_stage(study: Study, name: str, may_share_process: bool = True) -> bool:
     """Through DVC. Training and all work on a GPU get a process of their own, which frees their memory as it ends."""
     apart = ["train"] if means_the_cpu(study.settings.train.device) else ["train", "evaluate"]
-    here = [own for own in (CODE, *STAGES) if own not in apart]
-    reproduce(study, name, {f"cxr stage {own}": partial(run_stage, Study(study.root), own) for own in here})
+    here = [own for own in (CODE, *STAGES) if may_share_process and own not in apart]
+    return reproduce(study, name, {f"cxr stage {own}": partial(run_stage, Study(study.root), own) for own in here})
 
 
 def run_stage(study: Study, name: str) -> None:
@@ -30,11 +32,15 @@ def run_stage(study: Study, name: str) -> None:
         settings = study.settings
         if name != CODE:
             _require_readiness(study, name)
-        importlib.import_module(f"cxr.stages.{name}").run(study)
-        # DVC would record the new settings beside the old result.
-        now = read_settings(study.params)
-        if any(value(now) != value(settings) for value in map(attrgetter, stage_parameters(study, name))):
-            raise CxrError(f"params.yaml changed while {name} ran, so its result is discarded. Start again: cxr run")
+        stage = importlib.import_module(f"cxr.stages.{name}")
+        with shown_live(study) if name == "train" else nullcontext():
+            stage.run(study)
+            # DVC would record the new settings beside the old result.
+            now = read_settings(study.params)
+            if any(value(now) != value(settings) for value in map(attrgetter, stage_parameters(study, name))):
+                raise CxrError(
+                    f"params.yaml changed while {name} ran, so its result is discarded. Start again: cxr run"
+                )
         if name in ("train", "evaluate"):
             _track(study, name)
         if name == "calibrate":  # by now DVC has the trained network

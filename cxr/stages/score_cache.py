@@ -1,5 +1,7 @@
 """A network scores each of the study's images once, whatever its threshold, and however many reviews it is in."""
 
+from pathlib import Path
+
 import pandas as pd
 
 from cxr.files import value_digest
@@ -12,10 +14,15 @@ from cxr.versions import software_digest
 
 def scores_of(study: Study, model: Model, images: pd.DataFrame) -> list[pd.DataFrame]:
     """Each finding's, as `Model.score` gives them."""
-    networks = model.spec.model_dump(mode="json", include={"members", "guard", "preprocessing", "accepted"})
     logits, refusals = memoised(
-        study.result_cache / f"scores-{value_digest([networks, software_digest()])[:32]}.npz",
+        cache_of(study, model, "scores"),
         list(images["sha256"]),
         lambda new: model.observe(*pixels_of(study, images.iloc[new], model.spec.preprocessing))[:2],
     )
     return model.calibrated(logits, refusals)
+
+
+def cache_of(study: Study, model: Model, kind: str) -> Path:
+    """For results that no calibration or threshold changes."""
+    networks = model.spec.model_dump(mode="json", include={"members", "guard", "preprocessing", "accepted"})
+    return study.result_cache / f"{kind}-{value_digest([networks, software_digest()])[:32]}.npz"

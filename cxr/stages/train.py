@@ -14,9 +14,10 @@ from cxr.guard.training import cached_guard
 from cxr.labels.boxes import as_array
 from cxr.labels.task import Targets, Task
 from cxr.model.folder import Preprocessing
-from cxr.networks.devices import choose_device, describe, usable_gpus
+from cxr.networks.devices import choose_device, describe, free_gpu_memory, usable_gpus
 from cxr.process.cores import usable_cores
 from cxr.process.progress import logger
+from cxr.process.progress_log import ProgressLog
 from cxr.recipes import Candidate, candidates
 from cxr.services.dask_cluster import dask_executor
 from cxr.settings import TrainSettings
@@ -42,7 +43,14 @@ def run(study: Study) -> None:
         for name, candidate in compared.items():
             for data in folds[name]:
                 candidate.recipe.check(data, candidate.own)
-        fits = cross_fit({name: partial(_fit, own) for name, own in compared.items()}, folds, workers.at_once)
+        fits = cross_fit(
+            {
+                name: partial(_fit, own, ProgressLog(study.training_log, name), folds[name][0])
+                for name, own in compared.items()
+            },
+            folds,
+            workers.at_once,
+        )
         val = _named(study, images, Preprocessing.at())[fold > 0]
         models = [RecipeResult(*own, val.targets) for own in fits.items()]
         models.sort(key=attrgetter("merit"), reverse=True)
@@ -84,8 +92,12 @@ def _folds(
     ]
 
 
-def _fit(candidate: Candidate, data: Development) -> list[Fit]:
-    return candidate.recipe.fit(data, candidate.own)
+def _fit(candidate: Candidate, log: ProgressLog, first_fold: Development, data: Development) -> list[Fit]:
+    """The curves that are shown are those of the first fold."""
+    log.note()
+    fits = candidate.recipe.fit(replace(data, log=log) if data is first_fold else data, candidate.own)
+    log.note()
+    return fits
 
 
 @contextmanager
@@ -97,7 +109,9 @@ def _workers(settings: TrainSettings) -> Iterator[Workers]:
     elif settings.device in (None, "auto") and len(gpus := usable_gpus()) > 1:
         logger.info(f"Training on {len(gpus)} GPUs")
         threads = str(max(1, usable_cores() // len(gpus)))
-        with own_processes([{"CUDA_VISIBLE_DEVICES": gpu, "OMP_NUM_THREADS": threads} for gpu in gpus]) as executor:
+        with own_processes(
+            [{"CUDA_VISIBLE_DEVICES": gpu, "OMP_NUM_THREADS": threads} for gpu in gpus], free_gpu_memory
+        ) as executor:
             yield Workers(executor, settings.device, at_once=len(gpus))
     else:
         logger.info(f"Training on {describe(choose_device(settings.device))}")

@@ -50,6 +50,8 @@ def run(study: Study) -> None:
     audit = summarise_audit(manifest, selection, len(near), checks, by_name)
 
     artifacts.EXCLUDED.write(study, manifest.loc[manifest["status"] != "usable", ["path", "reason"]])
+    copied = selection.images[selection.images["copies"].duplicated(keep=False)].sort_values(["copies", "path"])
+    artifacts.DUPLICATES.write(study, copied[["path", "copies", "patient", "label", "status"]])
     artifacts.AUDIT.write(study, audit)
     write_text(artifacts.AUDIT_PAGE.at(study), audit_page(audit, manifest, lambda picture: pixels[row_of[picture]]))
     for warning in audit.warnings:

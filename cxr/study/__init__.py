@@ -36,6 +36,7 @@ class Study:
         self.feature_cache = self.local / "features"
         self.result_cache = self.local / "results"
         self.registry_answers = self.local / "registry-answers.json"
+        self.training_log = self.root / ".cxr/training.jsonl"
         self.checkpoints = self.local / "checkpoints"
         self.model_copies = self.local / "models"
         self.earlier_studies = self.local / "earlier-studies.json"

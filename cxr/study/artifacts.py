@@ -107,6 +107,7 @@ MANIFEST = Table("manifest.csv", _SIZES, format=formats.MANIFEST, names_patients
 
 COHORT = Table("cohort.csv", _SIZES, format=formats.MANIFEST, names_patients=True)
 EXCLUDED = Table("excluded.csv", names_patients=True)
+DUPLICATES = Table("duplicates.csv", names_patients=True)
 AUDIT = Document("audit.json", Audit, copied_to="mlflow")
 AUDIT_PAGE = Page("audit.html", names_patients=True)
 

@@ -14,6 +14,7 @@ from cxr.files import value_digest
 from cxr.networks.architecture import Architecture
 from cxr.networks.devices import choose_device, describe
 from cxr.process.progress import logger
+from cxr.process.progress_log import ProgressLog
 from cxr.settings import TrainSettings
 from cxr.training.batches import NamedImages
 from cxr.training.hyperparameters import FrozenHyperparameters, Hyperparameters, overridden
@@ -42,6 +43,7 @@ class Development:
     feature_cache: Path
     finished_sweeps: Path
     networks: dict[str, list[TrainedNetwork]] = field(default_factory=dict)
+    log: ProgressLog | None = None
 
     def fit_network(
         self, architecture: Architecture, pretrained: "Backbone | None" = None, seed_offset: int = 0, **defaults: Any
@@ -66,7 +68,8 @@ class Development:
         if settings.patience:  # an epoch that is chosen on validation would flatter the threshold
             aside = draw_folds(train.targets, train.groups, STOPPING_FOLDS, settings.seed, "unset train.patience") == 0
             train, stopping = train[~aside], train[aside]
-        job = partial(fit, architecture, settings, train, self.val)
+        log = None if self.settings.scheduler or seed_offset else self.log
+        job = partial(fit, architecture, settings, train, self.val, log=log)
         return self.workers.start(
             partial(job, checkpoint=checkpoint, pretrained=pretrained, stopping=stopping)
         ).result()

@@ -14,6 +14,7 @@ from cxr.networks.architecture import Architecture
 from cxr.networks.classifier import count_parameters, weights_of
 from cxr.networks.devices import describe
 from cxr.process.progress import logger
+from cxr.process.progress_log import ProgressLog
 from cxr.training.batches import Feeder, LabelledImages, balanced_order
 from cxr.training.checkpoints import load_checkpoint, save_checkpoint
 from cxr.training.hyperparameters import Hyperparameters
@@ -36,6 +37,7 @@ def fit(
     checkpoint: Path | None = None,
     pretrained: "Backbone | None" = None,
     stopping: LabelledImages | None = None,
+    log: ProgressLog | None = None,
 ) -> Fit:
     """The caller names the `checkpoint` after all that the result depends on.
 
@@ -85,6 +87,8 @@ def fit(
         if checkpoint:
             progress = {"history": [*map(astuple, history)], "seconds": time.perf_counter() - started, "kept": kept}
             save_checkpoint(checkpoint, {"learner": learner.state(), "order": rng.bit_generator.state, **progress})
+        if log:
+            log.note(epoch=epoch, figures={name: own for name, own in asdict(history[-1]).items() if name != "epoch"})
         logger.info(f"{title}: loss {train_loss:.3f}, validation AUC {figures['auc']:.4f}")
 
     weights, logits, features = kept

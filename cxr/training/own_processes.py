@@ -19,13 +19,21 @@ Result = TypeVar("Result")
 
 
 @contextmanager
-def own_processes(environments: list[dict[str, str]]) -> Iterator[Executor]:
-    """Work that is still running when the block ends is stopped."""
+def own_processes(environments: list[dict[str, str]], room: Callable[[], float] = float) -> Iterator[Executor]:
+    """Each is asked for its `room`, and gets work only with at least half as much as the best.
+
+    Work that is still running when the block ends is stopped.
+    """
     options = {"initializer": _start, "initargs": (os.getpid(),)}
     options["job_reducers"] = dict.fromkeys([LabelledImages, NamedImages], _by_file)
     processes = [ProcessPoolExecutor(1, env=environment, **options) for environment in environments]
-    executor = _FirstFree(processes)
+    executor = _FirstFree(len(processes))
     try:
+        rooms = (
+            [answer.result() for answer in [process.submit(room) for process in processes]] if processes[1:] else [0]
+        )
+        for process in (process for process, own in zip(processes, rooms, strict=True) if own >= max(rooms) / 2):
+            executor.free.put(process)
         yield executor
     except BrokenExecutor as error:
         raise PassingFault("A training process was killed, perhaps for want of memory. To go on: cxr run") from error
@@ -36,19 +44,17 @@ def own_processes(environments: list[dict[str, str]]) -> Iterator[Executor]:
 
 
 class _FirstFree(ThreadPoolExecutor):
-    def __init__(self, processes: list[Executor]) -> None:
-        super().__init__(len(processes))
-        self._free = SimpleQueue[Executor]()
-        for process in processes:
-            self._free.put(process)
+    def __init__(self, count: int) -> None:
+        super().__init__(count)
+        self.free = SimpleQueue[Executor]()
 
     def submit(self, function: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Future[Result]:
         def run() -> Result:
-            process = self._free.get()
+            process = self.free.get()
             try:
                 return process.submit(function, *args, **kwargs).result()
             finally:
-                self._free.put(process)
+                self.free.put(process)
 
         return super().submit(run)
 

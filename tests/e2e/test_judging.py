@@ -106,5 +106,7 @@ def test_wrong_labels_come_first_and_their_worksheet_goes_back(tmp_path, monkeyp
     sheet.loc[:3, "label"] = sheet["label"][:4].map({"normal": "pneumonia", "pneumonia": "normal"})
     sheet.to_csv(found.worksheet, index=False)
     assert pd.read_csv(study.recheck().worksheet).equals(sheet)
+    study.correct_labels(write(tmp_path / "later.csv", "file,label", f"{sheet['file'].iloc[-1]},unsure"))
     study.correct_labels(found.worksheet)
-    assert study.splits()["label"].equals(images["label"])
+    kept = images[~images["path"].str.endswith(sheet["file"].iloc[-1])]
+    assert list(study.splits()["label"]) == list(kept["label"])

@@ -18,6 +18,7 @@ from studies import chest, command, draw, manifest_of, served
 import cxr
 from cxr.intake.changes import add_images
 from cxr.model.examinations import with_examination_calls
+from cxr.model.result_files import write_results
 from cxr.study import artifacts
 
 PATIENTS = {"1.2.3.1": ("Müller^Zoë", "007"), "1.2.3.2": ("山田^太郎", "008")}
@@ -37,6 +38,7 @@ def results(ward, tmp_path_factory):
         write_dicom(folder / f"export/{number}/frontal.dcm", chest(200 + number), **tags)
         write_dicom(folder / f"export/{number}/side.dcm", chest(300 + number), ViewPosition="LL", **tags)
         write_dose_report(folder / f"export/{number}/dose.dcm", **tags)
+    write_dicom(folder / "export/knee.dcm", chest(500), BodyPartExamined="KNEE")
     draw(folder / "export/plain.png", 400)
     run = command(ward.root, "cxr", "predict", folder / "export", "--dicom", folder / "results")
     assert "2 examinations reported" in run.stderr and "1 without a DICOM result" in run.stderr
@@ -106,6 +108,19 @@ def test_orthanc_files_them_under_the_right_patient_and_examination(results, tmp
         assert (len(pacs.get("/patients").json()), len(pacs.get("/instances").json())) == (2, 6)
 
 
+def test_odd_tags_cost_no_report_and_a_corrected_one_is_a_new_object(ward, tmp_path):
+    model, file = cxr.load_model(artifacts.MODEL.at(ward)), tmp_path / "a.dcm"
+    makers_own = "1.2.392.200036.9125.1.1.2"
+    whole = write_dicom(file, chest(0), SOPClassUID=makers_own, PatientID="A\\B", PatientSex="W").read_bytes()
+    for content in (whole[:-999], whole, whole):
+        file.write_bytes(content)
+        outcomes = write_results(model, [str(file)], model.predict(file), None, tmp_path / "results")
+        assert list(outcomes) == ["examinations reported as DICOM"]
+    reports = list(map(pydicom.dcmread, tmp_path.glob("results/SR*")))
+    assert len(reports) == 2
+    assert {own.value for own in reports[0].iterall() if own.keyword == "ReferencedSOPClassUID"} == {makers_own}
+
+
 def test_an_examination_is_negative_only_if_every_frontal_was_scored():
     kinds = {
         "+": ("tb", "ok", True),
@@ -116,8 +131,10 @@ def test_an_examination_is_negative_only_if_every_frontal_was_scored():
     exams = {"-+?": "tb", "?-": "", "L-": "not tb", "L": "", "--": "not tb"}
     rows = [(exam, "", *kinds[image]) for exam in exams for image in exam]
     scores = pd.DataFrame(rows, columns=["study_uid", "accession", "prediction", "status", "counts"])
-    calls = with_examination_calls(scores, {"tb"})
+    calls = with_examination_calls(scores.assign(patient=""), {"tb"})
     assert list(calls["exam_prediction"]) == list(calls["study_uid"].map(exams))
+    apart = with_examination_calls(scores.assign(patient=scores.index), {"tb"})
+    assert list(apart["exam_prediction"]) == list(scores["prediction"])
 
 
 @pytest.mark.long

@@ -15,6 +15,10 @@ from cxr.settings import Columns
 KEYS = ["file", "instance_uid", "accession", "study_uid"]
 TITLE_ROWS = 30
 ANY_ID = "id caseid case casenumber"  # of a row, in a table that needs no images
+# Beside scores, `result` is likelier to be a product's call than the truth.
+_TRUTH = (
+    "(ground)?truth true(label|class)? ytrue reference(standard)? goldstandard actual gt labels? class diagnosis target"
+)
 CORNERS = ["box_x", "box_y", "box_right", "box_bottom"]
 CORNER_AND_SIZE = ["box_x", "box_y", "box_width", "box_height"]
 
@@ -77,8 +81,8 @@ def find_header(path: Path, columns: Columns, task: Task, needs_key: bool = True
     for grid in grids(path):
         for _, cells in itertools.islice(grid.rows, TITLE_ROWS):
             widest = max(widest, [cell for cell in cells if cell], key=len)
-            header = _as_header(grid, cells, columns, task, path.name)
-            if header:
+            header = _as_header(grid, cells, columns, task, path.name, needs_key)
+            if header and (needs_key or any(header.positions.get(key) for key in KEYS)):
                 found.append(header)
                 break
         if found and not grid.sheet:
@@ -90,6 +94,11 @@ def find_header(path: Path, columns: Columns, task: Task, needs_key: bool = True
         starts = (itertools.islice(((grid, cells) for _, cells in grid.rows), TITLE_ROWS) for grid in grids(path))
         headers = (_as_header(*row, columns, task, path.name, needs_key) for start in starts for row in start)
         found = list(itertools.islice(filter(None, headers), 1))
+    if not found and not needs_key:
+        raise CxrError(
+            f"{path.name} has no column that is plainly the truth. It has: {', '.join(widest)[:300]}. "
+            "Give that column the heading `label`."
+        )
     if not found:
         mapped = [f"{field}: {name!r}" for field, name in columns if name and field in (*KEYS, "label")]
         raise CxrError(
@@ -135,6 +144,8 @@ def _as_header(
             positions[field] = places([plain_heading(name) for name in _listed(own)])
             continue
         found = places([plain_heading(mapped)] if mapped else USUAL_HEADINGS[field].split())
+        if field == "label" and not (mapped or needs_key):
+            found = places(_TRUTH.split()) or places(["findings?", "findinglabels?"])
         if len({plain[at] for at in found}) < len(found) or (field == "label" and len(found) > 1):
             doubts.append((field, found))
         if found:
@@ -154,7 +165,7 @@ def _as_header(
 
     box = next((fields for fields in (CORNERS, CORNER_AND_SIZE) if {*fields} <= {*positions} and not named), [])
     positions = {field: at for field, at in positions.items() if field in box or not field.startswith("box_")}
-    if not needs_key and sum(map(bool, cells)) > 1:
+    if not needs_key and sum(map(bool, cells)) > 1 and not any(key in positions for key in KEYS):
         positions["file"] = places(ANY_ID.split())[:1]
     if "label" not in positions or not any(key in positions for key in KEYS):
         return None

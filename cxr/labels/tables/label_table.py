@@ -22,6 +22,7 @@ from cxr.settings import DataSettings
 
 FIELDS = ["label", "patient", "issuer", "sex", "age", "view", "modality", "site", "scanner", "date"]
 MOST_SUBGROUPS = 20
+AS_LISTED = "as listed"  # in a worksheet of cxr's: the row's label cells as they were written
 
 
 @dataclass(frozen=True)
@@ -102,6 +103,11 @@ def read_label_table(
         age=attributes.ages(list(given["age"])),
         view=given["view"].map(attributes.view),
     )
+    listed = header.places_of(AS_LISTED)[:1]
+    rows["is_unedited"] = [
+        bool(listed) and _cells(lines[line], header.positions["label"]) == _cells(lines[line], listed)
+        for line in rows["line"]
+    ]
     unread = {
         field: given.loc[lost].set_index("line")[field]
         for field in ("patient", "sex", "age", "date")
@@ -109,6 +115,10 @@ def read_label_table(
     }
     headings = {field: " + ".join(header.cells[at] for at in places) for field, places in positions.items()}
     return LabelTable(path.name, header.layout, header.grid, key_kind, headings, [*others.values()], rows, unread)
+
+
+def _cells(cells: list[str], places: list[int]) -> str:
+    return comparable("/".join(cells[at] if at < len(cells) else "" for at in places))
 
 
 def _require_few_values(values: pd.Series, columns: int, heading: str, table: str) -> None:

@@ -14,6 +14,7 @@ import numpy as np
 import onnxruntime
 from filelock import FileLock
 from numpy.typing import NDArray
+from onnxruntime.capi.onnxruntime_pybind11_state import InvalidProtobuf
 from platformdirs import user_cache_path
 
 from cxr.files import read_json, replacing, value_digest, write_json
@@ -75,9 +76,13 @@ def _graph(description: list[Any], side: int, module: Callable[[], "nn.Module"])
     """Beside it are the names of the weights that it awaits, or `null` if it cannot be made."""
     graph = user_cache_path("cxr", ensure_exists=True) / f"{value_digest([description, side, software_digest()])}.onnx"
     names = graph.with_suffix(".json")
-    if not names.is_file():
+
+    def is_known() -> bool:
+        return names.is_file() and (graph.is_file() or read_json(names) is None)
+
+    if not is_known():
         with FileLock(graph.with_suffix(".lock")):
-            if not names.is_file():
+            if not is_known():
                 write_json(names, _export(module(), side, graph))
     if read_json(names) is None:
         raise NoGraph
@@ -104,4 +109,8 @@ def _session(graph: Path, weights: Weights) -> Any:
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     values = [onnxruntime.OrtValue.ortvalue_from_numpy(weights[name.removeprefix("network.")]) for name in names]
     options.add_external_initializers(names, values)
-    return onnxruntime.InferenceSession(graph.read_bytes(), options, ["CPUExecutionProvider"])
+    try:
+        return onnxruntime.InferenceSession(graph.read_bytes(), options, ["CPUExecutionProvider"])
+    except InvalidProtobuf:
+        graph.unlink()  # so that the next load makes it again
+        raise

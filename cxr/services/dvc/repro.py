@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager, suppress
 from typing import Any
 from unittest.mock import patch
@@ -21,14 +22,16 @@ from cxr.services.dvc.stores import cache_of
 from cxr.study import Study, artifacts
 
 STANDARD_ERROR = 2
+_RUN = "CXR_RUN_PID"
 Shortcuts = Mapping[str, Callable[[], None]]
 
 
-def reproduce(study: Study, stage: str, shortcuts: Shortcuts) -> None:
-    """`shortcuts` maps commands to functions that do the same in this process, which has made its imports already."""
-    if not _repro(study, stage, shortcuts) and _drop_damaged_copies(study, stage):
-        logger.warning(f"DVC's cached result of {stage} was damaged, so the stage runs again.")
-        _repro(study, stage, shortcuts, force=True)
+def reproduce(study: Study, stage: str, shortcuts: Shortcuts) -> bool:
+    """Whether the stage ran. `shortcuts` maps commands to functions that do the same in this process."""
+    if (ran := _repro(study, stage, shortcuts)) or not _drop_damaged_copies(study, stage):
+        return ran
+    logger.warning(f"DVC's cached result of {stage} was damaged, so the stage runs again.")
+    return _repro(study, stage, shortcuts, force=True)
 
 
 def mend_lock(study: Study) -> None:
@@ -60,6 +63,7 @@ def as_stage(study: Study) -> Iterator[None]:
 def _repro(study: Study, stage: str, shortcuts: Shortcuts, force: bool = False) -> bool:
     """Whether any of the stage's commands ran. DVC decides that, and deletes, restores and records the outputs."""
     from dvc.exceptions import ReproductionError
+    from dvc.stage.run import _make_cmd
 
     ran = []
 
@@ -69,7 +73,7 @@ def _repro(study: Study, stage: str, shortcuts: Shortcuts, force: bool = False) 
         if command in shortcuts:
             shortcuts[command]()
         else:
-            _run_in_a_child(study, stage, [executable, "-c", command], options)
+            _run_in_a_child(study, stage, _make_cmd(executable, command), options)
 
     if (study.root / "dvc.lock").is_file():
         with replacing(study.spare_lock) as draft:
@@ -79,6 +83,8 @@ def _repro(study: Study, stage: str, shortcuts: Shortcuts, force: bool = False) 
         try:
             repo.reproduce(stage, single_item=True, force=force)
         except ReproductionError as error:
+            if isinstance(error.__cause__, MemoryError | BrokenExecutor):
+                raise PassingFault(f"The {stage} stage ran out of memory, or a process of it was killed.") from error
             raise error.__cause__ or error from None
         finally:
             mend_lock(study)
@@ -86,7 +92,7 @@ def _repro(study: Study, stage: str, shortcuts: Shortcuts, force: bool = False) 
 
 
 def _run_in_a_child(study: Study, stage: str, command: list[str], options: dict[str, Any]) -> None:
-    options["env"]["PATH"] = with_own_commands()["PATH"]
+    options["env"] |= {"PATH": with_own_commands()["PATH"], _RUN: str(os.getpid())}
     if subprocess.call(command, stdout=STANDARD_ERROR, preexec_fn=before_exec, **options):
         outcome = study.stage_outcome.read_text() if study.stage_outcome.is_file() else None
         if outcome == "refused":
@@ -112,8 +118,8 @@ def _drop_damaged_copies(study: Study, stage: str) -> bool:
 def _end_with_dvc() -> None:
     """DVC starts a stage through a shell, which may stay between them."""
     try:
-        starters = [psutil.Process(os.getppid())]
-        if "-c" in starters[0].cmdline()[1:4]:
+        starters = [psutil.Process(os.getppid()), psutil.Process(int(os.environ.get(_RUN, os.getppid())))]
+        if str(os.getppid()) != os.environ.get(_RUN) and "-c" in starters[0].cmdline()[1:4]:
             starters.append(psutil.Process(starters[0].ppid()))
     except psutil.NoSuchProcess:
         os._exit(1)

@@ -6,6 +6,7 @@ MLflow's own basic-auth app would keep a second copy of the password in a databa
 import base64
 import hmac
 import os
+from urllib.parse import parse_qsl, urlencode
 
 from starlette.datastructures import Headers
 from starlette.responses import PlainTextResponse
@@ -32,6 +33,16 @@ def create_app() -> ASGIApp:
             return await refuse_other_page(scope, receive, send)
         if not hmac.compare_digest(headers.get("authorization", "").encode("latin-1"), expected):
             return await ask_to_sign_in(scope, receive, send)
-        return await app(scope, receive, send)
+        return await app(_without_decisions(scope), receive, send)
 
     return guarded
+
+
+def _without_decisions(scope: Scope) -> Scope:
+    """Each entry of the decision log is an experiment, and they would soon outnumber the real ones in the UI's list."""
+    if scope["path"] != "/ajax-api/2.0/mlflow/experiments/search":
+        return scope
+    query = parse_qsl(scope["query_string"].decode("latin-1"))
+    conditions = [*(value for name, value in query if name == "filter"), "tags.`cxr.seal` IS NULL"]
+    query = [*(pair for pair in query if pair[0] != "filter"), ("filter", " AND ".join(conditions))]
+    return {**scope, "query_string": urlencode(query).encode()}

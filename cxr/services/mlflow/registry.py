@@ -27,6 +27,7 @@ from cxr.settings import Accepted
 from cxr.study import Study
 
 MODEL_FOLDER = "artifacts/model"
+_START_OF_OURS, _END_OF_OURS = "**State: ", "\n\ncxr rewrites the lines above. Add any notes below."
 
 
 class Registry:
@@ -57,6 +58,8 @@ class Registry:
         # MLflow looks the logged model up in its default store, whatever the client's is.
         with as_default_store(self._study):
             made = self._client.create_model_version(self.name, f"models:/{model_id}", run_id, kept, model_id=model_id)
+        name = f"version {made.version}: {spec.architecture}" + " (synthetic)" * spec.synthetic
+        self._client.update_run(run_id, name=name)
         return int(made.version)
 
     def same_network(self, version: int) -> set[int]:
@@ -89,6 +92,21 @@ class Registry:
     def show_verdict(self, version: int, verdict: str) -> None:
         if self.verdict(version) != verdict:
             self._client.set_model_version_tag(self.name, str(version), "cxr.verdict", verdict)
+
+    def describe(self, version: int, description: str, tags: Mapping[str, str]) -> None:
+        """For display. What a person has written under cxr's own lines, or in their place, stays."""
+        found = self.require(version)
+        before = found.description or ""
+        theirs = (
+            before.partition(_END_OF_OURS)[2] if before.startswith(_START_OF_OURS) else f"\n\n{before}" * bool(before)
+        )
+        try:
+            if (text := _START_OF_OURS + description + _END_OF_OURS + theirs) != before:
+                self._client.update_model_version(self.name, str(version), text)
+            for name in (name for name in tags if found.tags.get(name) != tags[name]):
+                self._client.set_model_version_tag(self.name, str(version), name, tags[name])
+        except MlflowException as error:  # only a copy, which must not hold up a decision
+            logger.warning("Version %s could not be described in MLflow: %s", version, error)
 
     def recipe(self, version: int) -> str:
         return str(self.require(version).tags["cxr.recipe"])
@@ -163,6 +181,7 @@ class Registry:
         """False if someone else took the number. An experiment's name is unique, and its tags are made with it."""
         self._runs.require_key()
         tags = {f"cxr.{name}": value for name, value in fields.items()}
+        tags["mlflow.note.content"] = f"An entry in the decision log of {self.name}. Do not delete it. See: cxr history"
         try:
             self._client.create_experiment(self._entry_name(number), artifact_root(self._study), tags)
         except MlflowException as error:

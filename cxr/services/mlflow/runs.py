@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param, Run, ViewType
+from mlflow.entities import Metric, Param, Run, RunTag, ViewType
 
 from cxr.cohort.fingerprints import StudyKey
 from cxr.errors import CxrError
@@ -45,11 +45,14 @@ class Runs:
 
     def finished(self, **tags: object) -> list[Run]:
         """Newest first, also those deleted in the UI, which still happened. Each keyword is a tag, less its `cxr.`."""
+        return self.with_status("FINISHED", **tags)
+
+    def with_status(self, status: str, **tags: object) -> list[Run]:
         experiment = self.client.get_experiment_by_name(self._study.model_name)
         if experiment is None:
             return []
         conditions = [f"tags.`cxr.{name}` = '{value}'" for name, value in tags.items()]
-        query = " and ".join(["attributes.status = 'FINISHED'", *conditions])
+        query = " and ".join([f"attributes.status = '{status}'", *conditions])
         found: list[Run] = []
         token = None
         while True:
@@ -61,13 +64,18 @@ class Runs:
     @contextmanager
     def logging(self, name: str, parent: str | None = None, **tags: object) -> Iterator[str]:
         """Yields a new run's id. The run counts only once the block has ended well. Tags are as for `finished`."""
+        run_id = self.start(name, None, tags, parent)
+        yield run_id
+        self.client.set_terminated(run_id)
+
+    def start(self, name: str, started: int | None, tags: Mapping[str, object], parent: str | None = None) -> str:
+        """`started` is in milliseconds since 1970."""
         named = {"mlflow.user": getpass.getuser(), "mlflow.source.name": "cxr", "mlflow.parentRunId": parent}
-        named |= {f"cxr.{tag}": str(value) for tag, value in tags.items()}
-        name += " (synthetic)" * bool(tags["synthetic"])
-        given = {tag: text for tag, text in named.items() if text}
-        run = self.client.create_run(self._experiment_id(), tags=given, run_name=name)
-        yield run.info.run_id
-        self.client.set_terminated(run.info.run_id)
+        given = {tag: text for tag, text in (named | _own_tags(name, tags)).items() if text}
+        return str(self.client.create_run(self._experiment_id(), started, given).info.run_id)
+
+    def rename(self, run_id: str, name: str, tags: Mapping[str, object]) -> None:
+        self.client.log_batch(run_id, tags=[RunTag(*tag) for tag in _own_tags(name, tags).items() if tag[1]])
 
     def log(
         self, run_id: str, params: Mapping[str, Any], metrics: list[tuple[str, float, int]], files: Mapping[str, bytes]
@@ -102,3 +110,9 @@ class Runs:
                 f"Restore it: mlflow experiments restore -x {experiment.experiment_id}"
             )
         return str(experiment.experiment_id)
+
+
+def _own_tags(name: str, tags: Mapping[str, object]) -> dict[str, str]:
+    return {"mlflow.runName": name + " (synthetic)" * bool(tags["synthetic"])} | {
+        f"cxr.{tag}": str(value) for tag, value in tags.items()
+    }

@@ -45,13 +45,15 @@ def serve(current: Callable[[], "Model"], listener: socket.socket, most_megabyte
 
     async def in_turn(scope: Scope, receive: Receive, send: Send) -> None:
         if scope.get("path") != "/invocations":
-            return await app(scope, receive, send)  # type: ignore[no-any-return]
+            await app(scope, receive, send)
+            return
         async with turn:
             try:
                 scorer.model = await asyncio.to_thread(current)
             except CxrError as error:
                 refusal = {"error_code": "TEMPORARILY_UNAVAILABLE", "message": str(error)}
-                return await JSONResponse(refusal, 503)(scope, receive, send)
+                await JSONResponse(refusal, 503)(scope, receive, send)
+                return
             kind = Headers(scope=scope).get("content-type", "").partition(";")[0].strip().lower()
             is_mlflows = scope["method"] != "POST" or kind in ("application/json", "text/csv")
             await (app if is_mlflows else of_files)(scope, receive, send)

@@ -1,6 +1,7 @@
 """Copying a study's outputs to MLflow. Only aggregates and keyed hashes go, and calling twice changes nothing."""
 
 import json
+import re
 from importlib.metadata import version
 from typing import Any
 
@@ -15,12 +16,15 @@ from cxr.labels.task import Task, cases_of, logit_column
 from cxr.model.folder import ModelSpec, model_digest, read_spec
 from cxr.recipes import sections_in_use
 from cxr.services.dvc.files import ingested_version, recorded_code_versions
+from cxr.services.mlflow.live_training import live_facts
 from cxr.services.mlflow.packaging import log_model
 from cxr.services.mlflow.runs import PROVENANCE, Runs
 from cxr.services.mlflow.store import as_default_store
 from cxr.study import RAW, Study, artifacts
 from cxr.study.params import flattened
 from cxr.versions import source_digest
+
+NAMING = ("epochs", "batch_size", "lr", "patience", "seed", "precision", "augmentation", "mirror")
 
 
 def track_training(study: Study) -> None:
@@ -33,8 +37,34 @@ def track_training(study: Study) -> None:
             tags = _tags(study, key, fit.recipe, summary.synthetic)
             found = runs.finished(kind="training", key=key)
             run_id = found[0].info.run_id if found else _log_fit(runs, study, fit, tags | {"selected": rank == 0})
+            if (live := live_facts(study, fit.recipe)[0]) and live != run_id and _is_running(runs, live):
+                runs.client.delete_run(live)  # it gave the same weights as an earlier one
             if fit.trials:
                 _log_trials(runs, trials, fit, run_id, tags)
+
+
+def _is_running(runs: Runs, run_id: str | None) -> bool:
+    running = runs.with_status("RUNNING", kind="training")
+    return any((run.info.run_id, run.info.lifecycle_stage) == (run_id, "active") for run in running)
+
+
+def _name(runs: Runs, fit: artifacts.FitSummary) -> str:
+    """By its architecture, and by what differs from the training before."""
+    name, before = str(fit.settings["architecture"]), [run.data.params for run in runs.finished(kind="training")]
+    before = [params for params in before if params.get("architecture") == name][:1]
+    changed = [
+        f"{key} {value}"
+        for params in before
+        for key, value in fit.settings.items()
+        if key in NAMING and params.get(key) != str(value)
+    ]
+    words = [*fit.recipe.split()[1:], f"{fit.settings['train_images']:,} images", *changed]
+    return f"{name}: {', '.join(word for word in words if name.partition('+')[0] not in word)}"
+
+
+def _metric(name: str) -> str:
+    """`val_auc` is `val.auc`, as in a version's run."""
+    return re.sub("^val_", "val.", name)
 
 
 def _log_fit(runs: Runs, study: Study, fit: artifacts.FitSummary, tags: dict[str, Any]) -> str:
@@ -57,9 +87,16 @@ def _log_fit(runs: Runs, study: Study, fit: artifacts.FitSummary, tags: dict[str
         "validation_roc.png": plots.roc_by_finding(cases, tags["synthetic"], "Validation ROC"),
         **_copies(study, [artifacts.LEADERBOARD, artifacts.LEADERBOARD_PAGE] if fit.trials or fit.val_aucs else []),
     }
-    with runs.logging(f"{fit.recipe} {fit.weights_sha256[:6]}", kind="training", **tags) as run_id:
-        runs.log(run_id, fit.settings, [*curves, *((name, value, 0) for name, value in figures.items())], files)
-        _log_data(runs, run_id, study)
+    (run_id, started, ended), name, tags = live_facts(study, fit.recipe), _name(runs, fit), tags | {"kind": "training"}
+    if run_id and _is_running(runs, run_id):
+        runs.rename(run_id, name, tags)
+        shown = {point.step for point in runs.client.get_metric_history(run_id, "epoch.val_auc")}
+        curves = [point for point in curves if point[2] not in shown]
+    else:
+        run_id = runs.start(name, started, tags)
+    runs.log(run_id, fit.settings, [*curves, *((_metric(key), value, 0) for key, value in figures.items())], files)
+    _log_data(runs, run_id, study)
+    runs.client.set_terminated(run_id, end_time=ended)
     return run_id
 
 
@@ -73,7 +110,9 @@ def _log_trials(runs: Runs, trials: pd.DataFrame, fit: artifacts.FitSummary, par
             name = f"{trial['backbone']} head {trial['head']}"
             with runs.logging(name, parent, kind=fit.recipe, rank=trial["rank"], **tags) as run_id:
                 params = {"backbone": trial["backbone"], "head": trial["head"], **shared}
-                runs.log(run_id, params, [(key, value, 0) for key, value in figures.loc[index].dropna().items()], {})
+                runs.log(
+                    run_id, params, [(_metric(key), value, 0) for key, value in figures.loc[index].dropna().items()], {}
+                )
 
 
 def track_candidate(study: Study) -> str:
@@ -89,7 +128,7 @@ def track_candidate(study: Study) -> str:
         tags = _tags(study, key, artifacts.FITS.read(study).fits[0].recipe, spec.synthetic)
         tags |= {"kind": "candidate", "model": digest, "test_set": artifacts.EVALUATION.read(study)["test_set"]}
         tags |= {"set_aside": ", ".join(spec.set_aside)}
-        with runs.logging(f"candidate {spec.weights_sha256[:6]} {spec.architecture}", **tags) as run_id:
+        with runs.logging(f"not registered: {spec.architecture}", **tags) as run_id:
             metrics = [(name, value, 0) for name, value in figures.items() if name != "synthetic"]
             runs.log(run_id, {"architecture": spec.architecture, **provenance["settings"]}, metrics, files)
             _log_data(runs, run_id, study)

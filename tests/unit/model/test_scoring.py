@@ -32,7 +32,7 @@ from cxr.model.engines.with_onnx import OnnxEngine
 from cxr.model.folder import ModelSpec, Preprocessing
 from cxr.model.gradcam import heat_maps
 from cxr.model.onnx_export import export_onnx
-from cxr.model.score_files import score_files
+from cxr.model.result_files import write_results
 from cxr.models import build
 from cxr.networks.architecture import Architecture
 from cxr.networks.backbones import BackboneClassifier
@@ -138,7 +138,8 @@ def test_an_ensemble_answers_with_the_mean_of_its_members_and_scoring_imports_no
     model, pixels = cxr.load_model(folders[ENSEMBLE]), chests(range(3))
     alone = [logits_and_features([member], torch.from_numpy(pixels))[0][0][:, 0] for member in model.networks.members]
     np.testing.assert_allclose(model.score(pixels, np.arange(3))[0]["logit"], (alone[0] + alone[1]) / 2, atol=1e-5)
-    score_files(model, [str(draw(tmp_path / "a.png", 0))], tmp_path / "overlays", None)
+    files = [str(draw(tmp_path / "a.png", 0))]
+    assert list(write_results(model, files, model.predict(files), tmp_path / "overlays", None)) == []
     assert Image.open(tmp_path / "overlays/a.png.gradcam.png").width == 512
     code = (
         f"import sys, cxr; print(cxr.load_model('{folders['covid-cnn']}').predict('a.png')['status'][0],"
@@ -337,5 +338,8 @@ def test_an_image_gets_one_score_however_a_program_holds_it(folders, tmp_path):
     assert model.predict(np.zeros((9, 9)))["status"].item().startswith("unreadable: it is blank")
     with pytest.raises(CxrError, match="cannot be given as a NoneType"):
         model.predict(None)
+    assert model.predict(io.BytesIO(file.read_bytes()))["probability"].item() == expected
+    with pytest.raises(CxrError, match="three images or three colours"):
+        model.predict(np.stack([grey] * 3))
     assert model.features([file, grey]).shape == (2, 64)
     assert list(model.explain(grey)) == ["tb"]

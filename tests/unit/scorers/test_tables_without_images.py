@@ -39,6 +39,7 @@ def figures(evaluation):
         ("Patient ID,Label,Vendor score,Age", "p{n},{word},{score},40"),
         ("\ufeffAccession No.;Diagnosis;CAD4TB Score (0-100)", "A{n};{word};{comma}"),
         ("Export of March\n\nid\tlabel\tProbability", "{n}\t{label}\t{score} %"),
+        ("Accession,Ground truth,AI score,Result", "A{n},{word},{score},positive"),
         ("case,label,acme", 'c{n},{label},"{comma}"'),
     ],
 )
@@ -100,6 +101,8 @@ def test_a_patient_counts_once_however_many_rows_they_have(tmp_path):
         ("file,label,score", "{n}.png,{label},{comma}", 50, "more values than headings"),
         ("file,label,score", "{n}.png,{label},{score}\n{n}.png,{label},1.5", 50, "both name one image"),
         ("file,label,score", "{n}.png,{label},high", 50, "has no numbers"),
+        ("file,result,score", "{n}.png,{word},{score}", 50, "plainly the truth"),
+        ("file,label,finding,score", "{n}.png,{label},Pneumothorax,{score}", 50, "has no row for positive"),
         ("file,label,a,b", "{n}.png,{label},{score},1", 50, "Name one with --column: a, b"),
         ("file,label,score", "{n}.png,perhaps,{score}", 50, "has a label of this task"),
         ("file,label,score", "{n}.png,{label},{score}", {"other": 5, "score": 50}, "names 'other'"),
@@ -129,3 +132,21 @@ def test_each_finding_has_its_own_column_or_rows(new_study, tmp_path):
             "findings"
         ]
         assert [own["by_patient"]["auc"]["value"] for own in findings.values()] == pytest.approx([CLEAN[0], 0.505])
+
+
+def test_two_tables_are_never_joined_by_their_order(tmp_path):
+    labels = table(tmp_path, "patient,label", "p{n},{label}", name="labels.csv")
+    with pytest.raises(cxr.CxrError, match="does not say which image"):
+        cxr.evaluate(labels=labels, scores=table(tmp_path, "patient,score", "p{n},{score}"), threshold=50)
+
+
+def test_a_failure_with_a_score_of_0_is_missing_and_readers_who_share_the_cases_are_one(tmp_path):
+    labels = table(tmp_path, "file,label", "{n}.png,{label}", name="labels.csv")
+    cells = ["0,Failed"] * 20 + [f"{10 + 80 * label},OK" for label in LABELS[20:]]
+    failing = cxr.evaluate(
+        labels=labels, scores=table(tmp_path, "file,score,status", "{n}.png,{score}", cells), threshold=50
+    )
+    assert failing.specificity == pytest.approx(0.9)
+    shared = table(tmp_path, "file,radiologist,read", "{n}.png,{score},{word}", [*"ABCD"] * 50)
+    (pooled,) = cxr.evaluate(labels=labels, scores=shared).as_json()["scorers"]
+    assert pooled["sensitivity"] == 1 and "agrees with every label" in pooled["cautions"][0]

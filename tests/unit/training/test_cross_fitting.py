@@ -109,6 +109,11 @@ def test_folds_spread_over_the_hosts_gpus_and_give_the_same_model(new_study, sou
     )
 
 
+def test_a_process_without_room_gets_no_work():
+    with own_processes([{"ROOM": "1"}, {"ROOM": "9"}], lambda: float(os.environ["ROOM"])) as executor:
+        assert set(executor.map(os.getenv, ["ROOM"] * 4)) == {"9"}
+
+
 def test_each_process_has_its_own_environment_and_a_killed_one_is_a_passing_fault():
     with pytest.raises(PassingFault, match="was killed"), own_processes([{"NAME": "a"}, {"NAME": "b"}]) as executor:
         assert {executor.submit(os.getenv, "NAME").result() for _ in range(2)} == {"a", "b"}
