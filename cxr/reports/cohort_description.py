@@ -7,7 +7,8 @@ MOST_NAMED = 4
 
 def characteristics(columns: dict[str, pd.DataFrame]) -> dict[str, list[str]]:
     """A row for each thing that is known of any image, with a text for each set of images."""
-    rows = {"Patients, and images": [f"{own['group'].nunique():,}, {len(own):,}" for own in columns.values()]}
+    rows = {"Patients": [f"{own['group'].nunique():,}" for own in columns.values()]}
+    rows["Images"] = [f"{len(own):,}" for own in columns.values()]
     patients = [own.sort_values("date").drop_duplicates("group") for own in columns.values()]
     rows["Age in years: median, and the middle half"] = [_ages(own["age"]) for own in patients]
     rows["Sex"] = [_shares(own["sex"]) for own in patients]

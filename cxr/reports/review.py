@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
 from cxr.evaluation.cases import Cases
-from cxr.evaluation.intervals import Estimate
 from cxr.evaluation.localisation import is_hit
 from cxr.evaluation.metrics import Summary, summarise
 from cxr.evaluation.outcomes import other_thresholds
@@ -75,8 +74,7 @@ def _as_judged(summary: Summary, name: str, content: ReviewContent) -> Summary:
         if row.finding == name and row.estimate.low is not None
     }
     by_patient = {key: judged.get(key, estimate) for key, estimate in summary.by_patient.items()}
-    rates = {key: Estimate(value=summary.metrics[key].value) for key in ("sensitivity", "specificity")}
-    return summary.model_copy(update={"by_patient": by_patient, "metrics": summary.metrics | rates})
+    return summary.model_copy(update={"by_patient": by_patient})
 
 
 def _measured(name: str, finding: FindingContent, content: ReviewContent) -> dict[str, Any]:

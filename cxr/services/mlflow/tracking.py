@@ -31,6 +31,7 @@ def track_training(study: Study) -> None:
     """A run for each recipe, and under it a run for each model that the recipe compared."""
     summary, leaderboard = artifacts.FITS.read(study), pd.read_csv(artifacts.LEADERBOARD.at(study))
     with Runs.of(study) as runs:
+        _renew_metrics(runs)
         for rank, fit in enumerate(summary.fits):
             trials = leaderboard[leaderboard["recipe"] == fit.recipe].head(fit.trials)
             key = value_digest([fit.weights_sha256, fit.settings, *trials.get("cv_loss", [])])[:16]
@@ -43,13 +44,23 @@ def track_training(study: Study) -> None:
                 _log_trials(runs, trials, fit, run_id, tags)
 
 
+def _renew_metrics(runs: Runs) -> None:
+    """A training of cxr 0.2.0 gets its figures under today's names too, so that it stands in the same columns."""
+    for run in runs.finished(kind="training"):
+        lacking = [
+            (_metric(key), own, 0) for key, own in run.data.metrics.items() if _metric(key) not in run.data.metrics
+        ]
+        if lacking and run.info.lifecycle_stage == "active":
+            runs.log(run.info.run_id, {}, lacking, {})
+
+
 def _is_running(runs: Runs, run_id: str | None) -> bool:
     running = runs.with_status("RUNNING", kind="training")
     return any((run.info.run_id, run.info.lifecycle_stage) == (run_id, "active") for run in running)
 
 
 def _name(runs: Runs, fit: artifacts.FitSummary) -> str:
-    """By its architecture, and by what differs from the training before."""
+    """What differs from the training before comes first, since the UI cuts a name short."""
     name, before = str(fit.settings["architecture"]), [run.data.params for run in runs.finished(kind="training")]
     before = [params for params in before if params.get("architecture") == name][:1]
     changed = [
@@ -58,8 +69,8 @@ def _name(runs: Runs, fit: artifacts.FitSummary) -> str:
         for key, value in fit.settings.items()
         if key in NAMING and params.get(key) != str(value)
     ]
-    words = [*fit.recipe.split()[1:], f"{fit.settings['train_images']:,} images", *changed]
-    return f"{name}: {', '.join(word for word in words if name.partition('+')[0] not in word)}"
+    compared = [word for word in fit.recipe.split()[1:] if not word.startswith("backbone=")]
+    return ", ".join([*(compared or changed), name, f"{fit.settings['train_images']:,} images"])
 
 
 def _metric(name: str) -> str:
