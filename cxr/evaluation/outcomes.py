@@ -61,7 +61,7 @@ def other_thresholds(cases: pd.DataFrame, shipped: float) -> dict[float, Outcome
     exams = Cases.of(cases.assign(score=cases["probability"], predicted=0)).by_patient()
     if not exams.has_both_classes:
         return {}
-    ill, found = exams[exams.positive], {}
+    ill, found = exams[exams.positive], dict[float, Outcomes]()
     shares = [1 - sensitivity for sensitivity in USUAL_SENSITIVITIES]
     cuts = np.quantile(ill.score, shares, weights=ill.weight, method="inverted_cdf").tolist()
     for cut in (shipped, *cuts):

@@ -148,3 +148,16 @@ def test_a_stage_is_discarded_if_its_own_settings_changed_under_it(new_study, so
     reopened(study, "data.views=[PA]")
     with pytest.raises(CxrError, match="changed while ingest ran"):
         run_stage(study, "ingest")
+
+
+def test_the_audit_lists_every_copy_and_gives_no_figure_or_warning_without_cause(new_study, source, tmp_path):
+    study = new_study("pneumonia")
+    rows = [f"{draw(source / f'{n}.png', n % 40).name},{('normal', 'pneumonia')[n % 2]},p{n}" for n in range(44)]
+    add_images(study, draw_classes(tmp_path / "elsewhere", range(50, 54)), None, "north")
+    audit = audited(study, source, write(tmp_path / "labels.csv", "file,label,patient", *rows))
+
+    assert sorted(output(study, "duplicates.csv").index) == sorted(f"{n}.png" for n in (0, 1, 2, 3, 40, 41, 42, 43))
+    assert "metadata" not in audit["findings"]["pneumonia"]["shortcuts"]
+    assert "nothing to look at" in (study.outputs / "audit.html").read_text()
+    assert not any("both training and test" in warning for warning in audit["warnings"])
+    assert any("External images without a patient id" in warning for warning in audit["warnings"])
