@@ -7,6 +7,7 @@ import httpx
 from cxr.flows.deployments import review_artifact_key
 from cxr.flows.names import rename_run
 from cxr.flows.notices import announce_watch, untold
+from cxr.flows.privacy import NOT_PROMOTED
 from prefect.artifacts import create_markdown_artifact
 from prefect.client.schemas.objects import State
 from prefect.states import Completed
@@ -74,9 +75,7 @@ def verdict_of(reviewed: Reviewed) -> str:
 def state_of(outcome: Outcome) -> str:
     if outcome.champion == outcome.reviewed.review.version:
         return "Champion"
-    return (
-        "NotPromoted" if outcome.decision or outcome.reviewed.review.judgement.verdict != "pass" else "AwaitsDecision"
-    )
+    return NOT_PROMOTED if outcome.decision or outcome.reviewed.review.judgement.verdict != "pass" else "AwaitsDecision"
 
 
 def final_state(study: Study, outcome: Outcome) -> State[Any]:

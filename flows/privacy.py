@@ -5,12 +5,13 @@ from typing import Any, TypeVar
 
 from prefect import task
 from prefect.cache_policies import NO_CACHE
-from prefect.states import Completed
+from prefect.states import Cancelled, Completed
 
 from cxr.errors import PassingFault
 from cxr.process.progress import logger
 
 Result = TypeVar("Result")
+NOT_PROMOTED = "NotPromoted"  # shown in grey, since green would read as a promotion
 
 
 class StepFailed(Exception):
@@ -46,7 +47,8 @@ def step(
     def discreet() -> Any:
         try:
             results.append(work())
-            return Completed(name=state(results[-1])) if state else None
+            ended = state(results[-1]) if state else "Completed"
+            return (Cancelled if ended == NOT_PROMOTED else Completed)(name=ended)
         except Exception as error:
             cause = error
         # Raised outside the handler, so that the logged traceback does not chain to the cause.

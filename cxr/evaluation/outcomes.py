@@ -1,12 +1,13 @@
 """What a threshold means for patients, in whole people."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from cxr.evaluation.cases import Cases, patient_totals
+from cxr.evaluation.intervals import Proportion
 from cxr.evaluation.metrics import rates_by_patient
 
 PEOPLE = 1000
@@ -44,6 +45,11 @@ class Outcomes:
             specificity=specificity,
         )
 
+    def at_worst(self) -> Self:
+        """With each rate at the lower end of its 95% interval."""
+        rates = Proportion(self.sensitivity, self.ill), Proportion(self.specificity, self.healthy)
+        return replace(self, sensitivity=rates[0].bounds()[0], specificity=rates[1].bounds()[0])
+
     def among_a_thousand(self, prevalence: float) -> dict[str, float]:
         """For one examination of each."""
         ill, healthy = PEOPLE * prevalence, PEOPLE * (1 - prevalence)
@@ -62,7 +68,7 @@ def other_thresholds(cases: pd.DataFrame, shipped: float) -> dict[float, Outcome
     if not exams.has_both_classes:
         return {}
     ill, found = exams[exams.positive], dict[float, Outcomes]()
-    shares = [1 - sensitivity for sensitivity in USUAL_SENSITIVITIES]
+    shares = [1 - sensitivity + 1e-9 for sensitivity in USUAL_SENSITIVITIES]
     cuts = np.quantile(ill.score, shares, weights=ill.weight, method="inverted_cdf").tolist()
     for cut in (shipped, *cuts):
         outcomes = Outcomes.of(cases.assign(score=cases["probability"], predicted=cases["probability"] >= cut))

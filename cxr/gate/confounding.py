@@ -53,9 +53,10 @@ def against_shortcuts(frame: pd.DataFrame, images: Cases, probes: dict[str, Floa
         if not np.isfinite(scores).all():
             return question.unanswered(f"The probe '{name}' gave no valid score for some test images.")
         difference = auc_difference(alike, _within(replace(images, score=scores), strata).score)
-        note = (
-            f"AUC {difference.candidate:.3f} against {difference.reference:.3f} for '{name}', "
-            f"the hardest to beat of {counted(len(probes), 'probe')}."
+        note = f"AUC {difference.candidate:.3f} against " + (
+            f"{difference.reference:.3f} for '{name}', the hardest to beat of {counted(len(probes), 'probe')}."
+            if np.ptp(scores)
+            else "guessing, which is 0.5. No probe was harder to beat than that."
         )
         return question.answer(difference.estimate, images, note)
 

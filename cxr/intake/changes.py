@@ -21,9 +21,11 @@ from cxr.labels.spelling import comparable
 from cxr.labels.tables.join import join
 from cxr.labels.tables.label_table import LabelTable, read_label_table
 from cxr.labels.task import Task
+from cxr.reports.banner import DATA_CHANGED, set_banner
 from cxr.services.dvc import pipeline
 from cxr.services.dvc import repo as dvc_repo
-from cxr.study import Study
+from cxr.services.dvc.files import data_version
+from cxr.study import Study, artifacts
 
 
 @dataclass(frozen=True)
@@ -45,9 +47,13 @@ def changing_data(study: Study) -> Iterator[None]:
 
 @contextmanager
 def new_data_version(study: Study) -> Iterator[None]:
-    with changing_data(study), undone_if_cut_short(study):
-        yield
-        dvc_repo.add(study, study.raw)
+    with changing_data(study):
+        before = data_version(study)
+        with undone_if_cut_short(study):
+            yield
+            dvc_repo.add(study, study.raw)
+        for page in artifacts.REVIEWS.at(study).glob("*.html") if data_version(study) != before else ():
+            set_banner(page, DATA_CHANGED, keep=True)
 
 
 def add_images(study: Study, source: Path, table: Path | None = None, external: str | None = None) -> Imported:

@@ -45,7 +45,8 @@ def preview(settings: Settings, paths: list[Path], table_file: Path | None, issu
         raise CxrError(
             f"None of the {len(files):,} files there is a radiograph in a view of data.views. Check the path."
         )
-    return described._replace(images=described.images.assign(file=found["file"]))
+    left_out = described.left_out + sum(not file.is_file() for file in files)
+    return described._replace(images=described.images.assign(file=found["file"]), left_out=left_out)
 
 
 def preview_of_table(settings: Settings, path: Path) -> tuple[Preview, list[str]]:

@@ -152,6 +152,7 @@ def assess(
         versus=versus,
         relabelling=relabelling,
         cautions=review.cautions,
+        is_objected_to=bool(objected),
         trained_on=None if origin["data_version"] == inputs.data else origin["images"],
         images=images[images["split"] != "former"],
         unchecked_ancestors=set(unchecked),

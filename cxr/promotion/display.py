@@ -1,48 +1,45 @@
 """Showing where each version stands, in MLflow and on its review pages. The decision log stays the truth."""
 
 import re
-from contextlib import suppress
 from datetime import datetime
-from html import escape
 from typing import Any
 
-from cxr.files import write_text
 from cxr.promotion.decision_log import Decision, DecisionLog
+from cxr.reports.banner import DATA_CHANGED, set_banner
+from cxr.services.dvc.files import data_version
 from cxr.services.mlflow.registry import Registry
 from cxr.services.mlflow.runs import Runs
 from cxr.study import Study, artifacts
 
-_NOTICE = re.compile(r"<body>(<p id=\"standing\".*?</p>)?", re.DOTALL)
-_STYLE = "background:#1c2330;color:white;padding:8px 14px;font-weight:600"  # an old page's own styles lack it
-
 
 def show_standing(study: Study, registry: Registry, log: DecisionLog) -> None:
     with Runs.of(study) as runs:
-        reviews = runs.finished(kind="review")
+        reviews, data = runs.finished(kind="review"), data_version(study)
     for version in registry.versions():
         own = [run for run in reviews if run.data.tags["cxr.version"] == str(version)]
         _describe(registry, log, version, own)
         for run in own:
             page = artifacts.REVIEWS.at(study) / f"version-{version}-{run.data.tags['cxr.key'][:8]}.html"
-            with suppress(OSError):
-                before, notice = page.read_text(encoding="utf-8"), _notice(log, version, run, own[0])
-                banner = f'<p id="standing" style="{_STYLE}">{escape(notice)}</p>' * bool(notice)
-                if (after := _NOTICE.sub(lambda _, banner=banner: f"<body>{banner}", before, count=1)) != before:  # type: ignore[misc]
-                    write_text(page, after)
+            set_banner(page, f"{_decision(log, version, run)} {_outdated(log, version, run, own[0], data)}".strip())
 
 
-def _notice(log: DecisionLog, version: int, run: Any, newest: Any) -> str:
-    decision, made = log.last_on(version), run.info.start_time // 1000
+def _decision(log: DecisionLog, version: int, run: Any) -> str:
+    decision = log.last_on(version)
     if decision and (decision.action == "rollback" or decision.review == run.info.run_id):
         return f"Version {version} was {_decided(decision)}. Its state today: {log.state_of(version)}."
-    if run is not newest:
-        return f"Outdated: version {version} has been reviewed again. For today's review: cxr review {version}"
-    later = (past for past in log.decisions if datetime.fromisoformat(past.when).timestamp() > made)
-    if any(past.action != "reject" for past in later):
-        return f"Outdated: the champion has changed since. For today's review: cxr review {version}"
-    if not decision and version != log.challenger:
-        return f"Outdated: a later model has taken the place of version {version}. For its review: cxr review"
     return ""
+
+
+def _outdated(log: DecisionLog, version: int, run: Any, newest: Any, data: str | None) -> str:
+    made, again = run.info.start_time // 1000, f"For today's review: cxr review {version}"
+    if run is not newest:
+        return f"Outdated: version {version} has been reviewed again. {again}"
+    later = (past for past in log.decisions if datetime.fromisoformat(past.when).timestamp() > made)
+    if any(past.action != "reject" and past.version != version for past in later):
+        return f"Outdated: the champion has changed since. {again}"
+    if not log.last_on(version) and version != log.challenger:
+        return f"Outdated: a later model has taken the place of version {version}. For its review: cxr review"
+    return DATA_CHANGED * (run.data.tags["cxr.data_version"] != data)
 
 
 def _decided(decision: Decision) -> str:

@@ -52,9 +52,10 @@ def newly_missed(pair: Pair) -> pd.DataFrame:
 
 
 def worst_cases(test: pd.DataFrame, each: int) -> pd.DataFrame:
-    """Of `each` ill and as many healthy patients: errors first, and then the closest calls."""
+    """Of `each` ill and as many healthy patients: those with no right call first, and then by their worst score."""
     cases = test.assign(is_right=Cases.of(test).correct, ease=test["score"].where(test["label"] == 1, -test["score"]))
-    cases = cases.sort_values(["label", "is_right", "ease", "path"], ascending=[False, True, True, True])
+    cases["any_right"] = cases.groupby(["label", "group"])["is_right"].transform("any")
+    cases = cases.sort_values(["label", "any_right", "is_right", "ease", "path"], ascending=[False, *[True] * 4])
     return cases.drop_duplicates(["label", "group"]).groupby("label").head(each)
 
 

@@ -3,19 +3,26 @@
 import pandas as pd
 
 MOST_NAMED = 4
+# This table also goes to MLflow, where it must single nobody out.
+FEWEST_DESCRIBED, OLDEST = 5, 90
 
 
 def characteristics(columns: dict[str, pd.DataFrame]) -> dict[str, list[str]]:
     """A row for each thing that is known of any image, with a text for each set of images."""
-    rows = {"Patients": [f"{own['group'].nunique():,}" for own in columns.values()]}
-    rows["Images"] = [f"{len(own):,}" for own in columns.values()]
+    counts = {"Patients": [f"{own['group'].nunique():,}" for own in columns.values()]}
+    counts["Images"] = [f"{len(own):,}" for own in columns.values()]
+    too_few = [own["group"].nunique() < FEWEST_DESCRIBED for own in columns.values()]
     patients = [own.sort_values("date").drop_duplicates("group") for own in columns.values()]
-    rows["Age in years: median, and the middle half"] = [_ages(own["age"]) for own in patients]
+    rows = {"Age in years: median, and the middle half": [_ages(own["age"]) for own in patients]}
     rows["Sex"] = [_shares(own["sex"]) for own in patients]
     for column in ("view", "site", "scanner"):
         rows[f"{column.capitalize()}, by image"] = [_shares(own[column]) for own in columns.values()]
     rows["Examined"] = [_period(own["date"]) for own in columns.values()]
-    return {title: [text or "unknown" for text in texts] for title, texts in rows.items() if any(texts)}
+    return counts | {
+        title: ["too few to describe" if few else text or "unknown" for text, few in zip(texts, too_few, strict=True)]
+        for title, texts in rows.items()
+        if any(texts)
+    }
 
 
 def kinds_of_negatives(test: pd.DataFrame) -> dict[str, int]:
@@ -27,7 +34,7 @@ def kinds_of_negatives(test: pd.DataFrame) -> dict[str, int]:
 
 
 def _ages(texts: pd.Series) -> str:
-    ages = pd.to_numeric(texts, errors="coerce")
+    ages = pd.to_numeric(texts, errors="coerce").clip(upper=OLDEST)
     if ages.isna().all():
         return ""
     known = f", known for {ages.notna().mean():.0%}" * bool(ages.hasnans)

@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw
 from cxr.evaluation.cases import Cases
 from cxr.evaluation.localisation import is_hit
 from cxr.evaluation.metrics import Summary, summarise
-from cxr.evaluation.outcomes import other_thresholds
+from cxr.evaluation.outcomes import Outcomes, other_thresholds
 from cxr.evaluation.subgroups import subgroups
 from cxr.gate.criteria import percent
 from cxr.gate.looks import tail_at
@@ -84,11 +84,10 @@ def _measured(name: str, finding: FindingContent, content: ReviewContent) -> dic
     summary, compared = _as_judged(summarise(test, prevalence), name, content), {f"Version {content.version}": test}
     if versus := finding.versus:
         ours, theirs = versus.pair.candidate, versus.pair.reference
-        compared = (
-            {f"Version {content.version}": ours, f"Champion, version {content.champion}": theirs}
-            if len(ours)
-            else compared
-        )
+        if 0 < len(ours) < len(test):
+            compared[f"Version {content.version}, on the patients new to both"] = ours
+        if len(ours):
+            compared[f"Champion, version {content.champion}" + ", on those" * (len(ours) < len(test))] = theirs
         if len(ours) == len(test):
             curves[f"champion, version {content.champion}"] = theirs
         comparisons = {
@@ -98,14 +97,15 @@ def _measured(name: str, finding: FindingContent, content: ReviewContent) -> dic
             "subgroups": {(group.attribute, group.name): group.summary for group in subgroups(theirs, smallest)},
         }
     plots = evaluation_plots(curves, content.spec.synthetic) if len(test) else {}
+    validation, threshold = finding.validation, finding.point.threshold
+    thresholds = {} if validation is None else other_thresholds(validation, threshold)
     return {
         "prevalence": prevalence,
         "summary": summary,
         "compared": compared,
         "negatives": kinds_of_negatives(test),
-        "thresholds": {}
-        if finding.validation is None
-        else other_thresholds(finding.validation, finding.point.threshold),
+        "thresholds": thresholds,
+        "worse_on_validation": _worse_on_validation(summary, thresholds.get(threshold)),
         "others": [replace(own, summary=summary) if own.calls.cases is test else own for own in finding.others],
         "comparisons": comparisons,
         "others_plot": finding.others
@@ -116,6 +116,12 @@ def _measured(name: str, finding: FindingContent, content: ReviewContent) -> dic
         },
         "plots": {name: data_url(png, "image/png") for name, png in plots.items()},
     }
+
+
+def _worse_on_validation(summary: Summary, validation: Outcomes | None) -> dict[str, float]:
+    """The rates that lie below the test split's whole interval, which may then be the easier set."""
+    rates = {key: getattr(validation, key) for key in ("sensitivity", "specificity")} if validation else {}
+    return {key: rate for key, rate in rates.items() if rate < (summary.by_patient[key].low or 0)}
 
 
 def _pictures(finding: FindingContent) -> dict[str, list[dict[str, Any]]]:

@@ -81,6 +81,7 @@ class ReviewContent:
     versus: Champion | None
     relabelling: Relabelling
     cautions: list[str]
+    is_objected_to: bool  # so that even a pass needs an override
     trained_on: dict[str, int] | None  # images by split, if that was other data than today's
     images: pd.DataFrame
     unchecked_ancestors: set[str]  # the names of those whose patients may not be recognised here

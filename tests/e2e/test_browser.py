@@ -6,10 +6,11 @@ from types import SimpleNamespace
 
 import pytest
 from browser import browser_page
-from processes import free_port, running
-from studies import PLANTED_ID, command, copied, json_of
+from processes import eventually, free_port, running
+from studies import PLANTED_ID, PLANTED_NAME, command, copied, json_of, write
 
 from cxr.files import read_csv
+from cxr.intake.changes import correct_labels
 from cxr.services.password import credentials
 
 pytestmark = pytest.mark.long
@@ -51,6 +52,7 @@ def test_a_review_opens_with_who_was_missed_and_what_happens_next(board):
 
         page.set_viewport_size(PHONE)
         assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+        assert page.locator(".thresholds").bounding_box()["width"] < PHONE["width"]
         results = page.locator("#criteria ~ * .badge").all()
         assert results
         assert all(box["x"] + box["width"] <= PHONE["width"] for own in results[:4] if (box := own.bounding_box()))
@@ -62,8 +64,8 @@ def test_a_review_opens_with_who_was_missed_and_what_happens_next(board):
 def test_mlflow_opens_on_the_comparison_and_a_version_leads_to_its_review(board):
     with browser_page(http_credentials=board.sign_in) as page:
         page.goto(board.comparison)
-        page.get_by_role("columnheader", name="val.auc").wait_for()
-        page.get_by_role("link", name=re.compile(r"covid-cnn, \d+ images")).wait_for()
+        page.get_by_role("columnheader", name="val.auc").first.wait_for()
+        page.get_by_role("link", name=re.compile(r"covid-cnn, \d+ images")).first.wait_for()
 
         page.goto(f"{board.mlflow}/#/experiments")
         page.get_by_role("link", name="cxr-pneumonia", exact=True).wait_for()
@@ -84,21 +86,24 @@ def test_prefect_shows_the_verdict_and_its_form_says_what_became_of_a_decision(b
         page.get_by_role("link", name="cxr-pneumonia", exact=True).first.click()
         page.wait_for_url("**/deployment/*")
         page.goto(page.url.partition("?")[0] + "/run")
-        page.locator("input[type=number]").first.fill("2")
-        page.get_by_role("combobox").filter(has_text="Select").first.click()
+        page.get_by_role("spinbutton", name="version").fill("2")
+        page.get_by_role("button", name="Select decision").click()
         page.get_by_role("option", name=decision).click()
-        page.locator("textarea").nth(0).fill("Review board")
-        page.locator("textarea").nth(1).fill("It finds nobody")
+        page.get_by_role("textbox", name="by", exact=True).fill("Review board")
+        page.get_by_role("textbox", name="reason", exact=True).fill("It finds nobody")
         page.get_by_role("button", name="Submit").click()
-        page.wait_for_url("**/flow-run/*")
-        while not page.get_by_text("recorded.").count():
-            page.wait_for_timeout(2000)
-            page.reload(wait_until="networkidle")
-            assert next(patience)
-        page.get_by_text(outcome, exact=True).first.wait_for()
+        page.wait_for_url("**/deployment/*?tab=*")
+
+        def has_ended():
+            page.goto(f"{board.prefect}/runs")
+            page.wait_for_timeout(3000)
+            return page.get_by_text(outcome, exact=True).count()
+
+        eventually(has_ended, 180)
+        page.get_by_role("link", name=f"{decision} version 2").first.click()
+        page.get_by_text("recorded.").first.wait_for()
         return page.inner_text("body")
 
-    patience = iter(range(60, -1, -1))
     with browser_page() as page:
         page.goto(board.prefect)
         page.fill("input[type=password]", credentials(board.study))
@@ -115,3 +120,13 @@ def test_prefect_shows_the_verdict_and_its_form_says_what_became_of_a_decision(b
 
         page.goto(page_of(board, 2))
         assert "Version 2 was rejected" in page.inner_text("#standing")
+
+
+def test_a_review_is_marked_as_soon_as_its_labels_change(ward, tmp_path):
+    study = copied(ward, tmp_path)
+    (page,) = (study.outputs / "reviews").glob("*.html")
+    table = write(tmp_path / "again.csv", "file,label", f"{PLANTED_NAME}_{PLANTED_ID}0.dcm,pneumonia")
+    correct_labels(study, table, dry_run=True)
+    assert "Outdated" not in page.read_text()
+    correct_labels(study, table)
+    assert re.search("Version 1 was approved[^<]*Outdated", page.read_text())

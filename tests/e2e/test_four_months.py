@@ -184,8 +184,8 @@ with prefect_api(Study.around()) as wait:
         print(state.name, state.message)
 """
     said = python_says(study.root, code).splitlines()
-    assert said[0].startswith("Completed")
-    assert said[1].startswith("Failed Version 2 is already the champion")
+    assert said[0].startswith("Approved")
+    assert said[1].startswith("Refused Nothing was recorded. Version 2 is already the champion")
     assert champions(study) == ([1, 2], {"champion": 2})
 
 
@@ -250,7 +250,7 @@ def test_the_third_month_is_refused(third):
         decisions.approve(third, 3, "Review board", "Hopeful")
 
     test = output(third, "predictions.csv").query("split == 'test' and label == '1'")
-    page = reviewed.page.read_text()
+    page = reviewed.page.read_text().partition('id="missed"')[2]
     missed = sum(name in page for name in test.query("predicted == '0'").index)
     assert page.count('alt="radiograph"') == page.count('alt="Grad-CAM of the candidate"') == missed
     assert missed > 0

@@ -143,5 +143,5 @@ def test_another_pipeline_scores_with_the_champion(ward, tmp_path):
     scoring = f"cd '{study.root}' && cxr predict data/raw/batch-0001 --out '{outer}/scores.csv' && cxr status"
     write(outer / "dvc.yaml", "stages:", "  score:", f"    cmd: {scoring}")
     assert "version 1" in command(outer, "dvc", "repro").stdout
-    assert (outer / "scores.csv").read_text().count(",ok,1\n") == 50
+    assert (outer / "scores.csv").read_text().count(",ok,1,") == 50
     assert not (outer / "mlflow.db").exists()

@@ -30,7 +30,7 @@ def test_a_study_that_trains_nothing_chooses_a_threshold_without_its_test_patien
     assert 29 < usual["threshold"] == shifted["threshold"] <= 60
     assert (usual["images"], usual["specificity"], shifted["specificity"]) == (is_test.sum(), 1, 0)
     again = study.evaluate(scores=tmp_path / "vendor.csv", threshold=80).as_json()
-    assert (again["specificity"], again["look"]) == (1, 2) and "at another threshold" in again["cautions"][-1]
+    assert (again["specificity"], again["look"]) == (1, 2) and "at another threshold" in str(again["cautions"])
     assert not (study.root / "mlflow.db").exists() and not (study.root / "outputs/training").exists()
 
     image, label = next(iter(torch.utils.data.DataLoader(dataset := study.dataset("test"), batch_size=4)))

@@ -92,7 +92,8 @@ def find_header(path: Path, columns: Columns, task: Task, needs_key: bool = True
         raise CxrError(f"{path.name} has labels on the sheets {sheets}. Save the one to use as a file of its own.")
     if not found and not needs_key:
         starts = (itertools.islice(((grid, cells) for _, cells in grid.rows), TITLE_ROWS) for grid in grids(path))
-        headers = (_as_header(*row, columns, task, path.name, needs_key) for start in starts for row in start)
+        rows = (row for start in starts for row in start if not any(re.fullmatch(r"[-\d.,]+", cell) for cell in row[1]))
+        headers = (_as_header(*row, columns, task, path.name, needs_key) for row in rows)
         found = list(itertools.islice(filter(None, headers), 1))
     if not found and not needs_key:
         raise CxrError(

@@ -61,8 +61,8 @@ def _is_running(runs: Runs, run_id: str | None) -> bool:
 
 def _name(runs: Runs, fit: artifacts.FitSummary) -> str:
     """What differs from the training before comes first, since the UI cuts a name short."""
-    name, before = str(fit.settings["architecture"]), [run.data.params for run in runs.finished(kind="training")]
-    before = [params for params in before if params.get("architecture") == name][:1]
+    name, earlier = str(fit.settings["architecture"]), runs.finished(kind="training")
+    before = [run.data.params for run in earlier if run.data.params.get("architecture") == name][:1]
     changed = [
         f"{key} {value}"
         for params in before
@@ -70,7 +70,9 @@ def _name(runs: Runs, fit: artifacts.FitSummary) -> str:
         if key in NAMING and params.get(key) != str(value)
     ]
     compared = [word for word in fit.recipe.split()[1:] if not word.startswith("backbone=")]
-    return ", ".join([*(compared or changed), name, f"{fit.settings['train_images']:,} images"])
+    name = ", ".join([*(compared or changed), name, f"{fit.settings['train_images']:,} images"])
+    alike = sum(run.info.run_name.partition(" #")[0] == name for run in earlier)
+    return f"{name} #{alike + 1}" if alike else name
 
 
 def _metric(name: str) -> str:

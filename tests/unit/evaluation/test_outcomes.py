@@ -21,6 +21,7 @@ def test_patients_are_counted_whole_and_a_refusal_is_an_error():
 def test_a_thousand_patients_and_their_net_benefit():
     outcomes = Outcomes(10, 1, 0, 10, 2, sensitivity=0.9, specificity=0.8)
     assert outcomes.among_a_thousand(0.1) == pytest.approx({"found": 90, "missed": 10, "recalled": 180, "cleared": 720})
+    assert outcomes.at_worst().among_a_thousand(0.1)["missed"] == pytest.approx(44.5, abs=0.01)
     assert outcomes.net_benefit(0.1, 9) == pytest.approx(70)
 
 
@@ -30,4 +31,4 @@ def test_each_other_threshold_reaches_its_sensitivity():
     table = other_thresholds(cases(*ill, *healthy), shipped=0.5)
     assert list(table) == sorted(table, reverse=True)
     assert (table[0.5].missed, table[0.5].recalled) == (49, 0)
-    assert [own.sensitivity for own in table.values()][1:] == pytest.approx([0.8, 0.85, 0.9, 0.95, 0.98, 1], abs=0.011)
+    assert [own.sensitivity for own in table.values()][1:] == pytest.approx([0.8, 0.85, 0.9, 0.95, 0.98, 1])

@@ -188,8 +188,8 @@ def test_predict_scores_the_rest_beside_bad_files_and_keeps_names_as_text(folder
     assert "1 passed over (a system or hidden file)" in again.stderr
     assert len(list(tmp_path.glob("in/why/**/*.gradcam.png"))) == 5
     overlay = np.asarray(Image.open(tmp_path / "in/why/in/b/x.jpg.gradcam.png"), int)
-    assert overlay.shape == (160, 160, 3)
-    assert (overlay[..., 0] - overlay[..., 2]).max() > 100
+    assert overlay.shape[0] > overlay.shape[1] == 512  # the caption is below the picture
+    assert (overlay[:512, :, 0] - overlay[:512, :, 2]).max() > 100
     assert "does not exist" in command(tmp_path, "cxr", "predict", "gone.png", status=1).stderr
 
 
