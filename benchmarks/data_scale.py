@@ -79,7 +79,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scratch", type=lambda text: Path(text).resolve())
     parser.add_argument("--share", type=float, default=1, help="of the full set's size")
-    parser.add_argument("--train", action="store_true", help="also train for one epoch")
+    parser.add_argument("--train", action="store_true", help="also train for one epoch, and finish the run")
     arguments = parser.parse_args()
     size, patients = round(IMAGES * arguments.share), round(PATIENTS * arguments.share)
     images, study = arguments.scratch / f"images-{size}", arguments.scratch / f"study-{size}"
@@ -92,6 +92,7 @@ def main() -> None:
     edit_settings(study / "params.yaml", SHORT_TRAINING)
     stages = ["ingest", "validate", "split", *["train"] * arguments.train]
     steps = {"data add": ["cxr", "data", "add", images]} | {stage: ["dvc", "repro", "-s", stage] for stage in stages}
+    steps |= {"the rest": ["cxr", "run"]} if arguments.train else {}
     for step, words in steps.items():
         seconds, peak = measure(study, *words)
         print(f"{size:,} images of {patients:,} patients  {step:<9}{seconds:7.1f} s {peak:6.2f} GB", flush=True)

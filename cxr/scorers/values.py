@@ -24,7 +24,7 @@ class Values:
 
 
 def values_of(texts: pd.Series, finding: Finding, where: str) -> Values:
-    cleaned = texts.str.strip().str.lower().str.replace("−", "-").str.removeprefix("'")
+    cleaned = texts.str.normalize("NFKC").str.strip().str.lower().str.replace("−", "-").str.removeprefix("'")
     is_number = cleaned.map(lambda text: bool(re.fullmatch(_NUMBER, text))).astype(bool)
     answers = texts.map({text: _answer(text, finding) for text in texts.unique()}).astype(float)
     if answers[~is_number].notna().sum() > is_number.sum():

@@ -47,6 +47,11 @@ def test_a_table_as_people_save_it_gives_the_counted_figures(tmp_path, heading, 
     assert figures(cxr.evaluate(scores=table(tmp_path, heading, row), threshold=50)) == pytest.approx(CLEAN)
 
 
+def test_full_width_digits_are_scores(tmp_path):
+    wide = [str(score).translate({digit: digit + 0xFEE0 for digit in range(48, 58)}) for score in SCORES]
+    assert figures(cxr.evaluate(scores=table(tmp_path, scores=wide), threshold=50)) == pytest.approx(CLEAN)
+
+
 def test_labels_and_scores_may_come_apart_in_any_order_and_from_a_workbook(tmp_path):
     book = openpyxl.Workbook()
     for row in [["Image", "Score"], *([f"{n}.PNG", SCORES[n]] for n in reversed(range(200)))]:
