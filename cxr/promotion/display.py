@@ -39,7 +39,7 @@ def _outdated(log: DecisionLog, version: int, run: Any, newest: Any, data: str |
         return f"Outdated: the champion has changed since. {again}"
     if not log.last_on(version) and version != log.challenger:
         return f"Outdated: a later model has taken the place of version {version}. For its review: cxr review"
-    return DATA_CHANGED * (run.data.tags["cxr.data_version"] != data)
+    return DATA_CHANGED if run.data.tags["cxr.data_version"] != data else ""
 
 
 def _decided(decision: Decision) -> str:

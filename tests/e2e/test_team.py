@@ -179,7 +179,7 @@ def test_a_worker_retrains_a_clone_approves_strangers_are_refused_and_a_backup_r
         (scheduled,) = (deployment["id"] for deployment in deployments if deployment["schedules"])
         prefect.post(f"/deployments/{scheduled}/pause_deployment").raise_for_status()
         worker.until("[push]")
-        completed = {"flow_runs": {"state": {"name": {"any_": ["Completed"]}}}}
+        completed = {"flow_runs": {"state": {"name": {"any_": ["NotPromoted"]}}}}
         (run,) = eventually(
             lambda: time.sleep(0.5) or prefect.post("/flow_runs/filter", json=completed).json(), 90, lambda: worker.text
         )
@@ -200,7 +200,7 @@ def test_a_worker_retrains_a_clone_approves_strangers_are_refused_and_a_backup_r
     command(reviewer.root, "cxr", "approve", 1, "--by", "Review board", "--reason", "A start", "--override")
     image = next(reviewer.raw.glob("batch-*/*.dcm"))
     scores = command(tmp_path / "worker", "cxr", "predict", image).stdout
-    assert scores.endswith(",ok,1\n")
+    assert ",ok,1," in scores
 
     for address in (f"{MLFLOW}/api/2.0/mlflow/registered-models/search", f"{PREFECT}/admin/settings", f"{S3}/dvc"):
         for auth in (None, ("admin", "password1234")):
