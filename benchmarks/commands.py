@@ -74,7 +74,7 @@ def model(scratch: Path, sides: list[Side]) -> None:
     for side in sides:
         side.start("model", "pneumonia")
         side.cxr("model", "data", "add", folder)
-        one_network = ["-S", "split.folds=1"] * ("cross" in (side.folder / "model/params.yaml").read_text())
+        one_network = ["-S", "split.folds=1"] * ("folds: auto" in (side.folder / "model/params.yaml").read_text())
         side.cxr("model", "run", "-S", "train.epochs=1", *one_network)
     commands = {
         "predict, one image": ["predict", folder / "NORMAL/p0.png", "--model", 1],
