@@ -5,11 +5,12 @@ from datetime import datetime
 from typing import Any
 
 from cxr.promotion.decision_log import Decision, DecisionLog
+from cxr.promotion.saved_reviews import page_path
 from cxr.reports.banner import DATA_CHANGED, set_banner
 from cxr.services.dvc.files import data_version
 from cxr.services.mlflow.registry import Registry
 from cxr.services.mlflow.runs import Runs
-from cxr.study import Study, artifacts
+from cxr.study import Study
 
 
 def show_standing(study: Study, registry: Registry, log: DecisionLog) -> None:
@@ -19,7 +20,7 @@ def show_standing(study: Study, registry: Registry, log: DecisionLog) -> None:
         own = [run for run in reviews if run.data.tags["cxr.version"] == str(version)]
         _describe(registry, log, version, own)
         for run in own:
-            page = artifacts.REVIEWS.at(study) / f"version-{version}-{run.data.tags['cxr.key'][:8]}.html"
+            page = page_path(study, version, run.data.tags["cxr.key"])
             set_banner(page, f"{_decision(log, version, run)} {_outdated(log, version, run, own[0], data)}".strip())
 
 
@@ -55,7 +56,7 @@ def _describe(registry: Registry, log: DecisionLog, version: int, reviews: list[
         link = f"#/experiments/{review.info.experiment_id}/runs/{review.info.run_id}/artifacts/review.html"
         lines.insert(0, f"- The gate's verdict: {review.data.tags['cxr.verdict']}. [Open the review]({link})")
     tags = {"cxr.state": state} | ({"cxr.decided_by": decisions[-1].by} if decisions else {})
-    registry.describe(version, "\n".join([f"{state}.**\n", *lines]), tags)
+    registry.describe(version, state, lines, tags)
 
 
 def _as_text(text: str) -> str:

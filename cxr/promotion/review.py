@@ -1,7 +1,6 @@
 """The review of a version against today's data, champion and policy."""
 
 from importlib import metadata
-from pathlib import Path
 
 from cxr.errors import CxrError
 from cxr.files import file_digest, value_digest, write_text
@@ -11,7 +10,7 @@ from cxr.promotion.display import show_standing
 from cxr.promotion.looks import all_looks
 from cxr.promotion.other_scorers import table_digests
 from cxr.promotion.review_record import Reviewed, ReviewInputs
-from cxr.promotion.saved_reviews import PAGE, load_review, reviews_of, save_review
+from cxr.promotion.saved_reviews import PAGE, load_review, page_path, reviews_of, save_review
 from cxr.promotion.standing import ask_again
 from cxr.services.mlflow.registry import Registry
 from cxr.services.mlflow.runs import Runs
@@ -48,7 +47,7 @@ def _standing_or_new(study: Study, registry: Registry, log: DecisionLog, version
         with Runs.of(study) as runs:
             review, public_page = load_review(runs, approval.review), runs.read(approval.review, PAGE)
         if all(getattr(review.basis, name) == getattr(inputs, name) for name in ("data", "labels", "split", "policy")):
-            page = _page_path(study, version, review.key)
+            page = page_path(study, version, review.key)
             if not page.is_file():
                 write_text(page, public_page.decode())
             return Reviewed(review, page)
@@ -68,7 +67,7 @@ def _standing_or_new(study: Study, registry: Registry, log: DecisionLog, version
         *table_digests(study),
     ]
     key = value_digest(facts)[:16]
-    page = _page_path(study, version, key)
+    page = page_path(study, version, key)
     # Only the newest can stand, since a review's cautions depend on those before it.
     newest = reviews_of(study, version)[:1]
     saved = [review for review in newest if review.key == key and not misses_a_loosening(study, review)]
@@ -82,7 +81,3 @@ def _standing_or_new(study: Study, registry: Registry, log: DecisionLog, version
         write_text(page, private)
         saved = saved or [save_review(study, review, public, registry.recipe(version))]
     return Reviewed(saved[0], page)
-
-
-def _page_path(study: Study, version: int, key: str) -> Path:
-    return artifacts.REVIEWS.at(study) / f"version-{version}-{key[:8]}.html"

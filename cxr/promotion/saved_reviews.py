@@ -1,11 +1,12 @@
 """Reviews as MLflow runs."""
 
 import json
+from pathlib import Path
 
 from cxr import formats
 from cxr.promotion.review_record import Review
 from cxr.services.mlflow.runs import Runs
-from cxr.study import Study
+from cxr.study import Study, artifacts
 
 RECORD, PAGE = "review.json", "review.html"
 
@@ -25,6 +26,10 @@ def save_review(study: Study, review: Review, public_page: str, recipe: str) -> 
         ]
         runs.log(run_id, {"version": review.version, **review.basis.model_dump()}, rates, files)
     return review.model_copy(update={"run_id": run_id})
+
+
+def page_path(study: Study, version: int, key: str) -> Path:
+    return artifacts.REVIEWS.at(study) / f"version-{version}-{key[:8]}.html"
 
 
 def load_review(runs: Runs, run_id: str) -> Review:

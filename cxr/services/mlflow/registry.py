@@ -93,15 +93,16 @@ class Registry:
         if self.verdict(version) != verdict:
             self._client.set_model_version_tag(self.name, str(version), "cxr.verdict", verdict)
 
-    def describe(self, version: int, description: str, tags: Mapping[str, str]) -> None:
+    def describe(self, version: int, state: str, lines: list[str], tags: Mapping[str, str]) -> None:
         """For display. What a person has written under cxr's own lines, or in their place, stays."""
         found = self.require(version)
         before = found.description or ""
         theirs = (
             before.partition(_END_OF_OURS)[2] if before.startswith(_START_OF_OURS) else f"\n\n{before}" * bool(before)
         )
+        text = "\n".join([f"{_START_OF_OURS}{state}.**\n", *lines]) + _END_OF_OURS + theirs
         try:
-            if (text := _START_OF_OURS + description + _END_OF_OURS + theirs) != before:
+            if text != before:
                 self._client.update_model_version(self.name, str(version), text)
             for name in (name for name in tags if found.tags.get(name) != tags[name]):
                 self._client.set_model_version_tag(self.name, str(version), name, tags[name])
